@@ -1,0 +1,1 @@
+"""Derivatives, figures and reports. Nothing here fits a model."""

@@ -1,0 +1,119 @@
+"""Model files: an ``.npz`` of plain arrays and one JSON manifest. Loading one runs no code from it."""
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+from zipfile import BadZipFile
+
+import numpy as np
+
+from neuroharm._version import __version__
+from neuroharm.errors import ModelFileError, NoInputError, PluginError, UsageError
+from neuroharm.plugin.base import Plugin
+from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.registry import create, installed
+
+FORMAT_VERSION = 1
+_FORMAT = "neuroharm-model"
+
+
+def save_model(model: Plugin, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to exactly ``path``, whole or not at all."""
+    known = installed().registration_of(model)
+    if known is None:
+        raise UsageError(
+            f"{type(model).__name__} is not a registered plugin, so it could not be loaded again."
+        )
+    if not any(name.endswith("_") for name in vars(model)):
+        raise UsageError(f"{known.spec.name} is not fitted yet: call fit before saving it.")
+    # Where a model ran is no part of it.
+    options = {name: value for name, value in model.get_params(deep=False).items() if name != "device"}
+    arrays: dict[str, Any] = {}
+    with blamed_on(model):
+        manifest = {
+            "format": _FORMAT,
+            "format_version": FORMAT_VERSION,
+            "neuroharm_version": __version__,
+            "plugin": known.spec.name,
+            "distribution": known.distribution,
+            "options": _encode(options, arrays),
+            "state": _encode(model.get_state(), arrays),
+        }
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.{uuid4().hex}")
+    try:
+        with partial.open("wb") as stream:
+            np.savez(stream, **arrays)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load_model(path: str | os.PathLike[str]) -> Any:
+    """Read a model that :func:`save_model` wrote."""
+    if not Path(path).is_file():
+        raise NoInputError(f"There is no model file at {path}.")
+    try:
+        with Path(path).open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
+            manifest = json.loads(arrays["manifest"].tobytes())
+            _check(manifest, path)
+            options, state = _decode(manifest["options"], arrays), _decode(manifest["state"], arrays)
+        model = create(manifest["plugin"], **options)
+        model.set_state(state)
+    except (ModelFileError, PluginError):
+        raise
+    except (BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, NotImplementedError) as error:
+        raise ModelFileError(
+            f"{path} is not a neuroharm model file, or is damaged or cut short. Copy or save it again."
+        ) from error
+    return model
+
+
+def _check(manifest: Mapping[str, Any], path: object) -> None:
+    if manifest["format"] != _FORMAT:
+        raise ValueError(manifest["format"])
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has model format {manifest['format_version']}, and this neuroharm reads up to format "
+            f"{FORMAT_VERSION}. Upgrade to neuroharm {manifest.get('neuroharm_version', '')} or later."
+        )
+    if manifest["plugin"] not in installed().plugins:
+        raise ModelFileError(
+            f"{path} needs the plugin {manifest['plugin']!r}. Install the distribution "
+            f"{manifest['distribution']!r}, which provides it."
+        )
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """JSON in which every container is tagged, with arrays moved out into ``arrays``."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        key = f"array_{len(arrays)}"
+        arrays[key] = value
+        return {"array": key}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
+    if type(value) in (list, tuple):
+        return {type(value).__name__: [_encode(item, arrays) for item in value]}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise TypeError(f"a model file cannot hold a {type(value).__name__}; override get_state and set_state")
+
+
+def _decode(value: Any, arrays: Mapping[str, Any]) -> Any:
+    match value:
+        case {"array": key}:
+            return arrays[key]
+        case {"dict": pairs}:
+            return {_decode(key, arrays): _decode(item, arrays) for key, item in pairs}
+        case {"list": items}:
+            return [_decode(item, arrays) for item in items]
+        case {"tuple": items}:
+            return tuple(_decode(item, arrays) for item in items)
+    return value

@@ -1,0 +1,111 @@
+"""What a fitted model expects of new scans, and how they are matched to it: by name, never by position."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from neuroharm.errors import DataError, NeuroharmWarning, listing
+from neuroharm.regions.region import Region
+from neuroharm.study import Column, Factor, Study, VoxelGrid
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    regions: tuple[Region, ...]
+    levels: Mapping[str, tuple[str, ...] | None]
+    """Each covariate's levels in the training scans, or ``None`` for a number."""
+    size_covariate: str | None
+    grid: VoxelGrid | None
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        columns = {name: study.columns[name] for name in study.covariates}
+        levels = {name: c.present if isinstance(c, Factor) else None for name, c in columns.items()}
+        return cls(study.regions, levels, study.size_covariate, study.grid)
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "regions": None if self.grid else [astuple(region) for region in self.regions],
+            "levels": dict(self.levels),
+            "size_covariate": self.size_covariate,
+            "grid": {"mask": self.grid.mask, "affine": self.grid.affine} if self.grid else None,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        grid = VoxelGrid(**state["grid"]) if state["grid"] else None
+        regions = grid.regions() if grid else tuple(Region(*fields) for fields in state["regions"])
+        return cls(regions, state["levels"], state["size_covariate"], grid)
+
+    def align(self, study: Study) -> Study:
+        """``study`` with the model's regions, in the model's order, and with the model's covariates."""
+        columns = {**study.columns, **{name: self._covariate(study, name) for name in self.levels}}
+        return replace(
+            study if study.regions is self.regions else self._with_model_regions(study),
+            columns=columns,
+            covariates=tuple(self.levels),
+            size_covariate=self.size_covariate,
+        )
+
+    def _covariate(self, study: Study, name: str) -> Column:
+        if name not in study.columns:
+            raise DataError(
+                f"The model needs the covariate {name!r}, which these scans lack. Add that column."
+            )
+        column, levels = study.columns[name], self.levels[name]
+        if levels is None:
+            if isinstance(column, Factor):
+                raise DataError(
+                    f"The model needs numbers for {name!r}, but these scans have {listing(column.present)}. "
+                    f"Give numbers with --recode {name} OLD=NEW."
+                )
+            return column
+        if not isinstance(column, Factor):
+            column = Factor.of(None if np.isnan(number) else f"{number:g}" for number in column)
+        if unknown := [level for level in column.present if level not in levels]:
+            raise DataError(
+                f"The model knows {name!r} as {listing(levels)}, but these scans have {listing(unknown)}. "
+                f"If those mean the same, say so with --recode {name} OLD=NEW."
+            )
+        return column
+
+    def _with_model_regions(self, study: Study) -> Study:
+        self._check_grid(study.grid)
+        position = {name: index for index, name in enumerate(study.region_names)}
+        found = np.array([position.get(region.name, -1) for region in self.regions])
+        if (found < 0).all():
+            raise DataError(
+                f"These scans have none of the model's regions ({listing(r.name for r in self.regions)}). "
+                "Check --measure and --atlas."
+            )
+        for region, index in zip(self.regions, found, strict=True):
+            atlas = study.regions[index].atlas
+            if index >= 0 and atlas and region.atlas and atlas != region.atlas:
+                raise DataError(
+                    f"The model's {region.name} is from the {region.atlas} atlas and these scans' is from "
+                    f"{atlas}: the same name, but not the same region. Use --atlas {region.atlas}."
+                )
+        values = study.values.take(found, axis=1)
+        values[:, found < 0] = np.nan
+        if absent := [region.name for region, index in zip(self.regions, found, strict=True) if index < 0]:
+            message = f"These scans lack {len(absent)} of the model's regions, left empty: {listing(absent)}."
+            warnings.warn(message, NeuroharmWarning, stacklevel=4)
+        if unused := len(study.regions) - int((found >= 0).sum()):
+            names = sorted(set(position) - {region.name for region in self.regions})
+            message = f"The model does not know {unused} of these scans' regions, left out: {listing(names)}."
+            warnings.warn(message, NeuroharmWarning, stacklevel=4)
+        return replace(study, values=values, regions=self.regions, grid=self.grid)
+
+    def _check_grid(self, grid: VoxelGrid | None) -> None:
+        if self.grid is None or grid is None:
+            return
+        if grid.mask.shape != self.grid.mask.shape or not np.allclose(
+            grid.affine, self.grid.affine, atol=1e-3
+        ):
+            raise DataError(
+                f"These images (shape {grid.mask.shape}) are not on the model's grid "
+                f"(shape {self.grid.mask.shape}, with its own affine). Resample them to it."
+            )

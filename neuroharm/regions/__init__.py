@@ -1,0 +1,1 @@
+"""What a region is: its name, side, measure and atlas."""

@@ -1,0 +1,5 @@
+"""Simulated multi-site studies whose truth is known."""
+
+from neuroharm.simulate.cohorts import Cohort, Disease, simulate_frame, simulate_study
+
+__all__ = ["Cohort", "Disease", "simulate_frame", "simulate_study"]

@@ -1,0 +1,240 @@
+"""``Study``: scans x regions, who each scan is, and what each region is."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.errors import DataError
+from neuroharm.regions.names import describe_regions
+from neuroharm.regions.region import Region
+from neuroharm.study.columns import (
+    BoolArray,
+    Column,
+    Factor,
+    FloatArray,
+    IntArray,
+    as_column,
+    is_missing,
+    read_only,
+)
+from neuroharm.study.grid import VoxelGrid
+from neuroharm.study.history import Exclusion, History
+
+AGE, SEX, HEAD_SIZE = "age", "sex", "eTIV"
+IDENTITY = ("participant_id", "session_id", "dataset", "site", "group")
+
+
+class Block(NamedTuple):
+    """Regions that share their covariates."""
+
+    regions: IntArray
+    covariates: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """An immutable table of measures. ``neuroharm.load`` makes one from files or a DataFrame."""
+
+    values: FloatArray
+    """Scans x regions. NaN is missing."""
+    regions: tuple[Region, ...]
+    columns: Mapping[str, Column]
+    """The five factors of ``IDENTITY``, the covariates, and whatever else was read about each scan."""
+    is_control: BoolArray
+    covariates: tuple[str, ...] = ()
+    size_covariate: str | None = None
+    """The covariate, if any, that applies to volumes and areas alone."""
+    grid: VoxelGrid | None = None
+    history: History = field(default_factory=History)
+
+    def __post_init__(self) -> None:
+        if self.values.shape != (len(self.is_control), len(self.regions)):
+            raise DataError(
+                f"The values have shape {self.values.shape}, but the study has {len(self.is_control)} scans "
+                f"and {len(self.regions)} regions."
+            )
+        object.__setattr__(self, "values", read_only(self.values))
+        object.__setattr__(self, "is_control", read_only(self.is_control))
+
+    @classmethod
+    def build(
+        cls,
+        values: FloatArray,
+        regions: Sequence[Region] | Sequence[str] | VoxelGrid,
+        scans: pd.DataFrame | None = None,
+        *,
+        covariates: Sequence[str] | None = None,
+        control_labels: Iterable[str] = ("control",),
+        history: History | None = None,
+    ) -> Self:
+        """Assemble clean arrays, with no guessing. ``scans`` uses the names of ``measures.tsv``.
+
+        Without a ``site`` column each data set is one site; without ``group`` everyone is a control.
+        The default covariates are age, sex and (for volumes and areas) eTIV, where ``scans`` has them.
+        """
+        scans = pd.DataFrame(index=range(len(values))) if scans is None else scans
+        n = len(scans)
+        grid = regions if isinstance(regions, VoxelGrid) else None
+        if isinstance(regions, VoxelGrid):
+            regions = regions.regions()
+        elif all(isinstance(region, str) for region in regions):
+            regions = describe_regions(cast(Sequence[str], regions))
+        regions = tuple(cast(Sequence[Region], regions))
+
+        columns: dict[str, Column] = {
+            name: Factor.of(scans[name]) if name in IDENTITY else as_column(scans[name]) for name in scans
+        }
+        if "participant_id" not in columns:
+            columns["participant_id"] = Factor.of(f"row-{row + 1:0{len(str(n))}}" for row in range(n))
+        columns.setdefault("session_id", Factor.constant(None, n))
+        columns.setdefault("dataset", Factor.constant("study", n))
+        columns.setdefault("site", columns["dataset"])
+        columns.setdefault("group", Factor.constant("control", n))
+
+        size_covariate = None
+        if covariates is None:
+            covariates = [name for name in (AGE, SEX) if name in columns]
+            if HEAD_SIZE in columns and any(region.scales_with_head for region in regions):
+                covariates, size_covariate = [*covariates, HEAD_SIZE], HEAD_SIZE
+        is_control = cast(Factor, columns["group"]).is_in(*control_labels)
+        values = np.array(values, dtype=np.float64, order="C")
+        return cls(
+            values,
+            regions,
+            columns,
+            is_control,
+            tuple(covariates),
+            size_covariate,
+            grid,
+            history or History(),
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Study: {len(self)} scans x {len(self.regions)} regions; {len(self.site.present)} site(s); "
+            f"groups {', '.join(self.group.present) or 'hidden'}; "
+            f"covariates {', '.join(self.covariates) or 'none'}>"
+        )
+
+    def factor(self, name: str) -> Factor:
+        column = self.columns[name]
+        if not isinstance(column, Factor):
+            raise DataError(f"Column {name!r} holds numbers where categories are needed.")
+        return column
+
+    def numbers(self, name: str) -> FloatArray:
+        column = self.columns[name]
+        if isinstance(column, Factor):
+            raise DataError(f"Column {name!r} holds categories where numbers are needed.")
+        return column
+
+    @property
+    def site(self) -> Factor:
+        return self.factor("site")
+
+    @property
+    def group(self) -> Factor:
+        return self.factor("group")
+
+    @cached_property
+    def person(self) -> IntArray:
+        """A number per person, from 0, in the order of (data set, id): the same for any order of rows."""
+        participant, dataset = self.factor("participant_id"), self.factor("dataset")
+        key = (dataset.codes + 1) * (len(participant.levels) + 1) + participant.codes
+        return read_only(np.unique(key, return_inverse=True)[1])
+
+    @cached_property
+    def is_first_scan(self) -> BoolArray:
+        """One scan per person, the first by session name, for statistics that need independent rows."""
+        order = np.lexsort((self.factor("session_id").codes, self.person))
+        first = np.zeros(len(self), dtype=bool)
+        first[order[np.unique(self.person[order], return_index=True)[1]]] = True
+        return read_only(first)
+
+    @property
+    def has_covariates(self) -> BoolArray:
+        """The scans whose site and every covariate are known."""
+        return ~np.any([is_missing(self.columns[name]) for name in ("site", *self.covariates)], axis=0)
+
+    @cached_property
+    def region_names(self) -> tuple[str, ...]:
+        return tuple(region.name for region in self.regions)
+
+    @cached_property
+    def region_groups(self) -> Factor:
+        """The group of each region."""
+        return Factor.of(region.group for region in self.regions)
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        """The regions, split by which covariates apply to them."""
+        if self.size_covariate not in self.covariates:
+            return (Block(np.arange(len(self.regions)), self.covariates),)
+        scales = np.array([region.scales_with_head for region in self.regions])
+        others = tuple(name for name in self.covariates if name != self.size_covariate)
+        both = Block(np.flatnonzero(scales), self.covariates), Block(np.flatnonzero(~scales), others)
+        return tuple(block for block in both if len(block.regions))
+
+    def take(self, rows: IntArray | BoolArray | slice) -> Self:
+        """The chosen scans. This is cheap: call it freely in loops."""
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return replace(self, values=self.values[rows], columns=columns, is_control=self.is_control[rows])
+
+    def controls(self) -> Self:
+        return self if self.is_control.all() else self.take(self.is_control)
+
+    def keep_regions(self, keep: BoolArray) -> Self:
+        regions = tuple(region for region, kept in zip(self.regions, keep, strict=True) if kept)
+        grid = self.grid.keeping(keep) if self.grid else None
+        return replace(self, values=self.values.compress(keep, axis=1), regions=regions, grid=grid)
+
+    def with_values(self, values: FloatArray) -> Self:
+        return replace(self, values=values)
+
+    def with_columns(self, **columns: Column) -> Self:
+        return replace(self, columns={**self.columns, **columns})
+
+    def with_groups(self, labels: Iterable[object], control_labels: Iterable[str] = ("control",)) -> Self:
+        group = Factor.of(labels)
+        return replace(
+            self, columns={**self.columns, "group": group}, is_control=group.is_in(*control_labels)
+        )
+
+    def with_history(self, exclusions: Iterable[Exclusion] = (), notes: Iterable[str] = ()) -> Self:
+        return replace(self, history=self.history.extended(exclusions, notes))
+
+    def blinded(self) -> Self:
+        """Without the diagnosis or any column that might give it away: how plugins see held-out scans."""
+        columns = {name: self.columns[name] for name in (*IDENTITY, *self.covariates)}
+        columns["group"] = Factor.constant(None, len(self))
+        return replace(self, columns=columns, is_control=np.zeros(len(self), dtype=bool), history=History())
+
+    def exclusions_of(self, rows: IntArray | BoolArray, reason: str) -> tuple[Exclusion, ...]:
+        """An entry of ``exclusions.tsv`` for each chosen scan."""
+        who = (self.factor(name)[rows].labels for name in ("participant_id", "session_id", "dataset"))
+        return tuple(Exclusion(reason, *scan) for scan in zip(*who, strict=True))
+
+    def scan_table(self, *, covariates: bool = False) -> pd.DataFrame:
+        """The leading columns of every per-scan table. Session and data set appear where they vary."""
+        names = [
+            name
+            for name in IDENTITY
+            if name not in ("session_id", "dataset") or len(np.unique(self.factor(name).codes)) > 1
+        ]
+        chosen = {name: self.columns[name] for name in (*names, *(self.covariates if covariates else ()))}
+        return pd.DataFrame({name: c.labels if isinstance(c, Factor) else c for name, c in chosen.items()})
+
+    def region_table(self, values: FloatArray | None = None) -> pd.DataFrame:
+        """``values``, by default the study's own, with one named column per region."""
+        return pd.DataFrame(self.values if values is None else values, columns=list(self.region_names))
+
+    def to_frame(self, values: FloatArray | None = None) -> pd.DataFrame:
+        """The layout of ``measures.tsv``: who each scan is, its covariates, then the regions."""
+        return pd.concat([self.scan_table(covariates=True), self.region_table(values)], axis=1)

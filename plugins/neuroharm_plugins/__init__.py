@@ -1,0 +1,1 @@
+"""The built-in plugins. Each subpackage registers in a light ``__init__`` and computes elsewhere."""

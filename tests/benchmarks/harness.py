@@ -1,0 +1,48 @@
+"""What the benchmarks share: real data, timing with equal threads, and peers in an environment of their own.
+
+Import this first: it limits every numerical library to one thread.
+"""
+
+import os
+
+for _variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
+    os.environ[_variable] = "1"
+
+import json  # noqa: E402
+import subprocess  # noqa: E402
+import sys  # noqa: E402
+import time  # noqa: E402
+from pathlib import Path  # noqa: E402
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+PEERS_PYTHON = Path(os.environ.get("NEUROHARM_PEERS", ROOT / ".venv-peers")) / "bin" / "python"
+
+
+def data_folder():
+    named = Path(os.environ.get("NEUROHARM_DATA", ROOT.parent / "shared"))
+    for folder in (named / "data", named):
+        if (folder / "tidy").is_dir():
+            return folder
+    sys.exit("Skipped: real data not found. Put it in ../shared or set NEUROHARM_DATA.")
+
+
+def best_time(work, repeats=3):
+    """The shortest of a few wall-clock times, in seconds, and the last outcome."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        outcome = work()
+        times.append(time.perf_counter() - start)
+    return min(times), outcome
+
+
+def run_peer(script, *arguments):
+    """Run ``peers/<script>`` in the peers' environment, and parse the JSON on its last line of output."""
+    if not PEERS_PYTHON.exists():
+        sys.exit("Skipped: the peers are not installed. Run `make peers`.")
+    command = [PEERS_PYTHON, HERE / "peers" / script, *map(str, arguments)]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    if finished.returncode:
+        sys.exit(f"{script} failed:\n{finished.stderr[-3000:]}")
+    return json.loads(finished.stdout.splitlines()[-1])

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def find_shared_data():
+    """The real data, or None. NEUROHARM_DATA may name the shared folder or the data folder within it."""
+    named = Path(os.environ.get("NEUROHARM_DATA", ROOT.parent / "shared"))
+    return next((folder for folder in (named / "data", named) if (folder / "tidy").is_dir()), None)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = find_shared_data()
+    if folder is None:
+        pytest.skip("real data not found: put it in ../shared or set NEUROHARM_DATA")
+    return folder
