@@ -16,7 +16,7 @@ from pathlib import Path  # noqa: E402
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-PEERS_PYTHON = Path(os.environ.get("NEUROHARM_PEERS", ROOT / ".venv-peers")) / "bin" / "python"
+PEERS = Path(os.environ.get("NEUROHARM_PEERS", ROOT / ".venv-peers"))
 
 
 def data_folder():
@@ -37,11 +37,15 @@ def best_time(work, repeats=3):
     return min(times), outcome
 
 
-def run_peer(script, *arguments):
-    """Run ``peers/<script>`` in the peers' environment, and parse the JSON on its last line of output."""
-    if not PEERS_PYTHON.exists():
+def run_peer(environment, script, *arguments):
+    """Run ``peers/<script>``, and parse the JSON on its last line of output.
+
+    ``environment`` is ``models`` (PCNtoolkit, abess) or ``combat`` (neuroHarmonize, which needs NumPy 1).
+    """
+    python = PEERS / environment / "bin" / "python"
+    if not python.exists():
         sys.exit("Skipped: the peers are not installed. Run `make peers`.")
-    command = [PEERS_PYTHON, HERE / "peers" / script, *map(str, arguments)]
+    command = [python, HERE / "peers" / script, *map(str, arguments)]
     finished = subprocess.run(command, capture_output=True, text=True)
     if finished.returncode:
         sys.exit(f"{script} failed:\n{finished.stderr[-3000:]}")
