@@ -66,6 +66,12 @@ class OutputError(NeuroharmError):
     exit_code = 73
 
 
+class WriteError(OutputError):
+    """The disk is full or failing."""
+
+    exit_code = 74
+
+
 class NeuroharmWarning(UserWarning):
     """Something was left out or assumed. A run copies these into its log and report."""
 

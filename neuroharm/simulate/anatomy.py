@@ -18,7 +18,7 @@ _CORTEX_VOLUMES = (
     1100, 7000,
 )  # fmt: skip
 _VOLUME = dict(zip((*ASEG_PAIRED, *ASEG_MIDLINE, *DESIKAN), (*_ASEG_VOLUMES, *_CORTEX_VOLUMES), strict=True))
-_THICKNESS = 2.5
+TYPICAL_THICKNESS = 2.5
 
 
 def region_names(measure: str = "volume") -> list[str]:
@@ -45,9 +45,9 @@ class Anatomy:
 def _traits(region: Region) -> tuple[float, float, float, float]:
     volume = _VOLUME.get(region.structure, 5000)
     if region.measure == "thickness":
-        return np.log(_THICKNESS), 0.05, -0.015, 0.0
+        return np.log(TYPICAL_THICKNESS), 0.05, -0.015, 0.0
     if region.measure == "area":
-        return np.log(volume / _THICKNESS), 0.1, -0.01, 0.8
+        return np.log(volume / TYPICAL_THICKNESS), 0.1, -0.01, 0.8
     if "Ventricle" in region.structure or "Lat-Vent" in region.structure:
         # A wide spread on the log scale is what skews the ventricles.
         return np.log(volume), 0.38, 0.15, 1.2
