@@ -7,6 +7,9 @@ from neuroharm._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from neuroharm.errors import NeuroharmError as NeuroharmError
+    from neuroharm.outputs.derivatives import read_results as read_results
+    from neuroharm.outputs.report import build_report as build_report
+    from neuroharm.pipeline.runs import run as run
     from neuroharm.plugin.model_file import load_model as load_model
     from neuroharm.plugin.model_file import save_model as save_model
     from neuroharm.plugin.registry import create as create
@@ -16,11 +19,14 @@ if TYPE_CHECKING:
 _HOMES = {
     "NeuroharmError": "neuroharm.errors",
     "Study": "neuroharm.study",
+    "build_report": "neuroharm.outputs.report",
     "create": "neuroharm.plugin.registry",
     "datasets": "neuroharm.datasets",
     "load": "neuroharm.readers.loading",
     "load_model": "neuroharm.plugin.model_file",
     "plotting": "neuroharm.plotting",
+    "read_results": "neuroharm.outputs.derivatives",
+    "run": "neuroharm.pipeline.runs",
     "save_model": "neuroharm.plugin.model_file",
     "simulate": "neuroharm.simulate",
 }

@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -16,6 +16,7 @@ class Option(NamedTuple):
     annotation: Any
     default: Any
     description: str
+    choices: tuple[Any, ...]
 
 
 def options_of(owner: type) -> dict[str, Option]:
@@ -24,8 +25,9 @@ def options_of(owner: type) -> dict[str, Option]:
     for name, parameter in inspect.signature(owner).parameters.items():
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             annotation = hints.get(name, Any)
-            description = FieldInfo.from_annotation(annotation).description or ""
-            options[name] = Option(annotation, parameter.default, description)
+            info = FieldInfo.from_annotation(annotation)
+            choices = get_args(info.annotation) if get_origin(info.annotation) is Literal else ()
+            options[name] = Option(annotation, parameter.default, info.description or "", choices)
     return options
 
 

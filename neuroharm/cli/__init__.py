@@ -1,0 +1,28 @@
+"""The ``neuroharm`` command. Nothing heavy is imported until there is work to do."""
+
+import sys
+from collections.abc import Sequence
+
+from neuroharm.cli.parser import parse
+from neuroharm.errors import NeuroharmError
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    options: dict[str, object] = {}
+    try:
+        options = parse(arguments)
+        from neuroharm.cli.commands import dispatch
+
+        dispatch(dict(options), arguments)
+    except NeuroharmError as error:
+        if options.get("debug"):
+            raise
+        print(f"neuroharm: error: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        print("neuroharm: interrupted. Any earlier results are unchanged.", file=sys.stderr)
+        return _INTERRUPTED
+    return 0

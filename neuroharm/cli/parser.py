@@ -1,0 +1,140 @@
+"""The command's flags. Their values are checked in ``neuroharm.pipeline.config``."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from neuroharm._version import __version__
+from neuroharm.errors import UsageError, suggestion
+
+_USAGE = """%(prog)s INPUT OUTPUT {group,participant} [options]
+       %(prog)s --demo OUTPUT
+       %(prog)s --list-plugins [NAME]"""
+_DESCRIPTION = (
+    "From regional brain measures of several sites: harmonize the sites, find the regions that separate "
+    "groups, score each person against a normative model, and measure each group's heterogeneity."
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See neuroharm --help.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Only flags that were given reach the namespace, so that they alone override a config file."""
+    parser = _Parser(
+        prog="neuroharm",
+        usage=_USAGE,
+        description=_DESCRIPTION,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "input", nargs="?", metavar="INPUT", help="a BIDS data set, a FreeSurfer subjects folder, or table(s)"
+    )
+    add("output", nargs="?", metavar="OUTPUT", help="the folder for the results")
+    add("level", nargs="?", metavar="LEVEL", help="group (the whole study) or participant (each person)")
+    _add_reading(parser.add_argument_group("reading the study").add_argument)
+    _add_methods(parser.add_argument_group("methods").add_argument)
+    _add_running(parser.add_argument_group("running").add_argument)
+    _add_report(parser.add_argument_group("report").add_argument)
+    _add_commands(parser.add_argument_group("other commands").add_argument)
+    return parser
+
+
+def _add_reading(add: Any) -> None:
+    many: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    add("--add-input", metavar="PATH", help="more data sets; one without a site column is one site", **many)
+    add("--participants", metavar="FILE", help="the table of who each person is")
+    add("--freesurfer-dir", metavar="DIR", help="the FreeSurfer subjects folder")
+    for role in ("id", "session", "site", "group", "age", "sex"):
+        add(f"--{role}-column", metavar="NAME", help=f"the column that holds the {role}")
+    add("--control-label", metavar="LABEL", help="the reference group(s); usual words need no option", **many)
+    add(
+        "--recode",
+        nargs="+",
+        action="append",
+        metavar=("COLUMN", "OLD=NEW"),
+        help="name or merge a column's levels, such as: --recode sex 1=M 2=F",
+    )
+    add(
+        "--covariates",
+        nargs="*",
+        action="extend",
+        metavar="NAME",
+        help="default: age and sex, and head size for volumes and areas, where the data has them",
+    )
+    add("--measure", metavar="NAME", help="volume (default), thickness or area")
+    add("--atlas", metavar="NAME", help="desikan (default), dkt, destrieux or wmparc; each comes with aseg")
+    add("--region-groups", metavar="FILE", help="regions to select together, in place of left/right pairs")
+    add("--participant-label", metavar="LABEL", help="only these people, with or without sub-", **many)
+    add("--mask", metavar="FILE", help="read one NIfTI map per scan, within this mask")
+    add("--image-pattern", metavar="GLOB", help="which maps to read, such as '*label-GM_probseg.nii.gz'")
+
+
+def _add_methods(add: Any) -> None:
+    add(
+        "--analysis",
+        nargs="+",
+        action="extend",
+        choices=("harmonize", "classify", "normative"),
+        metavar="NAME",
+        help="harmonize, classify, normative (with heterogeneity); default: all that the design allows",
+    )
+    add("--contrast", nargs=2, metavar=("A", "B"), help="the two groups to separate")
+    add("--harmonizer", metavar="PLUGIN", help="default: sequential")
+    add("--classifier", metavar="PLUGIN", help="default: group-sparse")
+    add("--normative-model", metavar="PLUGIN", help="default: gp")
+    add("--metric", metavar="PLUGIN", help="default: endevs")
+    add("--model", metavar="FILE", help="score with a saved normative model; group level adapts new sites")
+    add(
+        "--set",
+        nargs="+",
+        action="extend",
+        metavar="NAME.OPTION=VALUE",
+        help="an option of a plugin or an analysis; --list-plugins NAME lists them",
+    )
+    add("--resamples", type=int, metavar="N", help="null resamples of every test (default 199; 0 skips them)")
+    add("--seed", type=int, metavar="N", help="default: 0")
+    add("--save-training-data", action="store_true", help="also save a model that holds participants' data")
+
+
+def _add_running(add: Any) -> None:
+    add("--config", metavar="FILE", help="a TOML file of options; flags override it")
+    add("--dry-run", action="store_true", help="read and audit the study, and write nothing")
+    add("--nprocs", type=int, metavar="N", help="local processes (default: every core)")
+    add("--scheduler", metavar="ADDRESS", help="send the work to this Dask scheduler")
+    add("--device", metavar="NAME", help="where gp, gp-exact and cvae compute, such as cuda (default: cpu)")
+    add("--quiet", action="store_true", help="print only warnings and errors")
+    add("--debug", action="store_true", help="show the traceback of an error")
+
+
+def _add_report(add: Any) -> None:
+    add("--no-report", action="store_true", help="write the tables and maps alone")
+    add("--atlas-image", metavar="FILE", help="a NIfTI label image, to draw any other atlas")
+    add("--atlas-labels", metavar="FILE", help="its table of numbers and region names")
+    add("--atlas-background", metavar="FILE", help="its anatomical image, if it is not in MNI space")
+
+
+def _add_commands(add: Any) -> None:
+    add("--demo", metavar="OUTPUT", help="simulate two data sets under OUTPUT/inputs, and analyse them")
+    add("--rebuild-report", metavar="OUTPUT", help="draw the report again from saved results")
+    add("--list-plugins", nargs="?", const="", metavar="NAME", help="list the plugins, or one's options")
+    add("--bids-exec-spec", action="store_true", help="print this command's Boutiques descriptor")
+    add("--version", action="version", version=f"neuroharm {__version__}")
+
+
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
+    """The options that were given. ``--participant_label`` means ``--participant-label``, and so on."""
+    parser = build_parser()
+    spelt = [re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word) for word in arguments]
+    options, unknown = parser.parse_known_intermixed_args(spelt)
+    if unknown and unknown[0].startswith("-"):
+        flag = unknown[0].partition("=")[0]
+        raise UsageError(f"There is no option {flag}. {suggestion(flag, parser._option_string_actions)}")
+    if unknown:
+        parser.error(f"unexpected argument {unknown[0]!r}")
+    return vars(options)

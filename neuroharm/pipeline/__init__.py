@@ -1,0 +1,1 @@
+"""Whole runs: options in, derivatives and report out."""

@@ -1,0 +1,181 @@
+"""A run's options, from flags, keywords and a TOML file. ``neuroharm --help`` says what each means."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+import tomli_w
+from pydantic import Field
+
+from neuroharm.errors import NoInputError, UsageError, suggestion
+from neuroharm.plugin.options import checked_options, options_of
+from neuroharm.readers.loading import inputs_of
+from neuroharm.readers.options import ReadOptions
+
+Source = Path | pd.DataFrame
+Settings = dict[str, dict[str, Any]]
+
+_PATHS = frozenset(
+    ["input", "add_input", "path", "output", "participants", "freesurfer_dir", "region_groups", "mask", "model", "atlas_image", "atlas_labels", "atlas_background"]
+)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Every option that is not about reading."""
+
+    output: Path
+    level: Literal["group", "participant"] = "group"
+    analysis: list[Literal["harmonize", "classify", "normative"]] | None = None
+    contrast: tuple[str, str] | None = None
+    harmonizer: str = "sequential"
+    classifier: str | None = None
+    normative_model: str | None = None
+    metric: str = "endevs"
+    model: Path | None = None
+    resamples: Annotated[int, Field(ge=0)] = 199
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    save_training_data: bool = False
+    dry_run: bool = False
+    nprocs: Annotated[int, Field(ge=1)] | None = None
+    scheduler: str | None = None
+    device: str | None = None
+    no_report: bool = False
+    atlas_image: Path | None = None
+    atlas_labels: Path | None = None
+    atlas_background: Path | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    inputs: list[tuple[Source, ReadOptions]]
+    options: RunOptions
+    settings: Settings = field(default_factory=dict)
+    """``--set``: options by plugin or analysis, not yet checked."""
+
+    def to_toml(self, settings: Settings) -> str:
+        """A config file that repeats this run. ``settings`` has every option of what ran."""
+        inputs = [
+            {"path": source if isinstance(source, Path) else "(a DataFrame)", **_given(reading)}
+            for source, reading in self.inputs
+        ]
+        # One input goes at the top, where INPUT on the command line replaces it.
+        reading = {"input": inputs} if len(inputs) > 1 else {"input": inputs[0].pop("path"), **inputs[0]}
+        return tomli_w.dumps(_tomlable({**_given(self.options), **reading, "set": settings}))
+
+
+def resolve(given: Mapping[str, Any]) -> Config:
+    """Check and merge the options. Those given directly override those of the ``config`` file."""
+    given = {name: value for name, value in given.items() if value is not None}
+    saved = _read_config(Path(given.pop("config"))) if "config" in given else {}
+    settings = _settings(saved.pop("set", {}))
+    for owner, values in _settings(given.pop("set", {})).items():
+        settings.setdefault(owner, {}).update(values)
+    blocks = saved.pop("input") if isinstance(saved.get("input"), list) else []
+    merged = saved | given
+
+    for_run, for_reading = options_of(RunOptions), options_of(ReadOptions)
+    _refuse_unknown(
+        merged, [*for_run, *for_reading, "input", "add_input", "set", "config"], "There is no option"
+    )
+    if "output" not in merged or not ("input" in merged or blocks):
+        raise UsageError("Give INPUT and OUTPUT, on the command line or in the config file.")
+    run_options = {name: value for name, value in merged.items() if name in for_run}
+    reading = {name: value for name, value in merged.items() if name in for_reading}
+    inputs = _inputs(merged.get("input"), merged.get("add_input", []), blocks, reading, overriding=given)
+    return Config(inputs, RunOptions(**checked_options(RunOptions, run_options, "neuroharm")), settings)
+
+
+def _inputs(
+    first: Any, added: Any, blocks: list[Any], reading: dict[str, Any], overriding: Mapping[str, Any]
+) -> list[tuple[Source, ReadOptions]]:
+    """INPUT and ``--add-input``, then the ``[[input]]`` blocks. A block for one of the former replaces it."""
+    described: dict[Path, list[tuple[Source, ReadOptions]]] = {}
+    for block in blocks:
+        if not isinstance(block, dict) or "path" not in block:
+            raise UsageError('Each [[input]] block of the config file needs a line such as path = "study".')
+        _refuse_unknown(block, [*options_of(ReadOptions), "path"], "An [[input]] block has no option")
+        path = block.pop("path")
+        flags = {name: value for name, value in reading.items() if name in overriding}
+        described.setdefault(Path(path).resolve(), []).extend(_listed(path, [], reading | block | flags))
+    added = added if isinstance(added, list | tuple) else [added]
+    sources = [source for source in (first, *added) if source is not None]
+    inputs = []
+    for source, options in _listed(sources[0], sources[1:], reading) if sources else []:
+        own = described.pop(source.resolve(), None) if isinstance(source, Path) else None
+        inputs += own or [(source, options)]
+    return inputs + [entry for entries in described.values() for entry in entries]
+
+
+def _listed(first: Any, added: list[Any], reading: dict[str, Any]) -> list[tuple[Source, ReadOptions]]:
+    return [
+        (source if isinstance(source, pd.DataFrame) else Path(source), options)
+        for source, options in inputs_of(first, added, **reading)
+    ]
+
+
+def _refuse_unknown(given: Iterable[str], known: list[str], complaint: str) -> None:
+    for name in given:
+        if name not in known:
+            raise UsageError(f"{complaint} {name!r}. {suggestion(name, known)}")
+
+
+def _settings(given: Mapping[str, Any] | Iterable[str] | str) -> Settings:
+    """From ``["gp.x=1"]``, ``{"gp.x": 1}`` or ``{"gp": {"x": 1}}``."""
+    if not isinstance(given, Mapping):
+        texts = [given] if isinstance(given, str) else list(given)
+        if bare := [text for text in texts if "=" not in text]:
+            raise UsageError(f"--set takes NAME.OPTION=VALUE, not {bare[0]!r}.")
+        given = dict(text.split("=", 1) for text in texts)
+    settings: Settings = {}
+    for key, value in given.items():
+        owner, _, option = key.partition(".")
+        if not option and not isinstance(value, Mapping):
+            raise UsageError(f"--set needs a plugin or analysis before the option, as in NAME.{key}={value}.")
+        values = {option: value} if option else value
+        settings.setdefault(owner, {}).update({name.replace("-", "_"): item for name, item in values.items()})
+    return settings
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise NoInputError(f"There is no config file at {path}.")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    return _anchored(table, path.parent)
+
+
+def _anchored(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """With underscores in option names, and paths taken from the config file's folder."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        if isinstance(value, dict):
+            return _anchored(value, folder)
+        return folder / Path(str(value)).expanduser()
+
+    named = {name.replace("-", "_"): value for name, value in table.items()}
+    return {name: anchor(value) if name in _PATHS else value for name, value in named.items()}
+
+
+def _given(options: RunOptions | ReadOptions) -> dict[str, Any]:
+    values = {option.name: getattr(options, option.name) for option in fields(options)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _tomlable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _tomlable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_tomlable(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return str(Path(value).absolute())
+    # TOML has no null, but options read this text as one.
+    return "null" if value is None else value
