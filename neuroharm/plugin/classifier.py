@@ -1,0 +1,212 @@
+"""The classifier kind, and the harmonizer that brings its own classifier."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from neuroharm.errors import DataError, DesignError, UsageError, listing
+from neuroharm.plugin.base import Plugin
+from neuroharm.plugin.blame import blamed_on, checked_finite
+from neuroharm.plugin.contrast import contrast_of
+from neuroharm.plugin.harmonizer import Harmonizer
+from neuroharm.plugin.model import as_study
+from neuroharm.plugin.registry import name_of
+from neuroharm.regions.names import describe_regions
+from neuroharm.study import BoolArray, Factor, FloatArray, IntArray, Study
+from neuroharm.study.study import AGE, HEAD_SIZE, IDENTITY, SEX
+
+Setting: TypeAlias = Mapping[str, Any]
+"""Values for some of a plugin's options."""
+Measures: TypeAlias = Study | pd.DataFrame | FloatArray
+
+_TUNING_FOLDS = 3
+
+
+class GridFit(NamedTuple):
+    scores: FloatArray
+    """Settings x new scans."""
+    weights: FloatArray | None
+    """Settings x regions, if the model has one weight per region."""
+
+
+class Classifier(ClassifierMixin, Plugin, ABC):
+    """Separates two groups. Implement :meth:`learn` and :meth:`scores`; callers use :meth:`fit`."""
+
+    scores_are_log_odds = False
+    """If so, the classifier has ``predict_proba``."""
+
+    @abstractmethod
+    def learn(self, features: FloatArray, labels: BoolArray, groups: IntArray) -> None:
+        """Learn from scans x regions, standardized and complete. ``labels`` is true for the second class.
+
+        ``groups`` numbers each region's group, by default its left/right pair, from 0.
+        """
+
+    @abstractmethod
+    def scores(self, features: FloatArray) -> FloatArray:
+        """One number per scan: above zero for the second class, below for the first."""
+
+    def weights(self) -> FloatArray | None:
+        """One weight per region, zero where it is not used: the pattern that the report draws."""
+        return None
+
+    def settings(self) -> Sequence[Setting]:
+        """Option values for inner cross-validation to choose from. Ties go to the earliest."""
+        return [{}]
+
+    def fit_grid(
+        self,
+        settings: Sequence[Setting],
+        features: FloatArray,
+        labels: BoolArray,
+        groups: IntArray,
+        new: FloatArray,
+    ) -> GridFit:
+        """Learn under each setting and score ``new``, leaving ``self`` alone. Override it to share work."""
+        scores, weights = [], []
+        for setting in settings:
+            model = self._under(setting)
+            model.learn(features, labels, groups)
+            scores.append(checked_finite(self, model.scores(new), (len(new),)))
+            if (found := model.weights()) is not None:
+                weights.append(checked_finite(self, found, groups.shape))
+        return GridFit(np.array(scores), np.array(weights) if weights else None)
+
+    def fit(self, X: Measures, y: ArrayLike | None = None) -> Self:
+        """Standardize the measures, choose among :meth:`settings` by the plain AUC, and learn.
+
+        Without ``y`` the classes come from the ``group`` column. Site is not removed: put a harmonizer first.
+        """
+        if y is None:
+            study = as_study(X)  # type: ignore[arg-type]
+            contrast = contrast_of(study)
+            X = study.take(contrast.labels >= 0)
+            self.classes_, codes = np.array(contrast.names), contrast.labels[contrast.labels >= 0]
+        else:
+            self.classes_, codes = np.unique(np.array(np.ravel(y).tolist()), return_inverse=True)
+        if len(self.classes_) != 2:
+            raise DesignError(f"A classifier separates two classes, but y has {listing(self.classes_)}.")
+        _, names, region_groups = _columns_of(X)
+        self.regions_ = tuple(names)
+        values = self._values(X)
+        if len(values) != len(codes):
+            raise UsageError(f"X has {len(values)} rows and y has {len(codes)}.")
+        measured = np.ma.masked_invalid(values)
+        self.mean_ = measured.mean(axis=0).filled(0.0)
+        self.scale_ = np.where(np.ma.ptp(measured, axis=0).filled(0.0) > 0, measured.std(axis=0), np.inf)
+
+        # The deal to tuning folds follows the data, so that the order of rows cannot change the model.
+        features = self._features(values)
+        order = np.lexsort((*features[:, np.argsort(names)[:8]].T, codes))
+        features, labels, groups = features[order], codes[order] == 1, Factor.of(region_groups).codes
+        with blamed_on(self):
+            self.setting_ = dict(self._tuned(features, labels, groups))
+            model = self._under(self.setting_)
+            model.learn(features, labels, groups)
+        options = self.get_params(deep=False)
+        vars(self).update({name: value for name, value in vars(model).items() if name not in options})
+        return self
+
+    def decision_function(self, X: Measures) -> FloatArray:
+        """Above zero for ``classes_[1]``. Regions are matched by name, and a missing cell counts as average."""
+        if not hasattr(self, "setting_"):
+            raise UsageError(f"{name_of(self)} is not fitted yet: call fit first.")
+        features = self._features(self._values(X))
+        with blamed_on(self):
+            return checked_finite(self, self._under(self.setting_).scores(features), (len(features),))
+
+    def predict(self, X: Measures) -> NDArray[Any]:
+        is_second = self.decision_function(X) > 0
+        return self.classes_[is_second.astype(np.intp)]
+
+    @available_if(lambda self: self.scores_are_log_odds)
+    def predict_proba(self, X: Measures) -> FloatArray:
+        """Scans x ``classes_``."""
+        return expit(np.outer(self.decision_function(X), [-1.0, 1.0]))
+
+    def _under(self, setting: Setting) -> Self:
+        model = copy.copy(self)
+        vars(model).update(setting)
+        return model
+
+    def _values(self, data: Measures) -> FloatArray:
+        values, names, _ = _columns_of(data)
+        position = {name: index for index, name in enumerate(names)}
+        if absent := [name for name in self.regions_ if name not in position]:
+            raise DataError(f"These scans lack regions that the classifier learnt from: {listing(absent)}.")
+        return values[:, [position[name] for name in self.regions_]]
+
+    def _features(self, values: FloatArray) -> FloatArray:
+        return np.where(np.isfinite(values), values - self.mean_, 0.0) / self.scale_
+
+    def _tuned(self, features: FloatArray, labels: BoolArray, groups: IntArray) -> Setting:
+        from sklearn.metrics import roc_auc_score
+
+        settings = self.settings()
+        n_folds = min(_TUNING_FOLDS, labels.sum(), (~labels).sum())
+        if len(settings) == 1 or n_folds < 2:
+            return settings[0]
+        merit = np.zeros(len(settings))
+        for fold in range(n_folds):
+            held = np.arange(len(labels)) % n_folds == fold
+            fitted = self.fit_grid(settings, features[~held], labels[~held], groups, features[held])
+            merit += [roc_auc_score(labels[held], scores) for scores in fitted.scores]
+        return settings[int(merit.round(12).argmax())]
+
+
+def _columns_of(data: Measures) -> tuple[FloatArray, Sequence[str], Sequence[str]]:
+    """The measures, and each one's name and group."""
+    if isinstance(data, Study):
+        values, regions = data.values, data.regions
+    else:
+        frame = pd.DataFrame(data).select_dtypes("number")
+        frame = frame.drop(columns=[*IDENTITY, AGE, SEX, HEAD_SIZE], errors="ignore")
+        values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
+        regions = describe_regions(map(str, frame.columns))
+    return values, [region.name for region in regions], [region.group for region in regions]
+
+
+class Scans(NamedTuple):
+    """Standardized, complete features with the site of each row, numbered from 0."""
+
+    features: FloatArray
+    site: IntArray
+
+
+class JointHarmonizer(Harmonizer):
+    """A harmonizer that learns together with a classifier of its own, so its output carries the label.
+
+    In a classification it is given features from which covariates and first estimates of the site offsets
+    are gone, and :meth:`fit_grid` takes the place of a classifier.
+    """
+
+    pairs_with: tuple[str, ...] = ()
+    """The classifiers, by name, that it stands for. Asking for any other beside it is an error."""
+
+    @property
+    def uses_diagnosis(self) -> bool:
+        return True
+
+    def settings(self) -> Sequence[Setting]:
+        """Option values for inner cross-validation to choose from. Ties go to the earliest."""
+        return [{}]
+
+    @abstractmethod
+    def fit_grid(
+        self,
+        settings: Sequence[Setting],
+        training: Scans,
+        labels: IntArray,
+        is_control: BoolArray,
+        groups: IntArray,
+        new: Scans,
+    ) -> GridFit:
+        """Learn under each setting and score ``new``. A label is 0 or 1, or -1 for a scan in neither class."""
