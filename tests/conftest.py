@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+# The tests run one process per core. Set here, this holds before any numerical library loads.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = "1"
+
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -24,3 +28,14 @@ def shared_data():
     if folder is None:
         pytest.skip("real data not found: put it in ../shared or set NEUROHARM_DATA")
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("NEUROHARM_FORBID_SKIPS"):
+        report.outcome, report.longrepr = (
+            "failed",
+            f"Skipped, although skips are forbidden: {report.longrepr}",
+        )
+    return report

@@ -32,9 +32,7 @@ def write_tsv(frame: pd.DataFrame, path: Path) -> None:
 def read_tsv(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
     """The inverse of :func:`write_tsv`, given which columns are text."""
     types = {_UNGUARDED.sub("'", name): str for name in text}
-    frame = pd.read_csv(
-        path, sep="\t", dtype=types, na_values=[MISSING], keep_default_na=False, float_precision="round_trip"
-    )
+    frame = pd.read_csv(path, sep="\t", dtype=types, na_values=[MISSING], keep_default_na=False)
     return _substitute(frame, types, _GUARDED, "")
 
 

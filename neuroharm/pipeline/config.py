@@ -19,8 +19,9 @@ from neuroharm.readers.options import ReadOptions
 Source = Path | pd.DataFrame
 Settings = dict[str, dict[str, Any]]
 
-_PATHS = frozenset(
-    ["input", "add_input", "path", "output", "participants", "freesurfer_dir", "region_groups", "mask", "model", "atlas_image", "atlas_labels", "atlas_background"]
+_PATHS = (
+    *("input", "add_input", "path", "output", "participants", "freesurfer_dir", "region_groups", "mask"),
+    *("model", "atlas_image", "atlas_labels", "atlas_background"),
 )
 
 

@@ -184,7 +184,10 @@ class Study:
 
     def take(self, rows: IntArray | BoolArray | slice) -> Self:
         """The chosen scans. This is cheap: call it freely in loops."""
-        columns = {name: column[rows] for name, column in self.columns.items()}
+        columns: dict[str, Column] = {
+            name: column[rows] if isinstance(column, Factor) else read_only(column[rows])
+            for name, column in self.columns.items()
+        }
         return replace(self, values=self.values[rows], columns=columns, is_control=self.is_control[rows])
 
     def controls(self) -> Self:
