@@ -1,19 +1,74 @@
 """The normative-model kind."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
 
-from neuroharm.plugin.model import StudyModel
-from neuroharm.study import FloatArray, Study
+from neuroharm.errors import DesignError, UsageError
+from neuroharm.plugin.model import StudyModel, as_study
+from neuroharm.plugin.registry import name_of
+from neuroharm.study import AGE, Factor, FloatArray, Study
+
+CENTILES = (2.5, 25.0, 50.0, 75.0, 97.5)
+_CURVE_POINTS = 25
+_RANGE_STEP = 0.1
+_SLOPE_STEP = 1e-4
+# Bisection runs over asinh(value in SDs), so these bounds lie 10,000 SDs from the mean.
+_SEARCH_BOUND, _BISECTIONS = 10.0, 40
 
 
 class NormativeModel(StudyModel):
-    """Says how far each measure lies from normal. Implement ``learn`` and :meth:`standardize`."""
+    """Says how far each measure lies from normal. Implement ``learn`` and :meth:`standardize`.
+
+    Any fitted model gives :meth:`zscores`, :meth:`centiles` and :meth:`flags`. If a region's z rises with
+    that region's value and depends on no other region, it also gives :meth:`values_at`,
+    :meth:`centile_curves` and :meth:`log_density`, which are found numerically unless the model overrides
+    :meth:`unstandardize` and :meth:`slope`. Otherwise those three raise ``DesignError``.
+    """
+
+    ranges_: dict[str, tuple[float, float]]
+    """The training range of each numeric covariate, rounded outward so that it is no one's own value."""
+    moments_: FloatArray
+    """The training mean and SD of each region, as two rows."""
 
     @abstractmethod
     def standardize(self, study: Study) -> FloatArray:
         """Scans x regions of z, standard normal for controls that the model has not seen."""
+
+    def unstandardize(self, study: Study, z: FloatArray) -> FloatArray:
+        """The values that would give these scans x regions of z."""
+        mean, sd = self.moments_
+        self._require_separate_regions(study)
+        place, step = np.zeros(z.shape), _SEARCH_BOUND
+        for _ in range(_BISECTIONS):
+            step /= 2
+            # A model of logarithms, say, has no z for a value that is too low.
+            with np.errstate(all="ignore"):
+                too_high = self.standardize(study.with_values(mean + sd * np.sinh(place))) > z
+            place += np.where(too_high, -step, step)
+        return mean + sd * np.sinh(place)
+
+    def slope(self, study: Study) -> FloatArray:
+        """Scans x regions of dz/dy."""
+        self._require_separate_regions(study)
+        step = _SLOPE_STEP * self.moments_[1]
+        return (self.standardize(study.with_values(study.values + step)) - self.standardize(study)) / step
+
+    def fit(self, data: Study | pd.DataFrame, y: object = None) -> Self:
+        """Fit on the controls. ``y`` is ignored: the ``group`` column says who they are."""
+        study = as_study(data)
+        rows = study.is_control & study.has_covariates
+        if rows.any():
+            columns = {name: study.columns[name][rows] for name in study.covariates}
+            self.ranges_ = {name: _range_of(c) for name, c in columns.items() if not isinstance(c, Factor)}
+            self.moments_ = _moments_of(study.values[rows])
+        return super().fit(study, y)
 
     def z(self, data: Study | pd.DataFrame) -> FloatArray:
         """:meth:`zscores` as an array."""
@@ -22,3 +77,109 @@ class NormativeModel(StudyModel):
     def zscores(self, data: Study | pd.DataFrame) -> pd.DataFrame:
         """z-scores: rows in input order, one column per region."""
         return self.labelled(self.z(data), data)
+
+    def centiles(self, data: Study | pd.DataFrame) -> pd.DataFrame:
+        """Centiles from 0 to 100, laid out as :meth:`zscores`."""
+        return self.labelled(100 * ndtr(self.z(data)), data)
+
+    def values_at(self, data: Study | pd.DataFrame, z: ArrayLike | pd.DataFrame) -> pd.DataFrame:
+        """The values that would give each scan this z, laid out as :meth:`zscores`.
+
+        ``z`` is a number, an array that broadcasts to scans x the model's regions, or a DataFrame with a
+        column for each region. The scans' own values play no part.
+        """
+        study = self.aligned(data)
+        if isinstance(z, pd.DataFrame):
+            z = z.reindex(columns=list(study.region_names))
+        try:
+            wanted = np.broadcast_to(np.asarray(z, dtype=np.float64), study.values.shape)
+        except ValueError:
+            raise UsageError(
+                f"z must be a number, or numbers for {len(study)} scan(s) x {len(study.regions)} region(s)."
+            ) from None
+        if np.isinf(wanted).any():
+            raise UsageError("No value has an infinite z, or a centile of exactly 0 or 100.")
+        # The wanted z travel as the study's values, so that they stay with their rows.
+        values = self.cells(lambda scans: self.unstandardize(scans, scans.values), study.with_values(wanted))
+        return self.labelled(values, data)
+
+    def values_at_centile(self, data: Study | pd.DataFrame, centile: ArrayLike | pd.DataFrame) -> pd.DataFrame:
+        """:meth:`values_at` for centiles between 0 and 100."""
+        shares = np.divide(centile, 100)
+        if np.any((shares < 0) | (shares > 1)):
+            raise UsageError("Centiles lie between 0 and 100.")
+        return self.values_at(data, ndtri(shares))
+
+    def centile_curves(
+        self,
+        scan: Study | pd.DataFrame,
+        centiles: Sequence[float] = CENTILES,
+        ages: ArrayLike | None = None,
+    ) -> pd.DataFrame:
+        """Values by age for the site and other covariates of one scan.
+
+        Rows are indexed by (``centile``, ``age``) and columns are regions. The default ages span the
+        training range and the scan's own age.
+        """
+        study = self.aligned(scan)
+        if len(study) != 1:
+            raise UsageError(f"Centile curves are drawn for one scan at a time, not {len(study)}.")
+        if AGE not in self.ranges_:
+            raise DesignError("The model was fitted without a numeric age, so it has no centile curves.")
+        if ages is None:
+            span = [*self.ranges_[AGE], study.numbers(AGE)[0]]
+            ages = np.linspace(np.nanmin(span), np.nanmax(span), _CURVE_POINTS)
+        index = pd.MultiIndex.from_product([centiles, np.atleast_1d(ages)], names=["centile", AGE])
+        centile, age = index.to_frame().to_numpy(dtype=np.float64).T
+        grid = study.take(np.zeros(len(index), dtype=np.intp)).with_columns(age=age)
+        return self.values_at_centile(grid, centile[:, None]).set_axis(index)
+
+    def log_density(self, data: Study | pd.DataFrame) -> pd.DataFrame:
+        """The log of φ(z) dz/dy at each value, laid out as :meth:`zscores`."""
+        study = self.aligned(data)
+        slope = np.maximum(self.cells(self.slope, study), np.finfo(np.float64).tiny)
+        return self.labelled(np.log(slope) - (self.z(study) ** 2 + np.log(2 * np.pi)) / 2, data)
+
+    def flags(self, data: Study | pd.DataFrame) -> pd.DataFrame:
+        """Why to trust a scan's z less: ``unseen_site``, and ``<name>_out_of_range`` per numeric covariate."""
+        study = self.aligned(data)
+        flags = {"unseen_site": ~study.site.is_in(*self.sites_)}
+        for name, (low, high) in self.ranges_.items():
+            flags[f"{name}_out_of_range"] = (study.numbers(name) < low) | (study.numbers(name) > high)
+        return pd.DataFrame(flags, index=data.index if isinstance(data, pd.DataFrame) else None)
+
+    def _require_separate_regions(self, study: Study) -> None:
+        """Raise each half of the regions in turn: their z must rise, and the others' stay."""
+        mean, sd = self.moments_
+        probe = replace(study.take(slice(1)), values=mean[None])
+        before = self.standardize(probe)[0]
+        for half in range(2):
+            raised = np.arange(len(mean)) % 2 == half
+            change = self.standardize(probe.with_values((mean + sd * raised)[None]))[0] - before
+            if (change[raised] <= 0).any() or (np.abs(change[~raised]) > 1e-6).any():
+                raise DesignError(
+                    f"In {name_of(self)} a region's z is not a rising function of that region's value alone, "
+                    "so z cannot be turned back into values. Use gp for centile curves."
+                )
+
+
+def _range_of(numbers: FloatArray) -> tuple[float, float]:
+    """Steps of a tenth of an SD from the mean, so that the range does not depend on units."""
+    if not np.ptp(numbers):
+        return float(numbers[0]), float(numbers[0])
+    mean, step = numbers.mean(), _RANGE_STEP * numbers.std()
+    # The margin keeps evenly spaced values off the steps, where rounding error would decide.
+    below, above = np.ceil(np.array([mean - numbers.min(), numbers.max() - mean]) / step + 0.013)
+    return float(mean - below * step), float(mean + above * step)
+
+
+def _moments_of(values: FloatArray) -> FloatArray:
+    """``values`` is overwritten. A constant or empty region gets an SD of 1."""
+    missing = np.isnan(values)
+    count = np.maximum(len(values) - missing.sum(axis=0), 1)
+    values[missing] = 0.0
+    mean = values.sum(axis=0) / count
+    values -= mean
+    values[missing] = 0.0
+    sd = np.sqrt(np.einsum("ij,ij->j", values, values) / count)
+    return np.stack([mean, np.where(sd > 1e-12 * np.abs(mean), sd, 1.0)])

@@ -1,0 +1,138 @@
+"""Covariates as the features of a reduced-rank Gaussian process, shared by all regions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import helmert
+
+from neuroharm.plugin import AGE, SEX, FloatArray, IntArray, Study
+from neuroharm.plugin.linear import indicators
+from .tune import T
+
+_KNOTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A numeric covariate: a straight line, and the Nyström features of a Matérn 5/2 kernel."""
+
+    name: str
+    low: float
+    high: float
+    knee: float | None
+    """Age is taken as asinh(age / knee): a logarithm that is also defined at and below zero."""
+    centre: float
+    spread: float
+    lengthscale: float
+    knots: FloatArray
+    projection: FloatArray
+    """Knots x features, largest eigenvalue first."""
+    offset: FloatArray
+    """The features' training means."""
+
+    @classmethod
+    def of(cls, name: str, numbers: FloatArray, low: float, high: float) -> Self:
+        knee = T.knee * float(numbers.mean()) if name == AGE and numbers.min() >= 0 else None
+        bent, ends = _bend(numbers, knee), _bend(np.array([low, high]), knee)
+        centre, spread = float(bent.mean()), float(bent.std())
+        knots = (np.linspace(*ends, _KNOTS) - centre) / spread
+        lengthscale = float(T.length * np.ptp(knots))
+        eigenvalues, vectors = np.linalg.eigh(_matern(knots, knots, lengthscale))
+        projection = (vectors * np.sign(vectors[0]) / np.sqrt(eigenvalues))[:, ::-1]
+        projection = projection[:, : T.rank if name == AGE else 4].copy()
+        offset = (_matern((bent - centre) / spread, knots, lengthscale) @ projection).mean(axis=0)
+        return cls(name, low, high, knee, centre, spread, lengthscale, knots, projection, offset)
+
+    def position(self, numbers: FloatArray) -> FloatArray:
+        return (_bend(numbers, self.knee) - self.centre) / self.spread
+
+    def features(self, position: FloatArray) -> FloatArray:
+        return _matern(position, self.knots, self.lengthscale) @ self.projection - self.offset
+
+
+def _bend(numbers: FloatArray, knee: float | None) -> FloatArray:
+    return numbers if knee is None else np.arcsinh(numbers / knee)
+
+
+def _matern(left: FloatArray, right: FloatArray, lengthscale: float) -> FloatArray:
+    distance = np.sqrt(5) * np.abs(left[:, None] - right) / lengthscale
+    return (1 + distance + distance**2 / 3) * np.exp(-distance)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    matrix: FloatArray
+    """Scans x features. The first is the constant."""
+    terms: IntArray
+    """Features of one term share a prior variance. The constant is term 0."""
+
+    @classmethod
+    def of(cls, terms: Sequence[FloatArray]) -> Self:
+        return cls(np.hstack(terms), np.repeat(np.arange(len(terms)), [term.shape[1] for term in terms]))
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    curves: tuple[Curve, ...]
+    shares: Mapping[str, Mapping[str, float]]
+    """Each categorical covariate's levels, and their shares of the training scans."""
+
+    @classmethod
+    def of(cls, study: Study, names: Sequence[str], ranges: Mapping[str, tuple[float, float]]) -> Self:
+        """Covariates that are constant in ``study`` are left out."""
+        curves, shares = [], {}
+        for name in sorted(names):
+            if name in ranges:
+                if np.ptp(study.numbers(name)):
+                    curves.append(Curve.of(name, study.numbers(name), *ranges[name]))
+            elif len((factor := study.factor(name)).present) > 1:
+                counts = zip(factor.levels, factor.counts.tolist(), strict=True)
+                shares[name] = {level: count / len(study) for level, count in counts if count}
+        return cls(tuple(curves), shares)
+
+    def for_mean(self, study: Study) -> Features:
+        terms = [np.ones((len(study), 1))]
+        levels = self._levels(study)
+        for curve in self.curves:
+            position = curve.position(study.numbers(curve.name))
+            smooth = curve.features(position)
+            terms += [position[:, None], smooth]
+            if curve.name == AGE and SEX in levels:
+                by_age = np.column_stack([position * T.il, smooth[:, : T.irank]])
+                terms.append((levels[SEX][:, :, None] * by_age[:, None]).reshape(len(study), -1))
+        return Features.of([*terms, *levels.values()])
+
+    def for_spread(self, study: Study) -> Features:
+        """Coarser than the mean's, and level beyond the training range."""
+        terms = [np.ones((len(study), 1))]
+        for curve in self.curves:
+            position = curve.position(study.numbers(curve.name).clip(curve.low, curve.high))
+            terms.append(position[:, None])
+            if curve.name == AGE:
+                terms.append(curve.features(position)[:, : T.srank])
+        return Features.of([*terms, *self._levels(study).values()])
+
+    def excess(self, study: Study) -> FloatArray:
+        """Each scan's squared distance from the training ranges, in SDs of the covariates."""
+        total = np.zeros(len(study))
+        for curve in self.curves:
+            numbers = study.numbers(curve.name)
+            total += (curve.position(numbers) - curve.position(numbers.clip(curve.low, curve.high))) ** 2
+        return total
+
+    def _levels(self, study: Study) -> dict[str, FloatArray]:
+        """Orthonormal contrasts, so that the prior treats all levels alike whatever their names."""
+        columns = {}
+        for name, shares in self.shares.items():
+            centred = indicators(study.factor(name), list(shares)) - list(shares.values())
+            columns[name] = centred @ helmert(len(shares)).T
+        return columns
+
+    def to_state(self) -> dict[str, Any]:
+        return {"curves": [vars(curve) for curve in self.curves], "shares": self.shares}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        return cls(tuple(Curve(**curve) for curve in state["curves"]), state["shares"])

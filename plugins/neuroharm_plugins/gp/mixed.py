@@ -1,0 +1,122 @@
+"""Bayesian regression on shared features plus one random effect per site, for many regions at once.
+
+Sites are eliminated by a Schur complement, so the cost is linear in scans and in sites. Arrays of cells are
+regions x scans here.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from neuroharm.plugin import IntArray
+from neuroharm_plugins.gp.arrays import Array, beside, namespace
+
+
+class Design:
+    """Scans x features, the first of them constant, with the rows sorted by site."""
+
+    def __init__(self, matrix: Array, sites: IntArray, n_sites: int) -> None:
+        self.matrix = matrix
+        self.sites = beside(matrix, sites)
+        self.spans = [slice(*ends) for ends in pairwise(np.searchsorted(sites, range(n_sites + 1)).tolist())]
+        upper = np.triu_indices(matrix.shape[1])
+        square = np.empty((matrix.shape[1],) * 2, dtype=np.intp)
+        square[upper] = square[upper[::-1]] = np.arange(len(upper[0]))
+        self.rows, self.columns, self.square = (beside(matrix, index) for index in (*upper, square))
+        self.multiplicity = beside(matrix, 2.0 - (upper[0] == upper[1]))
+        self.products = matrix[:, self.rows] * matrix[:, self.columns]
+
+    def site_sums(self, cells: Array) -> Array:
+        """Regions x sites x features: ``cells @ matrix`` over each site's scans."""
+        return namespace(cells).stack([cells[:, span] @ self.matrix[span] for span in self.spans], axis=1)
+
+    def site_means(self) -> Array:
+        """Sites x features."""
+        xp = namespace(self.matrix)
+        sums = self.site_sums(xp.ones_like(self.matrix[:, 0])[None])[0]
+        return sums / sums[:, :1]
+
+    def predict(self, coefficients: Array, offsets: Array) -> Array:
+        return coefficients @ self.matrix.T + offsets[:, self.sites]
+
+    def variance(self, covariance: Array, anchors: Array, offset_variances: Array) -> Array:
+        """The prediction's posterior variance, (x - a)'Σ(x - a) + v, where a and v are the site's."""
+        pulls = -2 * anchors @ covariance[:, self.square]
+        pulls[:, :, 0] += offset_variances - (pulls * anchors).sum(axis=2) / 2
+        variance = (covariance * self.multiplicity) @ self.products.T
+        for site, span in enumerate(self.spans):
+            variance[:, span] += pulls[:, site] @ self.matrix[span].T
+        return variance
+
+
+class System:
+    """The normal equations under given weights and prior variances, the last of which is the sites'."""
+
+    def __init__(self, design: Design, weights: Array, priors: Array) -> None:
+        xp = namespace(weights)
+        self.design, self.weights, self.priors = design, weights, priors
+        sums = design.site_sums(weights)
+        self.offset_variances = 1 / (sums[:, :, 0] + 1 / priors[:, -1:])
+        self.anchors = sums * self.offset_variances[:, :, None]
+        precision = (weights @ design.products)[:, design.square] - sums.mT @ self.anchors
+        diagonal = beside(weights, np.arange(precision.shape[1]))
+        precision[:, diagonal, diagonal] += 1 / priors[:, :-1]
+        self.inverse = xp.linalg.inv(precision)
+        self.covariance = self.inverse[:, design.rows, design.columns]
+
+    def solve(self, targets: Array) -> tuple[Array, Array]:
+        """Posterior means: regions x features of coefficients, and regions x sites of offsets."""
+        sums = self.design.site_sums(self.weights * targets)
+        moments = sums.sum(axis=1)[:, :, None] - self.anchors.mT @ sums[:, :, :1]
+        coefficients = self.inverse @ moments
+        offsets = sums[:, :, 0] * self.offset_variances - (self.anchors @ coefficients)[:, :, 0]
+        return coefficients[:, :, 0], offsets
+
+    def variance(self) -> Array:
+        return self.design.variance(self.covariance, self.anchors, self.offset_variances)
+
+    def evidence(self, coefficients: Array, offsets: Array) -> tuple[Array, Array]:
+        """The squared size and the effective degrees of freedom of each coefficient, then of the sites."""
+        xp = namespace(coefficients)
+        site_variance = ((self.anchors @ self.inverse) * self.anchors).sum(axis=2) + self.offset_variances
+        freedom = 1 - self.covariance[:, self.design.rows == self.design.columns] / self.priors[:, :-1]
+        site_freedom = (1 - site_variance / self.priors[:, -1:]).sum(axis=1)
+        return (
+            xp.column_stack([coefficients**2, (offsets**2).sum(axis=1)]),
+            xp.column_stack([freedom, site_freedom]).clip(min=0),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """What a model keeps of one regression. The last site stands for every site that it has not seen."""
+
+    coefficients: Array
+    """Regions x features."""
+    covariance: Array
+    """Regions x the upper triangle of the coefficients' covariance, row by row."""
+    offsets: Array
+    """Regions x sites."""
+    offset_variances: Array
+    """Regions x sites, given the coefficients. The last is the variance between sites."""
+    site_means: Array
+    """Sites x features: the mean of each site's training features."""
+
+    def predict(self, design: Design, regions: slice) -> tuple[Array, Array]:
+        """Posterior mean and variance."""
+        variances = self.offset_variances[regions]
+        anchors = (1 - variances / variances[:, -1:])[:, :, None] * self.site_means
+        return (
+            design.predict(self.coefficients[regions], self.offsets[regions]),
+            design.variance(self.covariance[regions], anchors, variances).clip(min=0),
+        )
+
+    def with_sites(self, offsets: Array, variances: Array, site_means: Array) -> Self:
+        return replace(
+            self,
+            offsets=np.hstack([self.offsets[:, :-1], offsets, self.offsets[:, -1:]]),
+            offset_variances=np.hstack([self.offset_variances[:, :-1], variances, self.offset_variances[:, -1:]]),
+            site_means=np.vstack([self.site_means[:-1], site_means, self.site_means[-1:]]),
+        )
