@@ -33,6 +33,19 @@ class CovariateCoder:
         """Scans x columns. A covariate that was constant in training gives zeros."""
         return (_raw_columns(study, self.levels) - self.mean) / self.scale
 
+    def applies(self, study: Study, width: int | None = None) -> BoolArray:
+        """Columns x regions: whether the region takes that covariate, as a thickness takes no head size.
+
+        ``width`` counts further columns too, which every region takes.
+        """
+        owners = self.owners
+        applies = np.ones((len(owners) if width is None else width, len(study.regions)), dtype=bool)
+        for block in study.blocks:
+            for column, name in enumerate(owners):
+                if name not in block.covariates:
+                    applies[column, block.regions] = False
+        return applies
+
     def to_state(self) -> dict[str, Any]:
         """For a model file; ``CovariateCoder(**state)`` restores it."""
         return {"levels": dict(self.levels), "mean": self.mean, "scale": self.scale}

@@ -6,6 +6,8 @@ from neuroharm.plugin import FloatArray, Harmonizer, Methods, Study
 class NoHarmonization(Harmonizer):
     """Leaves the measures as they are."""
 
+    needs_site_controls = False
+
     def learn(self, study: Study) -> None:
         """There is nothing to learn."""
 

@@ -1,24 +1,57 @@
 """``sequential``: Eq. 1 of Zhang et al. (2016), for any number of sites and with covariates."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from neuroharm.plugin import DesignError, FloatArray, Harmonizer, Study, listing
-from neuroharm.plugin.linear import CovariateCoder, indicators, least_squares
+from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, Methods, Study
+from neuroharm.plugin.linear import CovariateCoder
+from neuroharm.plugin.site_checks import refuse_aliased, site_caveats
+from neuroharm.plugin.within_sites import WithinSites
+
+_ZHANG = (
+    "Zhang Y, Park SH, Pohl KM (2016). Joint data harmonization and group cardinality constrained "
+    "classification. MICCAI 2016, 282-290."
+)
 
 
 class Sequential(Harmonizer):
     """Subtracts one offset per site and region, estimated on controls beside their covariates."""
 
     def learn(self, study: Study) -> None:
-        sites = indicators(study.site, self.sites_)
-        levels = np.empty((len(self.sites_), len(study.regions)))
-        for block in study.blocks:
-            design = np.hstack([sites, CovariateCoder.of(study, block.covariates).matrix(study)])
-            levels[:, block.regions] = least_squares(design, study.values[:, block.regions])[: len(levels)]
-        self.offsets_ = levels - sites.mean(axis=0) @ levels
+        coder = CovariateCoder.of(study)
+        regression = WithinSites(study, coder.matrix(study))
+        refuse_aliased(regression, coder.owners)
+        self.coder_ = coder.to_state()
+        self.slopes_ = regression.slopes(coder.applies(study))
+        levels = regression.levels(self.slopes_)
+        self.centre_ = regression.centre(levels) if len(levels) > 1 else levels[0]
+        self.offsets_, self.known_ = self._offsets(levels)
+        self.counts_ = regression.counts
+
+    def learn_sites(self, study: Study) -> None:
+        regression = WithinSites(study, CovariateCoder(**self.coder_).matrix(study))
+        offsets, known = self._offsets(regression.levels(self.slopes_))
+        self.offsets_ = np.vstack([self.offsets_, offsets])
+        self.known_ = np.vstack([self.known_, known])
+        self.counts_ = np.vstack([self.counts_, regression.counts])
+
+    def _offsets(self, levels: FloatArray) -> tuple[FloatArray, BoolArray]:
+        offsets = levels - self.centre_
+        known = ~np.isnan(offsets)
+        return np.where(known, offsets, 0.0), known
 
     def harmonize(self, study: Study) -> FloatArray:
-        site = study.site.codes_in(self.sites_)
-        if (site < 0).any():
-            raise DesignError(f"No controls were seen at {listing(study.site[site < 0].present)}.")
-        return study.values - self.offsets_[site]
+        offsets = self.offsets_[self.site_rows(study)]
+        return np.subtract(study.values, offsets, out=offsets)
+
+    def caveats(self, study: Study) -> Iterable[str]:
+        return site_caveats(study, self.sites_, self.counts_, self.known_)
+
+    def methods(self) -> Methods:
+        return Methods(
+            "Each region was regressed on site and the covariates in the controls, and each site's offset "
+            "from the controls' mean was subtracted from all of its scans (the sequential method of Zhang et "
+            "al., 2016). Covariate effects were kept.",
+            (_ZHANG,),
+        )

@@ -1,0 +1,109 @@
+"""Cross-validates a harmonizer on the controls.
+
+Site is measured within each fold. Pooled over folds, the errors of the folds' offsets cancel, and any
+harmonizer that matches means would seem perfect.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from neuroharm.analyses.folds import deal_folds
+from neuroharm.analyses.harmonize.eligibility import learnt_from, unseen_levels
+from neuroharm.analyses.harmonize.site_signal import predicted_sites, site_variance, variance_sums
+from neuroharm.analyses.harmonize.yardstick import Yardstick
+from neuroharm.errors import DesignError
+from neuroharm.execution import Context
+from neuroharm.plugin.harmonizer import Harmonizer
+from neuroharm.study import BoolArray, FloatArray, IntArray, Study
+
+MOST_PREDICTORS = 300
+
+
+class SiteSignal(NamedTuple):
+    variance: FloatArray
+    """Per region."""
+    accuracy: float
+
+
+class HeldOut(NamedTuple):
+    scored: BoolArray
+    """Which of the controls were held out in some fold."""
+    harmonized: FloatArray
+    """Those controls' values from the fold that did not see them."""
+    before: SiteSignal
+    after: SiteSignal
+    n_folds: int
+
+
+class _Fold(NamedTuple):
+    rows: BoolArray
+    harmonized: FloatArray
+    sums: FloatArray
+    predicted: IntArray
+    """Before and after, as is ``sums``."""
+
+
+def cross_validate(
+    study: Study, is_judge: BoolArray, harmonizer: Harmonizer, most_folds: int, context: Context
+) -> HeldOut:
+    """``is_judge`` marks the controls that give the evidence: one scan for each person and site."""
+    light = study.keep_regions(np.arange(len(study.regions)) == 0).take(is_judge)
+    # Variance within a site needs two of its people in one fold.
+    n_folds = int(np.clip(len(light) // (2 * len(light.site.present)), 2, most_folds))
+    fold_of_person = np.full(study.person.max() + 1, -1)
+    fold_of_person[study.person[is_judge]] = deal_folds(
+        light, light.site.codes, n_folds, context.rng("harmonization folds")
+    )
+    work = partial(_run_fold, study, is_judge, fold_of_person[study.person], harmonizer)
+
+    harmonized, scored = np.empty((len(light), len(study.regions))), np.zeros(len(light), dtype=bool)
+    sums, predicted = np.zeros((2, 5, len(study.regions))), np.full((2, len(light)), -1)
+    for fold in context.map(work, range(n_folds), "Checking harmonization"):
+        if fold is not None:
+            harmonized[fold.rows], predicted[:, fold.rows] = fold.harmonized, fold.predicted
+            scored |= fold.rows
+            sums += fold.sums
+    if len(light.site[scored].present) < 2 or not sums[0, 3].any():
+        raise DesignError("There are too few controls at each site to hold some out.")
+
+    site = light.site.codes[scored]
+    weights = 1 / np.bincount(site)[site]
+    before, after = (
+        SiteSignal(site_variance(total), float(np.average(guess[scored] == site, weights=weights)))
+        for total, guess in zip(sums, predicted, strict=True)
+    )
+    return HeldOut(scored, harmonized if scored.all() else harmonized[scored], before, after, n_folds)
+
+
+def _run_fold(
+    study: Study, is_judge: BoolArray, fold_of_scan: IntArray, harmonizer: Harmonizer, fold: int
+) -> _Fold | None:
+    fitted = learnt_from(study, harmonizer) & (fold_of_scan != fold)
+    training = is_judge & fitted
+    held_out = is_judge & ~fitted & study.site.is_in(*study.site[training].present)
+    held_out &= ~np.any(list(unseen_levels(study, fitted).values()), axis=0)
+    if not held_out.any():
+        return None
+    model = clone(harmonizer).fit(study.take(fitted))
+
+    seen, unseen = study.take(training), study.take(held_out)
+    harmonized = model.harmonized(unseen)
+    before = _measure(seen, unseen)
+    seen = seen.with_values(model.harmonized(seen))
+    after = _measure(seen, unseen.with_values(harmonized))
+    return _Fold(held_out[is_judge], harmonized, *map(np.array, zip(before, after, strict=True)))
+
+
+def _measure(seen: Study, unseen: Study) -> tuple[FloatArray, IntArray]:
+    yardstick = Yardstick.of(seen)
+    fit = yardstick.fit(seen)
+    deviations = fit.standardized(unseen.values, yardstick.matrix(unseen))
+    step = -(-len(seen.regions) // MOST_PREDICTORS)
+    training = fit.standardized(seen.values, fit.regression.design, slice(None, None, step))
+    return (
+        variance_sums(deviations, unseen.site.codes),
+        predicted_sites(training, seen.site.codes, deviations[:, ::step]),
+    )

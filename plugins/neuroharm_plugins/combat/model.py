@@ -1,0 +1,239 @@
+"""``combat``: y = α + Xβ + σ (γ_site + δ_site ε), harmonized to α + Xβ + σ ε."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from neuroharm.plugin import (
+    AGE,
+    BoolArray,
+    DesignError,
+    FloatArray,
+    Harmonizer,
+    IntArray,
+    Methods,
+    Study,
+    UsageError,
+    listing,
+)
+from neuroharm.plugin.site_checks import refuse_aliased, site_caveats
+from neuroharm.plugin.splines import has_ages
+from neuroharm.plugin.within_sites import WithinSites, row_blocks
+from neuroharm_plugins.combat import citations, shrinkage
+from neuroharm_plugins.combat.covariance import FEWEST_CONTROLS, ScoreAdjustment
+from neuroharm_plugins.combat.design import Design, with_diagnosis
+from neuroharm_plugins.combat.smoothing import PenalizedSlopes
+
+
+@dataclass(eq=False, repr=False)
+class Combat(Harmonizer):
+    """Removes a location and a scale per site and region, each shrunk toward the site's other regions."""
+
+    empirical_bayes: Annotated[bool, Field(description="Shrink site effects across regions")] = True
+    parametric: Annotated[
+        bool, Field(description="Normal and inverse-gamma priors; if false, the other regions are the prior")
+    ] = True
+    mean_only: Annotated[bool, Field(description="Leave each site's spread as it is")] = False
+    reference_site: Annotated[
+        str | int | None, Field(description="Map every site onto this one, which stays unchanged")
+    ] = None
+    smooth_age: Annotated[bool, Field(description="Keep a smooth age curve, not a line (ComBat-GAM)")] = False
+    age_knots: Annotated[int, Field(description="Knots of the age curve", ge=3, le=50)] = 10
+    covariance: Annotated[bool, Field(description="Harmonize covariance between regions too (CovBat)")] = (
+        False
+    )
+    covariance_share: Annotated[
+        float, Field(description="Share of variance in the components that CovBat adjusts", gt=0, le=1)
+    ] = 0.95
+    protect_diagnosis: Annotated[
+        bool,
+        Field(description="Fit on everyone with diagnosis kept: for group statistics, never for classifiers"),
+    ] = False
+
+    @property
+    def uses_diagnosis(self) -> bool:
+        return self.protect_diagnosis
+
+    def aligned(self, data: Study | pd.DataFrame) -> Study:
+        study = super().aligned(data)
+        return with_diagnosis(study) if self.protect_diagnosis else study
+
+    def learn(self, study: Study) -> None:
+        study = with_diagnosis(study) if self.protect_diagnosis else study
+        self.reference_ = self._reference_row()
+        design = Design.of(study, self.age_knots if self.smooth_age else None)
+        self.design_ = design.to_state()
+        self.age_range_ = (study.numbers(AGE).min(), study.numbers(AGE).max()) if has_ages(study) else None
+
+        regression = WithinSites(study, design.matrix(study))
+        refuse_aliased(regression, design.coder.owners)
+        self.slopes_ = self._slopes(regression, design, study)
+        levels, squares = regression.levels(self.slopes_), regression.squares(self.slopes_)
+        self._learn_common_site(regression, levels, squares)
+        self.location_, self.scale_, self.known_ = self._site_effects(regression, levels, squares)
+        self.counts_ = regression.counts
+        if self.reference_ is not None:
+            self.location_[self.reference_], self.scale_[self.reference_] = 0.0, 1.0
+
+        self.scores_ = None
+        if self.covariance:
+            residuals = self._training_residuals(regression, 0)
+            self.scores_ = vars(
+                ScoreAdjustment.of(
+                    residuals, regression.site, regression.weights, self.covariance_share, self.reference_
+                )
+            )
+
+    def learn_sites(self, study: Study) -> None:
+        regression = WithinSites(study, Design.from_state(self.design_).matrix(study))
+        levels, squares = regression.levels(self.slopes_), regression.squares(self.slopes_)
+        location, scale, known = self._site_effects(regression, levels, squares)
+        self.location_, self.scale_ = np.vstack([self.location_, location]), np.vstack([self.scale_, scale])
+        self.known_ = np.vstack([self.known_, known])
+        self.counts_ = np.vstack([self.counts_, regression.counts])
+        if self.scores_:
+            residuals = self._training_residuals(regression, len(self.sites_))
+            adjustment = ScoreAdjustment(**self.scores_)
+            self.scores_ = vars(adjustment.with_sites(residuals, regression.site, regression.weights))
+
+    def harmonize(self, study: Study) -> FloatArray:
+        site, design = self.site_rows(study), Design.from_state(self.design_).matrix(study)
+        harmonized = self._rescaled(study.values, design, site)
+        if self.scores_:
+            adjustment, adjustable = ScoreAdjustment(**self.scores_), self._adjustable
+            if self.reference_ is not None:
+                adjustable[self.reference_] = False
+            residuals = self._residuals(harmonized, design, site)
+            for rows in row_blocks(harmonized):
+                change = adjustment.change(residuals[rows], site[rows])
+                harmonized[rows] += change * self.sd_ * adjustable[site[rows]]
+        return harmonized
+
+    def caveats(self, study: Study) -> Iterator[str]:
+        yield from site_caveats(study, self.sites_, self.counts_, self.known_)
+        if self.age_range_ and len(self.sites_) > 1 and not self.mean_only:
+            (youngest, oldest), ages = self.age_range_, study.numbers(AGE)
+            if outside := np.sum((ages < youngest) | (ages > oldest)):
+                yield (
+                    f"{outside} scan(s) have ages outside the fitted range, {youngest:g} to {oldest:g}: combat "
+                    "continues the age trend in a straight line for them."
+                )
+        small = (self.counts_.max(axis=1) < FEWEST_CONTROLS) & np.isin(self.sites_, study.site.present)
+        if self.covariance and small.any():
+            yield (
+                f"Site {listing(np.array(self.sites_)[small])} has fewer than {FEWEST_CONTROLS} controls, too "
+                "few to estimate a covariance, so only its locations and scales were harmonized."
+            )
+
+    def methods(self) -> Methods:
+        prior = "parametric" if self.parametric else "non-parametric"
+        text = (
+            f"Site differences in each region's {'mean' if self.mean_only else 'mean and variance'} were "
+            "removed with ComBat (Johnson et al., 2007; Fortin et al., 2018), "
+            + (f"with {prior} empirical Bayes, " if self.empirical_bayes else "without empirical Bayes, ")
+            + ("fitted on everyone and keeping the effects of diagnosis and the covariates."
+               if self.protect_diagnosis else "fitted on the controls and keeping covariate effects.")
+        )  # fmt: skip
+        references = [citations.JOHNSON, citations.FORTIN]
+        if self.reference_site is not None:
+            text += f" Site {self.reference_site} was the reference."
+        if self.smooth_age:
+            text += " Age was modelled by a penalized cubic spline (ComBat-GAM; Pomponio et al., 2020)."
+            references.append(citations.POMPONIO)
+        if self.covariance:
+            text += (
+                f" Covariance was harmonized in the principal components that held {self.covariance_share:.0%} "
+                "of the residual variance (CovBat; Chen et al., 2022)."
+            )
+            references.append(citations.CHEN)
+        return Methods(text, tuple(references))
+
+    def _reference_row(self) -> int | None:
+        if self.reference_site is None:
+            return 0 if len(self.sites_) == 1 else None
+        if str(self.reference_site) not in self.sites_:
+            raise UsageError(
+                f"combat.reference_site is {self.reference_site!r}, which is not a site with controls. "
+                f"Choose from: {listing(self.sites_, most=30)}."
+            )
+        return self.sites_.index(str(self.reference_site))
+
+    def _slopes(self, regression: WithinSites, design: Design, study: Study) -> FloatArray:
+        applies = design.coder.applies(study, regression.design.shape[1])
+        if not design.n_bends:
+            return regression.slopes(applies)
+        squares = regression.squares(np.zeros(applies.shape)).sum(axis=0)
+        # Someone scanned at several sites is still one point on the age curve.
+        freedom = regression.freedom * study.is_first_scan.sum() / regression.sizes.sum()
+        return regression.slopes(applies, PenalizedSlopes(design.n_bends, squares, freedom))
+
+    def _learn_common_site(self, regression: WithinSites, levels: FloatArray, squares: FloatArray) -> None:
+        """α and σ."""
+        if self.reference_ is None:
+            centre, counts, total = (
+                regression.centre(levels),
+                regression.counts.sum(axis=0),
+                squares.sum(axis=0),
+            )
+        else:
+            centre, counts, total = (part[self.reference_] for part in (levels, regression.counts, squares))
+        self.has_centre_ = ~np.isnan(centre)
+        self.centre_ = np.where(self.has_centre_, centre, 0.0)
+        sd = np.sqrt(total / np.where(counts > 0, counts, np.inf))
+        self.varies_ = sd > 1e-9 * np.abs(self.centre_)
+        if not self.varies_.any() and np.any(regression.counts):
+            where = "in all" if self.reference_ is None else f"at site {self.sites_[self.reference_]}"
+            raise DesignError(
+                f"There are too few controls {where} to estimate a variance beside the sites and covariates. "
+                "Use --harmonizer sequential, or fewer covariates."
+            )
+        # Any unit serves a region that does not vary: it is only shifted.
+        self.sd_ = np.where(self.varies_, sd, 1.0)
+
+    def _site_effects(
+        self, regression: WithinSites, levels: FloatArray, squares: FloatArray
+    ) -> tuple[FloatArray, FloatArray, BoolArray]:
+        """Sites x regions: γ, δ, and whether there is an estimate."""
+        known = ~np.isnan(levels) & self.has_centre_
+        location, variance = np.where(known, levels - self.centre_, 0.0) / self.sd_, np.ones(levels.shape)
+        shrink = shrinkage.parametric if self.parametric else shrinkage.nonparametric
+        for row, counts in enumerate(regression.counts):
+            used = (counts > 0) & self.varies_
+            site = shrinkage.SiteSummary(
+                counts[used], location[row, used], (squares[row] / self.sd_**2)[used]
+            )
+            estimate = shrink if self.empirical_bayes and used.sum() > 1 else shrinkage.unshrunk
+            location[row, used], variance[row, used] = estimate(site, self.mean_only)
+        return location, np.sqrt(variance), known
+
+    @property
+    def _adjustable(self) -> BoolArray:
+        return (self.counts_ > 0) & self.varies_
+
+    def _rescaled(self, values: FloatArray, design: FloatArray, site: IntArray) -> FloatArray:
+        """y + (1/δ - 1)(y - α - Xβ) - σγ/δ: written as a change, so that untouched cells stay exact."""
+        stretch = 1 / self.scale_ - 1
+        shift = stretch * self.centre_ + self.sd_ * self.location_ / self.scale_
+        rescaled = np.empty(values.shape)
+        for rows in row_blocks(values):
+            change = np.subtract(values[rows], design[rows] @ self.slopes_, out=rescaled[rows])
+            change *= stretch[site[rows]]
+            change -= shift[site[rows]]
+            change += values[rows]
+        return rescaled
+
+    def _residuals(self, rescaled: FloatArray, design: FloatArray, site: IntArray) -> FloatArray:
+        """ε, with zero, its expectation, where a cell is missing or says nothing of it."""
+        residuals = rescaled - design @ self.slopes_
+        residuals -= self.centre_
+        residuals /= self.sd_
+        residuals[np.isnan(residuals) | ~self._adjustable[site]] = 0.0
+        return residuals
+
+    def _training_residuals(self, regression: WithinSites, first_row: int) -> FloatArray:
+        design, site = regression.design, regression.site + first_row
+        return self._residuals(self._rescaled(regression.values, design, site), design, site)
