@@ -1,0 +1,39 @@
+"""Which groups are compared, and at what size."""
+
+import numpy as np
+
+from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE, Options
+from neuroharm.analyses.heterogeneity.scoring import without
+from neuroharm.errors import DesignError
+from neuroharm.study import IntArray, Study
+
+
+def group_rows(z: Study) -> dict[str, IntArray]:
+    """Each group's rows, the controls first, each in an order that does not depend on the input's."""
+    order = np.argsort(z.person)
+    groups = {" + ".join(z.group[z.is_control].present) or "control": order[z.is_control[order]]}
+    for name in z.group[~z.is_control].present:
+        groups[name] = order[z.group.is_in(name)[order]]
+    return groups
+
+
+def check_controls(n_controls: int, options: Options) -> None:
+    least = options.n or FEWEST_PEOPLE
+    if n_controls < least:
+        raise DesignError(
+            f"Heterogeneity needs at least {least} controls whom the model has not seen, and there are "
+            f"{n_controls}. Half of the controls train the model, so add controls, or use a model fitted "
+            f"elsewhere (--model){', or lower heterogeneity.n' if options.n else ''}."
+        )
+
+
+def measurable(z: Study, options: Options) -> Study:
+    """The people who have a group of sufficient size, and some z."""
+    z = without(z, (z.group.codes < 0) & ~z.is_control, "no group")
+    z = without(z, np.isnan(z.values).all(axis=1), "no z-score")
+    check_controls(int(z.is_control.sum()), options)
+    least = options.n or FEWEST_PEOPLE
+    for name in z.group[~z.is_control].present:
+        if (members := z.group.is_in(name)).sum() < least:
+            z = without(z, members, f"the group {name!r} has fewer than {least} people")
+    return z
