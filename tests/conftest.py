@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,3 +41,22 @@ def pytest_runtest_makereport():
             f"Skipped, although skips are forbidden: {report.longrepr}",
         )
     return report
+
+
+@pytest.fixture(scope="session")
+def with_example(tmp_path_factory):
+    """Environment variables under which the example distribution is installed, and our command is on PATH."""
+    site = tmp_path_factory.mktemp("example-site")
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+    ]
+    subprocess.run([*pip, "--target", site, ROOT / "examples" / "neuroharm-example"], check=True)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return {**os.environ, "PYTHONPATH": str(site), "PATH": path}

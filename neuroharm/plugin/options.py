@@ -18,6 +18,10 @@ class Option(NamedTuple):
     description: str
     choices: tuple[Any, ...]
 
+    @property
+    def has_default(self) -> bool:
+        return self.default is not inspect.Parameter.empty
+
 
 def options_of(owner: type) -> dict[str, Option]:
     hints = get_type_hints(owner.__init__, include_extras=True)  # type: ignore[misc]

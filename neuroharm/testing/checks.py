@@ -1,0 +1,137 @@
+"""Each check takes an unfitted plugin, leaves it so, and raises ``AssertionError`` if it does not conform."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import joblib
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from neuroharm.errors import PluginError
+from neuroharm.plugin import Metric, Plugin, Reader
+from neuroharm.plugin.model_file import load_model, save_model
+from neuroharm.plugin.options import options_of
+from neuroharm.study import FloatArray, Study
+from neuroharm.testing.trial import (
+    cell_methods,
+    fitted,
+    held_out_study,
+    outputs,
+    training_study,
+    with_region_order,
+)
+
+Check = Callable[[Any], None]
+
+
+def checks_for(plugin: Plugin) -> list[Check]:
+    """The checks that apply to this plugin's kind."""
+    checks: list[Check] = [check_options]
+    if not isinstance(plugin, Reader):
+        checks += [check_no_mutation, check_order_invariance, check_seeding]
+    if not isinstance(plugin, Reader | Metric):
+        checks += [check_ignores_held_out_diagnoses, check_scores_each_scan_alone, check_save_and_load]
+    return checks
+
+
+def check_options(plugin: Any) -> None:
+    """Every constructor parameter has a type and a default, and is stored unchanged."""
+    for name, option in options_of(type(plugin)).items():
+        assert option.annotation is not Any, f"Option {name!r} has no type."
+        assert option.has_default, f"Option {name!r} has no default."
+    try:
+        clone(plugin)
+    except (RuntimeError, AttributeError) as error:
+        raise AssertionError(f"The constructor must only store its parameters: {error}") from error
+
+
+def check_ignores_held_out_diagnoses(plugin: Any) -> None:
+    """Scores are the same whatever the scored scans' groups, even if the host did not hide them."""
+    model, study = fitted(plugin, training_study()), held_out_study()
+    swapped = study.with_groups(np.where(study.is_control, "patient", "control"))
+    complaint = "Changing the held-out scans' diagnoses changed their results."
+    assert_array_equal(outputs(model, swapped), outputs(model, study), complaint)
+    for _, implemented in cell_methods(model):
+        compute = getattr(model, implemented)
+        assert_array_equal(compute(model.aligned(swapped)), compute(model.aligned(study)), complaint)
+
+
+def check_scores_each_scan_alone(plugin: Any) -> None:
+    """A scan's result does not depend on who is scored with it, which would let the group mix leak in."""
+    model, study = fitted(plugin, training_study()), held_out_study()
+    together = outputs(model, study)
+    for rows in (np.flatnonzero(~study.is_control), np.array([0])):
+        _assert_close(outputs(model, study.take(rows)), together[rows], together, "scoring fewer scans")
+
+
+def check_no_mutation(plugin: Any) -> None:
+    """Fitting changes neither the data nor the options, and scoring does not change the model."""
+    training, study, model = training_study(), held_out_study(), clone(plugin)
+    data, options = _fingerprint(training, study), joblib.hash(model.get_params())
+    with _failing_on_plugin_errors():
+        if not isinstance(model, Metric):
+            model.fit(training)
+        state = joblib.hash(model.get_state())
+        outputs(model, study)
+    assert _fingerprint(training, study) == data, "The plugin changed its input."
+    assert joblib.hash(model.get_params()) == options, "The plugin changed its own options."
+    assert joblib.hash(model.get_state()) == state, "Scoring changed the fitted model."
+
+
+def check_order_invariance(plugin: Any) -> None:
+    """The order of rows and of regions, in training or in scoring, changes no result."""
+    training, study, rng = training_study(), held_out_study(), np.random.default_rng(0)
+    model = fitted(plugin, training)
+    expected = outputs(model, study)
+
+    rows = rng.permutation(len(study))
+    shuffled = with_region_order(study.take(rows), rng.permutation(len(study.regions)))
+    reordered = expected[rows] if expected.ndim else expected
+    _assert_close(outputs(model, shuffled), reordered, expected, "shuffling the scored scans and regions")
+    for what, other in {
+        "scans": training.take(rng.permutation(len(training))),
+        "regions": with_region_order(training, rng.permutation(len(training.regions))),
+    }.items():
+        _assert_close(
+            outputs(fitted(plugin, other), study), expected, expected, f"shuffling the training {what}"
+        )
+
+
+def check_seeding(plugin: Any) -> None:
+    """The same options give the same results. Take any randomness from an option named ``seed``."""
+    first, second = (outputs(fitted(plugin, training_study()), held_out_study()) for _ in range(2))
+    assert_array_equal(first, second, "Two fits with the same options differ.")
+
+
+def check_save_and_load(plugin: Any) -> None:
+    """A model that is saved and loaded gives exactly the results that it gave before."""
+    model, study = fitted(plugin, training_study()), held_out_study()
+    with TemporaryDirectory() as folder, _failing_on_plugin_errors():
+        save_model(model, Path(folder, "model.npz"))
+        reloaded = outputs(load_model(Path(folder, "model.npz")), study)
+    assert_array_equal(reloaded, outputs(model, study), "The loaded model gives other results.")
+
+
+def _assert_close(found: FloatArray, expected: FloatArray, whole: FloatArray, cause: str) -> None:
+    """To a thousandth of the results' spread, which leaves room for single precision and for iteration."""
+    spread = np.nanstd(whole, axis=0) if whole.ndim else np.abs(whole)
+    scale = np.where(spread > 0, spread, 1.0)
+    assert_allclose(
+        found / scale, expected / scale, rtol=0, atol=1e-3, err_msg=f"Results changed on {cause}."
+    )
+
+
+def _fingerprint(*studies: Study) -> str:
+    return joblib.hash([(study.values, study.is_control, study.columns, study.regions) for study in studies])
+
+
+@contextmanager
+def _failing_on_plugin_errors() -> Iterator[None]:
+    try:
+        yield
+    except PluginError as error:
+        raise AssertionError(str(error)) from error

@@ -1,0 +1,136 @@
+"""Every built-in passes the conformance checks, and each check fails on a plugin made to break it."""
+
+import numpy as np
+import pytest
+
+from neuroharm import create
+from neuroharm.plugin import Classifier, Harmonizer, Metric, PluginSpec
+from neuroharm.plugin.registry import Registration, installed
+from neuroharm.testing import checks, checks_for, parametrize_with_checks
+
+QUICK_OPTIONS = {}
+BUILT_INS = [name for name, known in installed().plugins.items() if known.distribution == "neuroharm"]
+
+
+@parametrize_with_checks(*(create(name, **QUICK_OPTIONS.get(name, {})) for name in BUILT_INS))
+def test_built_ins_conform(plugin, check):
+    check(plugin)
+
+
+class Sound(Harmonizer):
+    def learn(self, study):
+        self.mean_ = np.nanmean(study.values, axis=0)
+
+    def harmonize(self, study):
+        return study.values - self.mean_
+
+
+class UntypedOption(Sound):
+    def __init__(self, depth=1):
+        self.depth = depth
+
+
+class WorksInConstructor(Sound):
+    def __init__(self, depth: int = 1):
+        self.depth = depth + 1
+
+
+class ReadsDiagnosis(Sound):
+    def harmonize(self, study):
+        return super().harmonize(study) + study.is_control[:, None]
+
+
+class CentresTheTestSet(Sound):
+    def harmonize(self, study):
+        return study.values - np.nanmean(study.values, axis=0)
+
+
+class WritesToInput(Sound):
+    def harmonize(self, study):
+        study.values.base[...] -= self.mean_
+        return study.values
+
+
+class LearnsWhileScoring(Sound):
+    def harmonize(self, study):
+        self.mean_ = self.mean_ + 1
+        return super().harmonize(study)
+
+
+class TrustsFirstRow(Sound):
+    def learn(self, study):
+        self.mean_ = np.nan_to_num(study.values[0])
+
+
+class TrustsFirstRegion(Classifier):
+    def learn(self, features, labels, groups):
+        pass
+
+    def scores(self, features):
+        return features[:, 0]
+
+
+class SortsInPlace(Metric):
+    def measure(self, z):
+        z.sort(axis=1)
+        return float(np.nanmax(z))
+
+
+class Unseeded(Sound):
+    def learn(self, study):
+        self.mean_ = np.random.default_rng().normal(size=len(study.regions))
+
+
+class KeepsStateOutOfSight(Sound):
+    mean = 0.0
+
+    def learn(self, study):
+        self.mean = np.nanmean(study.values, axis=0)
+
+    def harmonize(self, study):
+        return study.values - self.mean
+
+
+class KeepsAnObject(Sound):
+    def learn(self, study):
+        super().learn(study)
+        self.helper_ = object()
+
+
+BREAKERS = {
+    UntypedOption: checks.check_options,
+    WorksInConstructor: checks.check_options,
+    ReadsDiagnosis: checks.check_ignores_held_out_diagnoses,
+    CentresTheTestSet: checks.check_scores_each_scan_alone,
+    WritesToInput: checks.check_no_mutation,
+    LearnsWhileScoring: checks.check_no_mutation,
+    SortsInPlace: checks.check_no_mutation,
+    TrustsFirstRow: checks.check_order_invariance,
+    TrustsFirstRegion: checks.check_order_invariance,
+    Unseeded: checks.check_seeding,
+    KeepsStateOutOfSight: checks.check_save_and_load,
+    KeepsAnObject: checks.check_save_and_load,
+}
+
+
+@pytest.fixture
+def registered(monkeypatch):
+    def register(kind):
+        spec = PluginSpec(kind.__name__, "", f"{__name__}:{kind.__name__}")
+        monkeypatch.setitem(installed().plugins, kind.__name__, Registration(spec, (), "tests"))
+        return kind()
+
+    return register
+
+
+def test_the_breakers_base_passes_every_check(registered):
+    plugin = registered(Sound)
+    assert set(checks_for(plugin)) == set(BREAKERS.values())
+    for check in checks_for(plugin):
+        check(plugin)
+
+
+@pytest.mark.parametrize(("kind", "check"), BREAKERS.items())
+def test_each_check_catches_its_fault(registered, kind, check):
+    with pytest.raises(AssertionError):
+        check(registered(kind))
