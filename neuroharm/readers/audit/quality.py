@@ -1,0 +1,133 @@
+"""Scans that deserve a look. They are flagged and kept: only the images can say whether they are wrong."""
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.errors import listing
+from neuroharm.results import Table
+from neuroharm.study import HEAD_SIZE, BoolArray, Factor, FloatArray, Study
+
+EULER, VERSION = "euler", "freesurfer_version"
+_FEWEST_SCANS = 10
+_MOST_REGIONS = 2000
+_MAD_TO_SD = 1.4826
+# Euler numbers have a long lower tail in good scans too, so the bar is high.
+_EULER_SDS = 5
+_GROSS_SDS, _GROSS_SHARE, _ABSURD_SDS = 5, 0.1, 25
+_SITE_SCALE = 2
+
+_QUALITY_COLUMNS = {
+    "scans": "Scans analysed.",
+    "freesurfer_versions": "Each FreeSurfer version, with its number of scans.",
+    "euler_median": "Median Euler number, averaged over hemispheres. Lower is worse.",
+    "euler_outliers": f"Scans whose Euler number is over {_EULER_SDS} robust SDs below the site's median.",
+    "gross_outliers": (
+        f"Scans with over {_GROSS_SHARE:.0%} of regions beyond {_GROSS_SDS} robust SDs of the site's median."
+    ),
+    "missing_cells": "Values that are empty, failed segmentations or missing-value codes.",
+    "missing_head_sizes": "Scans whose head size is absent or implausible.",
+}
+
+
+def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
+    """The tables ``audit_quality`` and ``audit_flags``, and their warnings."""
+    sites = {site: np.flatnonzero(study.site.is_in(site)) for site in study.site.present}
+    euler = study.columns.get(EULER)
+    euler = euler if isinstance(euler, np.ndarray) else np.full(len(study), np.nan)
+    # Voxels are many and alike, so an even sample of them tells as much.
+    values = study.values[:, :: 1 + len(study.regions) // _MOST_REGIONS]
+    low_euler, gross, absurd = np.zeros((3, len(study)), dtype=bool)
+    medians = {}
+    for site, rows in sites.items():
+        medians[site] = _median(values[rows])
+        if len(rows) >= _FEWEST_SCANS:
+            low_euler[rows] = _robust_z(euler[rows, None])[:, 0] < -_EULER_SDS
+            distance = np.abs(_robust_z(values[rows]))
+            gross[rows] = (distance > _GROSS_SDS).mean(axis=1) > _GROSS_SHARE
+            absurd[rows] = (distance > _ABSURD_SDS).any(axis=1) & (study.grid is None)
+    flags = {
+        "an Euler number far below the site's": low_euler,
+        "many regions far from the site's": gross,
+        f"a value over {_ABSURD_SDS} robust SDs from the site's median": absurd & ~gross,
+    }
+    missing = np.isnan(study.values).sum(axis=1)
+    head = study.columns.get(HEAD_SIZE)
+    by_site = [
+        (
+            site,
+            len(rows),
+            _versions(study, rows),
+            _median(euler[rows, None])[0],
+            low_euler[rows].sum(),
+            gross[rows].sum(),
+            missing[rows].sum(),
+            np.isnan(head[rows]).sum() if isinstance(head, np.ndarray) else np.nan,
+        )
+        for site, rows in sites.items()
+    ]
+    frame = pd.DataFrame(by_site, columns=["site", *_QUALITY_COLUMNS])
+    tables = {
+        "audit_quality": Table(frame, "Processing and quality by site.", _QUALITY_COLUMNS),
+        "audit_flags": _flag_table(study, flags),
+    }
+    notes = [
+        f"{flagged.sum()} scan(s) have {flag}. They were kept: see audit_flags.tsv and inspect them."
+        for flag, flagged in flags.items()
+        if flagged.any()
+    ]
+    return tables, [*notes, *_version_notes(study), *_unit_notes(study, medians)]
+
+
+def _median(values: FloatArray) -> FloatArray:
+    """Of each column's known values; sorting is several times quicker than ``nanmedian``."""
+    ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    columns = np.arange(values.shape[1])
+    return (ordered[(known - 1) // 2, columns] + ordered[known // 2, columns]) / 2
+
+
+def _robust_z(values: FloatArray) -> FloatArray:
+    deviation = values - _median(values)
+    spread = _MAD_TO_SD * _median(np.abs(deviation))
+    return deviation / np.where(spread > 0, spread, np.nan)
+
+
+def _flag_table(study: Study, flags: dict[str, BoolArray]) -> Table:
+    scans = study.scan_table()
+    frame = pd.concat(
+        [scans[flagged].assign(flag=flag) for flag, flagged in flags.items()], ignore_index=True
+    )
+    return Table(frame, "Scans that were kept but deserve a look.", {"flag": "What is unusual."})
+
+
+def _versions(study: Study, rows: np.ndarray) -> str | None:
+    version = study.columns.get(VERSION)
+    if not isinstance(version, Factor):
+        return None
+    counted = zip(version.levels, version[rows].counts, strict=True)
+    return ", ".join(f"{level} ({count})" for level, count in counted if count) or None
+
+
+def _version_notes(study: Study) -> list[str]:
+    version = study.columns.get(VERSION)
+    if not isinstance(version, Factor) or len(version.present) < 2:
+        return []
+    mixed = [site for site in study.site.present if len(version[study.site.is_in(site)].present) > 1]
+    said = f"The scans come from several FreeSurfer versions ({listing(version.present)})."
+    if not mixed:
+        return [f"{said} Each site has one, so their differences count as site effects."]
+    return [
+        f"{said} They are mixed within {listing(mixed)}, where site does not account for them: "
+        f"add {VERSION} to --covariates."
+    ]
+
+
+def _unit_notes(study: Study, medians: dict[str, FloatArray]) -> list[str]:
+    if len(medians) < 2:
+        return []
+    by_site = np.array(list(medians.values()))
+    by_site = np.where((by_site > 0).all(axis=0), by_site, np.nan)
+    ratios = _median((by_site / _median(by_site)).T)
+    odd = [site for site, ratio in zip(medians, ratios, strict=True) if max(ratio, 1 / ratio) > _SITE_SCALE]
+    if not odd:
+        return []
+    return [f"Values at {listing(odd)} are under half or over twice the other sites'. Check their units."]
