@@ -91,4 +91,4 @@ def least_squares(design: FloatArray, values: FloatArray) -> FloatArray:
 
 
 def _pseudo_inverse(gram: FloatArray) -> FloatArray:
-    return np.linalg.pinv(gram, rcond=1e-11, hermitian=True)
+    return np.asarray(np.linalg.pinv(gram, rcond=1e-11, hermitian=True), dtype=np.float64)

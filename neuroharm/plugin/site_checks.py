@@ -1,6 +1,7 @@
 """The messy cases that every harmonizer with its own parameters per site must refuse or point out."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from neuroharm.study import BoolArray, FloatArray, Study
 
 def refuse_aliased(regression: WithinSites, owners: Sequence[str]) -> None:
     """Raise where a covariate cannot be told from site. ``owners`` names the design's first columns."""
-    if names := dict.fromkeys(owners[column] for column in np.flatnonzero(regression.aliased(len(owners)))):
+    if names := dict.fromkeys(compress(owners, regression.aliased(len(owners)))):
         raise DesignError(
             f"Site is aliased (fully confounded) with {listing(names)}: among the scans learnt from, that "
             "differs between sites in a way that it never does within one, so its effect cannot be kept "
@@ -34,12 +35,12 @@ def site_caveats(study: Study, sites: Sequence[str], counts: FloatArray, known: 
     for row in np.flatnonzero(unknown.any(axis=1)):
         unknown[row] &= ~np.isnan(study.values[site == row]).all(axis=0)
     if unknown.any():
-        yield f"No control gives an offset for {_cells(study, sites, unknown)}: those values are unharmonized."
+        yield f"No control gives an offset for {_cells(study, sites, unknown)}: they stay as they are."
     constant = (counts == 0) & known & ~np.isnan(constant_cells(site, len(sites), study.values))
     if constant.any():
         yield (
             f"Every scan has the same value in {_cells(study, sites, constant)}. Such values are only "
-            "shifted, and do not affect other sites. If they stand for a failed measurement, make them missing."
+            "shifted, and do not affect other sites. If they mark failed measurements, make them missing."
         )
 
 

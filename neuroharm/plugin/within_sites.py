@@ -92,7 +92,7 @@ class WithinSites:
         self.sites = study.site.present
         self.design, self.values = design, study.values
         self.site, self.weights = study.site.codes_in(self.sites), visit_weights(study)
-        self.sizes = np.bincount(self.site, self.weights)
+        self.sizes = np.bincount(self.site, self.weights).round(9).astype(np.float64)
         self.design_means = self._sums(design) / self.sizes[:, None]
         self.centred = design - self.design_means[self.site]
         self.gram = (self.centred.T * self.weights) @ self.centred

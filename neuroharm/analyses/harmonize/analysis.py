@@ -29,8 +29,8 @@ from neuroharm.study import FloatArray, Study
 
 GROUP_TESTS = (
     "Keep site in the model of any group test on this table. A site's offset is an estimate, and everyone at "
-    "the site inherits its error. Where groups are spread unevenly over sites, a test without site takes that "
-    "shared error for a group difference, and finds far more than 5% false positives."
+    "the site inherits its error. Where groups are spread unevenly over sites, a test without site takes "
+    "that shared error for a group difference, and finds far more than 5% false positives."
 )
 _NO_CLASSIFIERS = (
     "This table was made with every scan's diagnosis. Use it for group statistics only: a classifier trained "

@@ -65,8 +65,9 @@ def eligible(study: Study, harmonizer: Harmonizer, fewest: int) -> Eligible:
     notes = []
     if sparse.any():
         notes.append(
-            f"harmonized.tsv leaves out {sparse.sum()} scan(s) of site {listing(study.site[sparse].present)}: "
-            f"with fewer than {fewest} {who}, a site's effect cannot be told from its people's own."
+            f"harmonized.tsv leaves out {sparse.sum()} scan(s) of site "
+            f"{listing(study.site[sparse].present)}: with fewer than {fewest} {who}, a site's effect cannot "
+            "be told from its people's own."
         )
     if unknown.any():
         notes.append(
@@ -81,8 +82,8 @@ def eligible(study: Study, harmonizer: Harmonizer, fewest: int) -> Eligible:
         scans = study.exclusions_of(rows, "not harmonized: no control of its site has this region")
         exclusions += [replace(e, region=study.regions[c].name) for e, c in zip(scans, columns, strict=True)]
         notes.append(
-            f"{len(rows)} cell(s) of harmonized.tsv are empty because no control of their site has the region: "
-            f"{listing(study.regions[column].name for column in np.unique(columns))}."
+            f"{len(rows)} cell(s) of harmonized.tsv are empty because no control of their site has the "
+            f"region: {listing(study.regions[column].name for column in np.unique(columns))}."
         )
     return Eligible(study, tuple(exclusions), tuple(notes))
 

@@ -56,8 +56,8 @@ def offset_tables(controls: Study, held_out: HeldOut | None) -> dict[str, Table]
         left = overall_offsets(after, yardstick, refit).estimate[:, 0]
         per_site["offset_after"] = per_site["site"].map(dict(zip(refit.regression.sites, left, strict=True)))
         site_columns["offset_after"] = (
-            "The same in held-out controls after harmonization. Sampling errors cancel over the folds, so this "
-            "shows only what the harmonizer leaves systematically"
+            "The same in held-out controls after harmonization. Sampling errors cancel over the folds, so "
+            "this shows only what the harmonizer leaves systematically"
         )
 
     names = np.array(controls.region_names, dtype=object)
@@ -98,7 +98,8 @@ def held_out_evidence(controls: Study, held_out: HeldOut) -> Evidence:
             held_out.before.accuracy,
             held_out.after.accuracy,
             1 / len(after.site.present),
-            "Balanced accuracy of predicting a held-out control's site from the measures; the ideal is chance",
+            "Balanced accuracy of predicting a held-out control's site from the measures; the ideal is "
+            "chance",
         ),
     ]
     columns = [

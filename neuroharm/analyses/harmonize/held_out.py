@@ -94,7 +94,8 @@ def _run_fold(
     before = _measure(seen, unseen)
     seen = seen.with_values(model.harmonized(seen))
     after = _measure(seen, unseen.with_values(harmonized))
-    return _Fold(held_out[is_judge], harmonized, *map(np.array, zip(before, after, strict=True)))
+    sums, predicted = zip(before, after, strict=True)
+    return _Fold(held_out[is_judge], harmonized, np.array(sums), np.array(predicted))
 
 
 def _measure(seen: Study, unseen: Study) -> tuple[FloatArray, IntArray]:

@@ -79,6 +79,6 @@ def _leading_axes(scaled: FloatArray, share: float) -> FloatArray:
 def _site_moments(
     scores: FloatArray, site: IntArray, weights: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    n = np.bincount(site, weights).round(9)
+    n = np.bincount(site, weights).round(9).astype(np.float64)
     means = site_sums(site, len(n), weights, scores) / n[:, None]
     return n, means, site_sums(site, len(n), weights, (scores - means[site]) ** 2)

@@ -119,14 +119,14 @@ class Combat(Harmonizer):
             (youngest, oldest), ages = self.age_range_, study.numbers(AGE)
             if outside := np.sum((ages < youngest) | (ages > oldest)):
                 yield (
-                    f"{outside} scan(s) have ages outside the fitted range, {youngest:g} to {oldest:g}: combat "
-                    "continues the age trend in a straight line for them."
+                    f"{outside} scan(s) have ages outside the fitted range, {youngest:g} to {oldest:g}: "
+                    "combat continues the age trend in a straight line for them."
                 )
         small = (self.counts_.max(axis=1) < FEWEST_CONTROLS) & np.isin(self.sites_, study.site.present)
         if self.covariance and small.any():
             yield (
-                f"Site {listing(np.array(self.sites_)[small])} has fewer than {FEWEST_CONTROLS} controls, too "
-                "few to estimate a covariance, so only its locations and scales were harmonized."
+                f"Site {listing(np.array(self.sites_)[small])} has fewer than {FEWEST_CONTROLS} controls, "
+                "too few to estimate a covariance, so only its locations and scales were harmonized."
             )
 
     def methods(self) -> Methods:
@@ -146,8 +146,8 @@ class Combat(Harmonizer):
             references.append(citations.POMPONIO)
         if self.covariance:
             text += (
-                f" Covariance was harmonized in the principal components that held {self.covariance_share:.0%} "
-                "of the residual variance (CovBat; Chen et al., 2022)."
+                " Covariance was harmonized in the principal components that held "
+                f"{self.covariance_share:.0%} of the residual variance (CovBat; Chen et al., 2022)."
             )
             references.append(citations.CHEN)
         return Methods(text, tuple(references))

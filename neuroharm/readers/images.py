@@ -1,0 +1,166 @@
+"""One NIfTI map per scan, all on one grid. Nothing is ever resampled."""
+
+import re
+import warnings
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+from numpy.typing import NDArray
+
+from neuroharm.errors import DataError, NeuroharmWarning, NoInputError, UsageError, listing
+from neuroharm.study import BoolArray, FloatArray, VoxelGrid
+
+_ENDING = re.compile(r"\.nii(\.gz)?$")
+_SCAN_ENTITIES = re.compile(r"(sub|ses|run)-[^_]+_")
+# What a scanner or a pipeline leaves beside its maps, and is no measure.
+_NOT_MAPS = re.compile(
+    r"(^|_)(T1w|T2w|PDw|FLAIR|T2starw|inplaneT[12]|UNIT1|MP2RAGE|angio|bold|boldref|sbref|dwi|asl|m0scan|pet|"
+    r"epi|fieldmap|phasediff|(phase|magnitude)[12]?|(deface)?mask|dseg|xfm)$"
+)
+_AFFINE_TOLERANCE_MM = 1e-3
+_BATCH_VOXELS = 2**24
+_BACKGROUND = 0.1
+
+
+def find_images(path: Path, pattern: str | None) -> pd.DataFrame:
+    """``participant_id``, ``session_id`` and ``path`` of each scan's map under ``path``; empty if none."""
+    if pattern is not None and (not pattern or Path(pattern).is_absolute()):
+        raise UsageError(f"--image-pattern is a file name or path within INPUT, which {pattern!r} is not.")
+    found = sorted(
+        file.relative_to(path)
+        for file in path.rglob(pattern or "sub-*.nii*")
+        if _ENDING.search(file.name)
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    files = _with_subjects(found) if pattern else _of_one_kind(found, path)
+    scans = pd.DataFrame(
+        [(_entity("sub", f) or _ENDING.sub("", f.name), _entity("ses", f), path / f) for f in files],
+        columns=["participant_id", "session_id", "path"],
+    )
+    for _, maps in scans.groupby(["participant_id", "session_id"], dropna=False)["path"]:
+        if len(maps) > 1:
+            raise UsageError(
+                f"One scan has several maps: {listing(maps, most=3)}. Choose one for each scan with "
+                "--image-pattern, such as '*run-1*_probseg.nii.gz' or 'PIPELINE/**/*_probseg.nii.gz'."
+            )
+    return scans
+
+
+def read_images(paths: Sequence[Path], mask: Path | None) -> tuple[FloatArray, VoxelGrid]:
+    """Scans x voxels within ``mask``. A voxel that is not finite in a map is missing for that scan."""
+    from nilearn.masking import apply_mask
+
+    paths = list(paths)
+    first = _open(paths[0])
+    for path in paths[1:] if mask is None else [*paths[1:], mask]:
+        _check_grid(_open(path), path, first, paths[0])
+    inside = _foreground(paths) if mask is None else _read_mask(mask)
+
+    mask_image = nib.Nifti1Image(inside.astype(np.uint8), first.affine)
+    values, batch = np.empty((len(paths), inside.sum())), max(1, _BATCH_VOXELS // inside.size)
+    for start in range(0, len(paths), batch):
+        maps = np.stack([_volume(path) for path in paths[start : start + batch]], axis=-1)
+        # NiftiMasker, which wraps this function, would turn a missing voxel into a zero.
+        masked = apply_mask(nib.Nifti1Image(maps, first.affine), mask_image, ensure_finite=False)
+        values[start : start + batch] = np.where(np.isfinite(masked), masked, np.nan)
+    return values, VoxelGrid(inside, first.affine)
+
+
+def _entity(key: str, file: Path) -> str | None:
+    matches = re.findall(rf"{key}-[A-Za-z0-9+]+", file.as_posix())
+    return matches[-1] if matches else None
+
+
+def _with_subjects(files: list[Path]) -> list[Path]:
+    named = [file for file in files if _entity("sub", file)]
+    if named and (others := sorted(set(files) - set(named))):
+        message = f"--image-pattern also matches files of no subject, which were not read: {listing(others)}."
+        warnings.warn(message, NeuroharmWarning, stacklevel=3)
+    return named or files
+
+
+def _of_one_kind(files: list[Path], folder: Path) -> list[Path]:
+    kinds = {file: _SCAN_ENTITIES.sub("", _ENDING.sub("", file.name)) for file in files}
+    maps = {file: kind for file, kind in kinds.items() if not _NOT_MAPS.search(kind)}
+    if len(choices := sorted(set(maps.values()))) > 1:
+        example = max(choices, key=lambda kind: ("label-GM" in kind, "space-" in kind))
+        raise UsageError(
+            f"{folder} holds several kinds of map ({listing(choices, most=10)}). Choose one that is in a "
+            f"common space, for example with --image-pattern '*_{example}.nii*'."
+        )
+    return list(maps)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        remedy = "It is a dangling link: in a DataLad clone, run `datalad get`." if path.is_symlink() else ""
+        raise NoInputError(f"There is no image at {path}. {remedy}".strip()) from None
+    except (ImageFileError, HeaderDataError, OSError, EOFError, zlib.error) as error:
+        raise DataError(f"{path} is not a readable NIfTI image ({error}). Copy or make it again.") from None
+
+
+def _open(path: Path) -> Any:
+    with _reading(Path(path)):
+        image = nib.load(path)
+    if len(image.shape) < 3 or np.prod(image.shape[3:]) != 1:
+        raise DataError(f"{path} has shape {image.shape}, but a map or a mask is one 3-D volume.")
+    return image
+
+
+def _volume(path: Path) -> NDArray[np.float32]:
+    image = _open(path)
+    with _reading(Path(path)):
+        return image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
+
+
+def _check_grid(image: Any, path: Path, first: Any, first_path: Path) -> None:
+    if image.shape[:3] != first.shape[:3]:
+        difference = f"its shape is {image.shape[:3]}, not {first.shape[:3]}"
+    elif not np.allclose(image.affine, first.affine, rtol=0, atol=_AFFINE_TOLERANCE_MM):
+        difference = (
+            f"its affine is {image.affine[:3].round(3).tolist()}, not {first.affine[:3].round(3).tolist()}"
+        )
+    else:
+        return
+    raise DataError(
+        f"{path} is not on the grid of {first_path}: {difference}. Every map and the mask must be in one "
+        "common space. If they are, resample it first, for example with nilearn.image.resample_to_img."
+    )
+
+
+def _read_mask(path: Path) -> BoolArray:
+    volume = np.nan_to_num(_volume(path))
+    if not np.allclose(volume, volume.round(), atol=1e-3):
+        raise DataError(
+            f"The mask {path} holds fractions. Threshold it, so that it is 1 inside and 0 outside."
+        )
+    if not (inside := volume.round() != 0).any():
+        raise DataError(f"The mask {path} is empty. It must be 1 inside and 0 outside.")
+    return inside
+
+
+def _foreground(paths: Sequence[Path]) -> BoolArray:
+    """The voxels whose mean magnitude exceeds a tenth of the bright end of the mean map."""
+    total = np.zeros(_open(paths[0]).shape[:3])
+    for path in paths:
+        total += np.abs(np.nan_to_num(_volume(path), posinf=0, neginf=0))
+    if not total.any():
+        raise DataError(f"Every map is empty, starting with {paths[0]}.")
+    inside = total > _BACKGROUND * np.quantile(total[total > 0], 0.98)
+    message = (
+        f"No --mask was given, so {inside.sum()} voxels were read: those where the mean map exceeds "
+        f"{_BACKGROUND:.0%} of its 98th percentile."
+    )
+    warnings.warn(message, NeuroharmWarning, stacklevel=3)
+    return inside
