@@ -55,7 +55,7 @@ def with_known_sites(study: Study, model: NormativeModel) -> Study:
 
 
 def training_half(study: Study, model: NormativeModel, context: Context) -> BoolArray:
-    """Half of the controls of each site that the model has yet to learn, but three where the site has them."""
+    """Half of the controls of each site that the model has yet to learn, but three if there are three."""
     known = model.sites_ if is_fitted(model) else ()
     rows = np.flatnonzero(study.is_control & ~study.site.is_in(*known))
     rows = rows[np.argsort(study.person[rows])]

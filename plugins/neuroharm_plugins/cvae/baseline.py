@@ -1,0 +1,74 @@
+"""The linear part of the model: covariate effects and site offsets, which the network need not learn.
+
+Keeping site here, and additive, is what lets a fitted model take a new site from a few controls.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from neuroharm.plugin import Factor, FloatArray
+from neuroharm.plugin.linear import indicators, least_squares
+
+# A site offset's prior is worth this many controls: at least, at most, and where one site gives no evidence.
+_PRIOR_LEAST, _PRIOR_MOST, _PRIOR_GUESS = 0.1, 50.0, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """Every array's last axis is regions."""
+
+    centre: FloatArray
+    scale: FloatArray
+    slopes: FloatArray
+    sites: tuple[str, ...]
+    offsets: FloatArray
+    counts: FloatArray
+    """The controls behind each site's offset."""
+    prior: FloatArray
+    """How many controls' worth of belief pulls an offset to zero: noise over between-site variance."""
+
+    @classmethod
+    def fit(cls, values: FloatArray, covariates: FloatArray, site: Factor) -> Self:
+        measured = ~np.isnan(values)
+        n = np.maximum(measured.sum(axis=0), 1)
+        membership = indicators(site, site.present)
+        coefficients = least_squares(np.hstack([membership, covariates]), values)
+        levels, slopes = np.split(coefficients, [len(site.present)])
+        residuals = values - membership @ levels - covariates @ slopes
+        freedom = np.maximum(n - len(coefficients), 1)
+        noise = np.nansum(residuals**2, axis=0) / freedom
+        counts = membership.T @ measured
+
+        centre = (counts * levels).sum(axis=0) / n
+        # The one-way analysis-of-variance estimate of the variance between sites.
+        excess = (counts * (levels - centre) ** 2).sum(axis=0) - (len(levels) - 1) * noise
+        between = excess / np.maximum(n - (counts**2).sum(axis=0) / n, 1)
+        prior = np.divide(noise, between, out=np.full_like(noise, _PRIOR_MOST), where=between > 0)
+        prior = (
+            prior.clip(_PRIOR_LEAST, _PRIOR_MOST) if len(levels) > 1 else np.full_like(noise, _PRIOR_GUESS)
+        )
+        scale = np.where(noise > (1e-12 * centre) ** 2, np.sqrt(noise), 1.0)
+        none = np.empty((0, values.shape[1]))
+        return cls(centre, scale, slopes, (), none, none, prior).with_sites(values, covariates, site)
+
+    def with_sites(self, values: FloatArray, covariates: FloatArray, site: Factor) -> Self:
+        """With an offset for each site of these controls."""
+        residuals = values - self.centre - covariates @ self.slopes
+        membership = indicators(site, site.present)
+        counts = membership.T @ ~np.isnan(residuals)
+        offsets = membership.T @ np.nan_to_num(residuals) / (counts + self.prior)
+        return replace(
+            self,
+            sites=(*self.sites, *site.present),
+            offsets=np.vstack([self.offsets, offsets]),
+            counts=np.vstack([self.counts, counts]),
+        )
+
+    def effects(self, covariates: FloatArray, site: Factor) -> FloatArray:
+        return covariates @ self.slopes + indicators(site, self.sites) @ self.offsets
+
+    def inflation(self, site: Factor) -> FloatArray:
+        """How much the uncertainty of its site's offset adds to a new scan's variance, as a factor."""
+        return 1 + 1 / (indicators(site, self.sites) @ self.counts + self.prior)

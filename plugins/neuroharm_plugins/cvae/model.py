@@ -1,0 +1,176 @@
+"""The ``cvae`` plugin."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from neuroharm.plugin import BoolArray, DesignError, FloatArray, IntArray, Methods, NormativeModel, Study
+from neuroharm.plugin.device import torch_device
+from neuroharm.plugin.linear import CovariateCoder
+from neuroharm_plugins.cvae.baseline import Baseline
+from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
+from neuroharm_plugins.cvae.likelihoods import LIKELIHOODS, is_proportion
+from neuroharm_plugins.cvae.networks import ConvolutionalVae, DenseVae, Vae
+from neuroharm_plugins.cvae.training import Scans, Schedule, train
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FEWEST_PEOPLE = 8
+_IMAGE_LATENT, _IMAGE_WIDTH = 8, 16
+_TABLE_LATENT, _TABLE_WIDTH = 32, 64
+_REFERENCES = (
+    "Kingma DP, Welling M (2014). Auto-encoding variational Bayes. International Conference on Learning "
+    "Representations.",
+    "Nunes A, Trappenberg T, Alda M (2020). Measuring heterogeneity in normative models as the effective "
+    "number of deviation patterns. PLoS ONE 15(11): e0242320.",
+)
+
+
+@dataclass(eq=False, repr=False)
+class ConditionalVae(NormativeModel):
+    """A variational autoencoder of controls. A region's z is its distance from the scan's reconstruction."""
+
+    latent: Annotated[
+        int | None,
+        Field(ge=1, description="Latent dimensions. Default: 8 for images, up to 32 for tables"),
+    ] = None
+    width: Annotated[
+        int | None,
+        Field(ge=1, description="Hidden units for tables (default 64), first channels for images (16)"),
+    ] = None
+    likelihood: Annotated[
+        Literal["auto", "gaussian", "bernoulli"],
+        Field(description="auto: bernoulli for images whose values lie from 0 to 1, otherwise gaussian"),
+    ] = "auto"
+    epochs: Annotated[int, Field(ge=1, description="Most passes over the controls")] = 200
+    patience: Annotated[int, Field(ge=1, description="Stop after this many epochs without gain")] = 10
+    held_back: Annotated[
+        float, Field(gt=0, le=0.5, description="Share of controls that decide when to stop, and scale z")
+    ] = 0.15
+    batch_size: Annotated[int, Field(ge=1, description="Scans per step")] = 64
+    learning_rate: Annotated[float, Field(gt=0, description="Adam's step size")] = 1e-3
+    samples: Annotated[int, Field(ge=2, description="Posterior samples per reconstruction")] = 16
+    seed: Annotated[int, Field(ge=0, description="Seed of the weights, the batches and the samples")] = 0
+    device: Annotated[str, Field(description="The torch device, such as cpu or cuda")] = "cpu"
+
+    def learn(self, study: Study) -> None:
+        device = torch_device(self.device)
+        study = study.take(np.lexsort((study.factor("session_id").codes, study.person)))
+        back = self._held_back(study)
+        fitted, held_back = study.take(~back), study.take(back)
+        self.likelihood_: str = self.likelihood
+        if self.likelihood == "auto":
+            self.likelihood_ = "bernoulli" if study.grid and is_proportion(study.values) else "gaussian"
+        # The network sees a table's regions by name, so that their order in the input changes nothing.
+        self.order_: IntArray = (
+            np.arange(len(study.regions)) if study.grid else np.argsort(study.region_names)
+        )
+        self.latent_ = self.latent or (_IMAGE_LATENT if study.grid else _table_latent(*fitted.values.shape))
+        self.coder_ = CovariateCoder.of(fitted)
+        self.baseline_ = Baseline.fit(*self._linked(fitted))
+
+        likelihood, scans = LIKELIHOODS[self.likelihood_], self._scans(fitted)
+        network = self._new_network()
+        network.initialize(torch.Generator().manual_seed(self.seed))
+        network.level.data = likelihood.output_for(scans.targets.nanmean(0).nan_to_num())
+        if isinstance(network, DenseVae) and likelihood.standardized:
+            network.start_from_pca(likelihood.encoder_input(scans.targets.nan_to_num()))
+        schedule = Schedule(self.epochs, self.patience, self.batch_size, self.learning_rate)
+        self.losses_ = train(
+            network.to(device), likelihood, scans, self._scans(held_back), schedule, self.seed
+        )
+        self.weights_ = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+
+        new = self._deviations(held_back).residuals / np.sqrt(self.baseline_.inflation(held_back.site))
+        self.noise_ = noise_variance(self._deviations(fitted).residuals, new)
+
+    def learn_sites(self, study: Study) -> None:
+        self.baseline_ = self.baseline_.with_sites(*self._linked(study))
+
+    def standardize(self, study: Study) -> FloatArray:
+        residuals, posterior_variance = self._deviations(study)
+        z = residuals / np.sqrt(posterior_variance + self.noise_ * self.baseline_.inflation(study.site))
+        return z[:, np.argsort(self.order_)]
+
+    def _held_back(self, study: Study) -> BoolArray:
+        """People at even steps through the shuffled sites. Each site keeps someone to learn it from."""
+        site = np.empty(study.person.max() + 1, dtype=np.intp)
+        site[study.person] = study.site.codes
+        order = np.lexsort((np.random.default_rng(self.seed).random(len(site)), site))
+        spare = order[1:][np.diff(site[order]) == 0]
+        if len(spare) + 1 < _FEWEST_PEOPLE:
+            raise DesignError(
+                f"cvae needs at least {_FEWEST_PEOPLE} controls, and one more for each further site, but has "
+                f"{len(site)} to learn from. Use --normative-model gp."
+            )
+        count = int(np.clip(round(self.held_back * len(site)), 2, len(spare)))
+        return np.isin(study.person, spare[np.arange(count) * len(spare) // count])
+
+    def _linked(self, study: Study) -> tuple[FloatArray, FloatArray, Any]:
+        values = LIKELIHOODS[self.likelihood_].link(study.values[:, self.order_])
+        return values, self.coder_.matrix(study), study.site
+
+    def _scans(self, study: Study) -> Scans:
+        """What the network sees: the measures without their linear covariate effects and site offsets."""
+        likelihood, baseline = LIKELIHOODS[self.likelihood_], self.baseline_
+        values, covariates, site = self._linked(study)
+        values = values - baseline.effects(covariates, site)
+        if likelihood.standardized:
+            values = (values - baseline.centre) / baseline.scale
+        return Scans(
+            *(torch.from_numpy(part).float() for part in (likelihood.inverse_link(values), covariates))
+        )
+
+    def _new_network(self) -> Vae:
+        grid, n_covariates = self.schema_.grid, len(self.coder_.mean)
+        # Making layers draws from torch's global generator, which belongs to the caller.
+        with torch.random.fork_rng(devices=[]):
+            if grid:
+                return ConvolutionalVae(grid.mask, n_covariates, self.latent_, self.width or _IMAGE_WIDTH)
+            return DenseVae(len(self.order_), n_covariates, self.latent_, self.width or _TABLE_WIDTH)
+
+    def _deviations(self, study: Study) -> Deviations:
+        network = self._new_network()
+        network.load_state_dict({name: torch.tensor(array) for name, array in self.weights_.items()})
+        network.to(torch_device(self.device))
+        return deviations(network, LIKELIHOODS[self.likelihood_], self._scans(study), self.samples, self.seed)
+
+    def get_state(self) -> dict[str, Any]:
+        return {**super().get_state(), "coder_": self.coder_.to_state(), "baseline_": vars(self.baseline_)}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        parts = {"coder_": CovariateCoder(**state["coder_"]), "baseline_": Baseline(**state["baseline_"])}
+        super().set_state({**state, **parts})
+
+    def figures(self) -> Mapping[str, "Figure"]:
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(5, 3), layout="constrained")
+        axes = figure.subplots()
+        axes.plot(np.arange(1, len(self.losses_) + 1), self.losses_, label=["Fitted controls", "Held back"])
+        axes.set(xlabel="Epoch", ylabel="Negative ELBO per scan")
+        axes.legend(frameon=False)
+        return {"Training of the autoencoder. The epoch with the lowest held-back loss was kept.": figure}
+
+    def methods(self) -> Methods:
+        kind = "a variational autoencoder (Kingma and Welling, 2014; Nunes et al., 2020)"
+        if hasattr(self, "latent_"):
+            layers = "convolutional" if self.schema_.grid else "dense"
+            outputs = LIKELIHOODS[self.likelihood_].description
+            kind += f" with {layers} layers, {self.latent_} latent dimensions and {outputs} outputs"
+        text = (
+            f"Normal variation was modelled by {kind}, conditioned on the covariates and site. "
+            f"{self.held_back:.0%} of the training controls were held back, to stop training and to scale "
+            "the reconstruction errors into z-scores."
+        )
+        return Methods(text, _REFERENCES)
+
+
+def _table_latent(n_scans: int, n_regions: int) -> int:
+    """Enough for what pairs of regions share, too few to copy a region, and no more than the scans support."""
+    return max(1, min(_TABLE_LATENT, n_regions // 3, n_scans // 16))
