@@ -30,5 +30,4 @@ def test_matches_r(shared_data, parametric, bayes, mean_only, reference):
         reference_site="1" if reference else None,
     )
     error = np.abs(combat.fit(study).transform(study).to_numpy() - pd.read_csv(folder / name).to_numpy().T)
-    print(error.max())
     assert error.max() < 1e-4

@@ -7,6 +7,9 @@ import numpy as np
 
 from neuroharm.errors import DesignError, listing
 from neuroharm.plugin.harmonizer import Harmonizer
+from neuroharm.plugin.linear import CovariateCoder
+from neuroharm.plugin.site_checks import refuse_aliased
+from neuroharm.plugin.within_sites import WithinSites
 from neuroharm.study import BoolArray, Exclusion, Factor, IntArray, Study
 
 
@@ -14,6 +17,11 @@ class Eligible(NamedTuple):
     study: Study
     exclusions: tuple[Exclusion, ...]
     notes: tuple[str, ...]
+
+
+def without_measures(study: Study) -> Study:
+    """The scans with their first region alone, which are cheap to slice."""
+    return replace(study, values=study.values[:, :1], regions=study.regions[:1], grid=None)
 
 
 def first_visits(study: Study) -> BoolArray:
@@ -76,6 +84,10 @@ def eligible(study: Study, harmonizer: Harmonizer, fewest: int) -> Eligible:
         )
     if exclusions:
         study = study.take(~(sparse | unknown))
+    if harmonizer.needs_site_controls:
+        learnt = without_measures(study).take(learnt_from(study, harmonizer))
+        coder = CovariateCoder.of(learnt)
+        refuse_aliased(WithinSites(learnt, coder.matrix(learnt)), coder.owners)
     if harmonizer.needs_site_controls and (cells := _cells_without_reference(study, harmonizer)).any():
         study = study.with_values(np.where(cells, np.nan, study.values))
         rows, columns = np.nonzero(cells)

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from neuroharm.analyses.folds import deal_folds
-from neuroharm.analyses.harmonize.eligibility import learnt_from, unseen_levels
+from neuroharm.analyses.harmonize.eligibility import learnt_from, unseen_levels, without_measures
 from neuroharm.analyses.harmonize.site_signal import predicted_sites, site_variance, variance_sums
 from neuroharm.analyses.harmonize.yardstick import Yardstick
 from neuroharm.errors import DesignError
@@ -50,7 +50,7 @@ def cross_validate(
     study: Study, is_judge: BoolArray, harmonizer: Harmonizer, most_folds: int, context: Context
 ) -> HeldOut:
     """``is_judge`` marks the controls that give the evidence: one scan for each person and site."""
-    light = study.keep_regions(np.arange(len(study.regions)) == 0).take(is_judge)
+    light = without_measures(study).take(is_judge)
     # Variance within a site needs two of its people in one fold.
     n_folds = int(np.clip(len(light) // (2 * len(light.site.present)), 2, most_folds))
     fold_of_person = np.full(study.person.max() + 1, -1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from neuroharm.analyses.harmonize.eligibility import without_measures
 from neuroharm.analyses.harmonize.yardstick import Fit, Yardstick, ratio
 from neuroharm.plugin.within_sites import generalized_inverse
 from neuroharm.study import FloatArray, Study
@@ -40,6 +41,4 @@ def overall_offsets(study: Study, yardstick: Yardstick, fit: Fit) -> Offsets:
     deviations = fit.standardized(study.values, fit.regression.design)
     measured = np.sum(~np.isnan(deviations), axis=1, keepdims=True)
     mean = ratio(np.nan_to_num(deviations, copy=False).sum(axis=1, keepdims=True), measured)
-    return site_offsets(
-        yardstick.fit(study.keep_regions(np.arange(len(study.regions)) == 0).with_values(mean))
-    )
+    return site_offsets(yardstick.fit(without_measures(study).with_values(mean)))

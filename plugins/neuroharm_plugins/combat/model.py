@@ -28,6 +28,8 @@ from neuroharm_plugins.combat.covariance import FEWEST_CONTROLS, ScoreAdjustment
 from neuroharm_plugins.combat.design import Design, with_diagnosis
 from neuroharm_plugins.combat.smoothing import PenalizedSlopes
 
+_FEW_REGIONS = 50
+
 
 @dataclass(eq=False, repr=False)
 class Combat(Harmonizer):
@@ -127,6 +129,17 @@ class Combat(Harmonizer):
             yield (
                 f"Site {listing(np.array(self.sites_)[small])} has fewer than {FEWEST_CONTROLS} controls, "
                 "too few to estimate a covariance, so only its locations and scales were harmonized."
+            )
+        if self.empirical_bayes and self.parametric and self.mean_only and len(self.centre_) > 1:
+            yield (
+                "Mean-only ComBat shrinks each offset as if its site had one scan, as the R original does, "
+                "and can leave most of it in place. Set empirical_bayes=false, or use the sequential "
+                "harmonizer."
+            )
+        if self.empirical_bayes and not self.parametric and 1 < len(self.centre_) < _FEW_REGIONS:
+            yield (
+                "Non-parametric ComBat takes each region's site effects from the other regions' alone, and "
+                f"{len(self.centre_)} regions offer few to choose from. The parametric default fits closer."
             )
 
     def methods(self) -> Methods:
