@@ -172,5 +172,5 @@ class ConditionalVae(NormativeModel):
 
 
 def _table_latent(n_scans: int, n_regions: int) -> int:
-    """Enough for what pairs of regions share, too few to copy a region, and no more than the scans support."""
+    """Enough for what pairs of regions share, too few to copy one, and no more than the scans support."""
     return max(1, min(_TABLE_LATENT, n_regions // 3, n_scans // 16))

@@ -1,6 +1,7 @@
 """The VAE's encoder and decoder: dense for tables, convolutional for images. Both take rows of features."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -9,10 +10,14 @@ from torch import Tensor, nn
 from neuroharm.plugin import BoolArray
 
 _SMALLEST_SIDE = 8
+_FIRST_LOG_VARIANCE = -4.0
 _LEAST_NOISE = math.log(1e-2)
 
 
 class Vae(nn.Module):
+    project: nn.Linear
+    """The layer that gives the posterior's mean and log variance."""
+
     def __init__(self, n_features: int) -> None:
         super().__init__()
         self.level = nn.Parameter(torch.zeros(n_features))
@@ -32,11 +37,18 @@ class Vae(nn.Module):
 
     @torch.no_grad()
     def initialize(self, generator: torch.Generator) -> None:
-        """As torch does, but from a generator of the model's own, which no other thread draws from."""
+        """Weights that keep a signal's size, and a narrow posterior.
+
+        From torch's smaller weights the decoder learns to ignore the latent code, and returns the mean image.
+        """
         for module in self.modules():
             if isinstance(weight := getattr(module, "weight", None), Tensor):
-                nn.init.kaiming_uniform_(weight, a=math.sqrt(5), generator=generator)
-                nn.init.zeros_(module.bias)
+                inputs = weight.numel() / len(module.bias)
+                if getattr(module, "transposed", False):
+                    inputs /= math.prod(module.stride)
+                weight.normal_(std=inputs**-0.5, generator=generator)
+                module.bias.zero_()
+        self.project.bias.chunk(2)[1].fill_(_FIRST_LOG_VARIANCE)
 
 
 class DenseVae(Vae):
@@ -72,6 +84,7 @@ class DenseVae(Vae):
             layer.weight.zero_()
         self.expand.weight[:, :k] = loadings.T
         self.project.weight[:k] = loadings / variance[:, None]
+        self.project.bias.zero_()
         self.project.bias.chunk(2)[1][:k] = (noise / variance).log()
         self.raw_noise.fill_(noise.log())
 
@@ -97,7 +110,7 @@ class ConvolutionalVae(Vae):
         up = getattr(nn, f"ConvTranspose{len(sides)}d")
         channels = [1, *(width * 2 ** min(level, 2) for level in range(depth))]
         self.convolve, self.deconvolve = nn.Sequential(), nn.Sequential()
-        for few, many in zip(channels[:-1], channels[1:], strict=True):
+        for few, many in pairwise(channels):
             self.convolve.extend([down(few, many, 4, stride=2, padding=1), nn.ReLU()])
             self.deconvolve = (
                 nn.Sequential(nn.ReLU(), up(many, few, 4, stride=2, padding=1)) + self.deconvolve
