@@ -55,7 +55,7 @@ def _input(action: argparse.Action) -> dict[str, Any]:
     }
     if action.option_strings:
         entry["command-line-flag"] = action.option_strings[-1]
-    if action.nargs in ("+", "*", 2):
+    if action.nargs in ("+", 2):
         entry["list"] = True
     if action.nargs == 2:
         entry |= {"min-list-entries": 2, "max-list-entries": 2}

@@ -111,7 +111,7 @@ def _with_saving_note(result: Result, options: RunOptions) -> Result:
 
 
 def study_result(
-    study: Study, audit: Result, analyses: Mapping[str, Result], warnings: Iterable[str]
+    read: Study, study: Study, audit: Result, analyses: Mapping[str, Result], warnings: Iterable[str]
 ) -> Result:
     """What was read, the audit, and everything that any step left out."""
     left_out = [*study.history.exclusions, *audit.exclusions]
@@ -121,9 +121,14 @@ def study_result(
     )
     tables = {
         "measures": Table(
-            study.to_frame(),
-            "The measures as read: who each scan is, its covariates, then one column per region.",
-            metadata={"Covariates": study.covariates, "ControlLabels": study.controls().group.present},
+            read.to_frame(),
+            "The measures as read: who each scan is, its covariates, then one column per region. "
+            "exclusions.tsv lists those that the analyses could not use.",
+            metadata={
+                "Covariates": study.covariates,
+                "ControlLabels": study.controls().group.present,
+                "Regions": None if read.grid else read.region_names,
+            },
         ),
         "exclusions": Table(
             exclusions[["participant_id", "session_id", "dataset", "region", "reason"]],

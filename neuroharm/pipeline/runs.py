@@ -62,7 +62,11 @@ def execute(config: Config, provenance: Mapping[str, Any]) -> Results | None:
 def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) -> Results:
     options = config.options
     choices, atlas, local = choose(config), _user_atlas(options), _context(options)
-    study = usable(load_inputs(config.inputs))
+    read = load_inputs(config.inputs)
+    study = usable(read)
+    if study.grid:
+        # Every image of a run is on one mask: that of the voxels that were analysed.
+        read = study
     findings = audit(study)
     _log_audit(study, findings)
     provenance = {
@@ -72,8 +76,8 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
     }
 
     def gathered(analyses: Mapping[str, Result], skipped: Mapping[str, str]) -> Results:
-        read = group.study_result(study, findings, analyses, record.warnings)
-        return Results({"study": read, **analyses}, skipped, study.regions, provenance, study.grid)
+        described = group.study_result(read, study, findings, analyses, record.warnings)
+        return Results({"study": described, **analyses}, skipped, read.regions, provenance, study.grid)
 
     if options.dry_run:
         return gathered({}, {})
