@@ -1,0 +1,127 @@
+"""Puts the sections together into one page."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from neuroharm.execution import Context
+from neuroharm.outputs.report.anonymity import anonymizer
+from neuroharm.outputs.report.blocks import Figure, Finding, Notes, Paragraph, Section, render
+from neuroharm.outputs.report.brains import Brains
+from neuroharm.outputs.report.classification import classification_section
+from neuroharm.outputs.report.harmonization import harmonization_section
+from neuroharm.outputs.report.heterogeneity import heterogeneity_section
+from neuroharm.outputs.report.normative import normative_section
+from neuroharm.outputs.report.study import overview, study_section
+from neuroharm.outputs.report.wording import joined, number
+from neuroharm.plotting.interactive import Page
+from neuroharm.regions.geometry import UserAtlas
+from neuroharm.results import Results
+
+
+class _Topic(NamedTuple):
+    analysis: str
+    title: str
+    question: str
+    build: Callable[[Results, Brains], Section]
+
+
+_TOPICS = (
+    _Topic("harmonize", "Harmonization", "Was site removed?", harmonization_section),
+    _Topic("classify", "Classification", "Can the groups be told apart?", classification_section),
+    _Topic("normative", "Deviations", "Where do people deviate from normal?", normative_section),
+    _Topic("heterogeneity", "Heterogeneity", "In how many ways?", heterogeneity_section),
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Page):
+    """``html`` is the page, and ``save(path)`` writes it. It shows inline in Jupyter."""
+
+    figures: Mapping[str, str] = field(default_factory=dict)
+    """The SVG of each figure, by name."""
+
+
+def write_report(results: Results, folder: Path, context: Context, atlas: UserAtlas | None = None) -> Report:
+    """Write ``report.html`` and ``figures/*.svg`` into ``folder``."""
+    report = build_report(results, context, atlas)
+    (folder / "figures").mkdir(parents=True, exist_ok=True)
+    for name, svg in report.figures.items():
+        (folder / "figures" / f"{name}.svg").write_text(svg, encoding="utf-8", errors="replace")
+    report.save(folder / "report.html")
+    return report
+
+
+def build_report(results: Results, context: Context | None = None, atlas: UserAtlas | None = None) -> Report:
+    """The report of a run, or of ``read_results(OUTPUT)``. Nothing is fitted or written."""
+    brains, anonymous = Brains(results, atlas), anonymizer(results)
+    # Another process would spend longer on imports and atlases than this one does on every figure.
+    here = replace(context or Context(), nprocs=1, cluster=None)
+    built = here.map(partial(_section, results, brains, anonymous), _TOPICS, "Drawing the report")
+    answers = list(zip(_TOPICS, built, strict=True))
+
+    study = study_section(results, anonymous)
+    study.blocks.append(Notes([anonymous(note) for note in results.analyses["study"].notes]))
+    sections = {"Study": study, **{topic.title: section for topic, section in answers if section.blocks}}
+    if explorer := brains.explorer():
+        sections["Explore"] = Section(explorer)
+    figures = [
+        block for section in sections.values() for block in section.blocks if isinstance(block, Figure)
+    ]
+    leading = next((f for f in figures if brains.leading and f.name == f"map_{brains.leading.desc}"), None)
+
+    html = render(
+        "group.html",
+        overview=overview(results),
+        simulation=_simulation(results.provenance.get("Simulation")),
+        answers=answers,
+        leading=leading,
+        sections=sections,
+        n_notes=sum(len(result.notes) for result in results.analyses.values()),
+        provenance=results.provenance,
+        **_methods(results),
+    )
+    return Report(html, figures={figure.name: figure.svg for figure in figures})
+
+
+def _section(results: Results, brains: Brains, anonymous: Callable[[str], str], topic: _Topic) -> Section:
+    if (result := results.analyses.get(topic.analysis)) is None:
+        return Section([], [Finding("Not run.", anonymous(results.skipped.get(topic.analysis, "")), "none")])
+    section = topic.build(results, brains)
+    summary = Paragraph(" ".join(f"{finding.verdict} {finding.detail}" for finding in section.findings))
+    extras = [
+        Figure(f"{topic.analysis}_plugin_{index}", caption.rstrip("."), "", svg)
+        for index, (caption, svg) in enumerate(result.figures, 1)
+    ]
+    notes = Notes([anonymous(note) for note in result.notes])
+    return Section([summary, notes, *section.blocks, *extras], section.findings)
+
+
+def _simulation(simulation: Mapping[str, Any] | None) -> str:
+    if not simulation:
+        return ""
+    planted = [
+        f"in {disease}, "
+        + joined(f"{structure} {number(shift, 1)} SD" for structure, shift in shifts.items())
+        for disease, shifts in simulation["Diseases"].items()
+        if shifts
+    ]
+    return f"{simulation['Description']} Planted: {'; '.join(planted) or 'nothing'}."
+
+
+def _methods(results: Results) -> dict[str, list[str]]:
+    """One paragraph for each analysis. A plugin that served two is described once."""
+    version = results.provenance.get("Versions", {}).get("neuroharm", "")
+    covariates = results.tables["measures"].metadata.get("Covariates")
+    opening = f"We analysed {overview(results)} Analyses used neuroharm {version}".strip()
+    paragraphs = [opening + (f", with {joined(covariates)} as covariates." if covariates else ".")]
+    said: dict[str, None] = {}
+    references: dict[str, None] = {}
+    for result in results.analyses.values():
+        new = dict.fromkeys(methods.text for methods in result.methods if methods.text not in said)
+        paragraphs += [" ".join(new)] if new else []
+        said |= new
+        references |= dict.fromkeys(cited for methods in result.methods for cited in methods.references)
+    return {"methods": paragraphs, "references": sorted(references)}

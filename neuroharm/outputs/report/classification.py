@@ -1,0 +1,185 @@
+"""Do the groups differ once site is accounted for, and where?"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from neuroharm.outputs.report.blocks import Block, Figure, Finding, Paragraph, Section, Table
+from neuroharm.outputs.report.brains import Brains
+from neuroharm.outputs.report.wording import (
+    ALPHA,
+    count,
+    each,
+    interval,
+    intervals,
+    joined,
+    measured,
+    number,
+    p_is,
+    percent,
+    probability,
+    text,
+)
+from neuroharm.plotting.evidence import draw_classification, draw_selections
+from neuroharm.plotting.style import to_svg
+from neuroharm.results import Results
+
+_TOP_REGIONS, _MOST_SELECTED = 12, 24
+_WHY_THEY_DIFFER = (
+    "Where each disease has its own sites, the site is the label, so any site offset left in the score raises "
+    "disease accuracy even if the diseases are identical. The site-proof AUC compares each patient with "
+    "held-out controls of the same site, so no offset can change it, and the verdict rests on it alone."
+)
+
+
+def classification_section(results: Results, brains: Brains) -> Section:
+    methods, about = results["classification"], results.tables["classification"].metadata
+    chosen, pattern = methods.iloc[0], results["pattern"]
+    first, second = about["Groups"]
+    blocks: list[Block] = [_performance(results), _methods_table(methods[methods["role"] != "paper"], about)]
+    if len(paper := methods[methods["role"] == "paper"]):
+        blocks += [Paragraph(_WHY_THEY_DIFFER), _paper_table(paper)]
+    for entry in brains.of_kind("effect"):
+        caption = (
+            f"The difference in residual SDs, with site and covariates in the model: red is larger in {second}, "
+            f"blue in {first}. The map is not thresholded: {_discoveries(pattern, brains.unit)}."
+        )
+        blocks.append(brains.figure(entry, f"Where {second} differs from {first}", caption))
+    blocks.append(_pattern_table(pattern, first, second))
+    for entry in brains.of_kind("weight"):
+        caption = "Mean over folds of each standardized region's weight. Weights are not effect sizes."
+        if not chosen.p_value <= ALPHA:
+            caption += (
+                " A classifier selects regions even from noise, and this one has not been shown to work."
+            )
+        blocks.append(brains.figure(entry, "The classifier's pattern", caption))
+    blocks += _selections(results, second)
+    caption = "Weights learnt on each fold's training set."
+    blocks += brains.compared(brains.of_kind("weightFold"), "The pattern in each fold", caption, "Fold ")
+    for entry in brains.of_kind("jointWeight"):
+        caption = "Mean weights of the joint method of Zhang et al. (2016), under that paper's protocol."
+        blocks.append(brains.figure(entry, "JointGroup's pattern", caption))
+    return Section(blocks, [_finding(chosen, about, pattern, brains.unit)])
+
+
+def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame, unit: str) -> Finding:
+    first, second = about["Groups"]
+    auc = f"Held-out AUC {number(chosen.auc)}"
+    if pd.isna(chosen.p_value):
+        detail = f"{auc}, where chance is 0.50. Without resamples there is no interval and no p-value."
+        return Finding(f"Whether {first} and {second} can be told apart was not tested.", detail, "caution")
+    detail = (
+        f"{auc} (95% CI {interval(chosen.ci_low, chosen.ci_high)}; {p_is(chosen.p_value)}), "
+        f"against {number(chosen.null_mean_auc)} with no difference."
+    )
+    if 1 / (1 + about["Resamples"]) > ALPHA:
+        detail += f" With {count(about['Resamples'], 'resample')}, p cannot reach {ALPHA}: use at least 19."
+        return Finding(f"Too few resamples to tell whether {first} and {second} differ.", detail, "caution")
+    if chosen.p_value > ALPHA:
+        detail += f" Tested one by one, {_discoveries(pattern, unit)}."
+        return Finding(f"No evidence that the classifier can tell {second} from {first}.", detail, "none")
+    stable = pattern[(pattern["selection_frequency"] > 0.5) & (pattern["effect_q_value"] <= ALPHA)]
+    if len(stable) and (pattern["selection_frequency"] < 1).any():
+        strongest = stable.sort_values("effect_size", key=abs, ascending=False)["region"]
+        detail += f" Selected in most folds, and different in their own right: {joined(strongest, most=4)}."
+    else:
+        detail += f" Tested one by one, {_discoveries(pattern, unit)}."
+    degree = " weakly" if chosen.auc < 0.7 else ""
+    return Finding(f"The measures separate {second} from {first}{degree}.", detail, "found")
+
+
+def _discoveries(pattern: pd.DataFrame, unit: str) -> str:
+    found = int((pattern["effect_q_value"] <= ALPHA).sum())
+    verb = "differs" if found <= 1 else "differ"
+    return f"{f'{found:,}' if found else 'none'} of {count(len(pattern), unit)} {verb} at a false discovery rate of 5%"
+
+
+def _performance(results: Results) -> Figure:
+    methods, null = results["classification"], pd.Series(dtype=float)
+    caption = "Site-proof AUC of each method; the dashed line is chance."
+    if "classification_null" in results.tables:
+        reruns = results["classification_null"]
+        null = reruns.loc[reruns["method"] == methods["method"].iloc[0], "auc"]
+        caption = (
+            f"Left: the chosen method against {count(len(null), 'rerun')} of the whole cross-validation on data "
+            f"with no group difference. Right: {caption[0].lower()}{caption[1:]} Lines are 95% intervals."
+        )
+    return Figure(
+        "classification", "Held-out classification", caption, to_svg(draw_classification(methods, null))
+    )
+
+
+def _methods_table(rows: pd.DataFrame, about: Mapping[str, Any]) -> Table:
+    columns = {
+        "Method": each(rows["method"], text),
+        "Role": each(rows["role"], text),
+        "AUC": each(rows["auc"]),
+        "95% CI": intervals(rows["ci_low"], rows["ci_high"]),
+        "p": each(rows["p_value"], probability),
+        "Null mean": each(rows["null_mean_auc"]),
+        "Naive AUC": each(rows["naive_auc"]),
+        "Accuracy": each(rows["disease_accuracy"], percent),
+    }
+    caption = (
+        f"AUC: {about['Statistic'].rstrip('.')}. Naive AUC and balanced accuracy compare people across sites, "
+        "so site differences can inflate them."
+    )
+    return Table("Held-out performance", columns, caption, text_columns=2)
+
+
+def _paper_table(rows: pd.DataFrame) -> Table:
+    def accuracy(of: str) -> list[str]:
+        pairs = zip(rows[f"{of}_accuracy"], rows[f"{of}_fisher_p"], strict=True)
+        return [f"{percent(share, 1)} ({probability(p)})" for share, p in pairs]
+
+    columns = {
+        "Method": each(rows["method"], text),
+        "Disease accuracy (p)": accuracy("disease"),
+        "Control accuracy (p)": accuracy("control"),
+        "Difference": each(rows["accuracy_difference"], lambda share: percent(share, 1)),
+        "Control AUC": each(rows["control_auc"]),
+        "Site-proof AUC": each(rows["auc"]),
+    }
+    caption = (
+        "Control accuracy and AUC are for telling the two diseases' controls apart, and should be at chance. "
+        "The p-values are Fisher's, as in the paper, and are not a valid test of a disease effect."
+    )
+    return Table("The four methods of Zhang et al. (2016)", columns, caption)
+
+
+def _pattern_table(pattern: pd.DataFrame, first: str, second: str) -> Table:
+    rows = pattern.head(_TOP_REGIONS)
+    columns = {
+        "Region": each(rows["region"], text),
+        "Larger in": each(rows["larger_in"], text),
+        "Effect (SD)": each(rows["effect_size"]),
+        "95% CI": intervals(rows["effect_ci_low"], rows["effect_ci_high"]),
+        "q": each(rows["effect_q_value"], probability),
+    }
+    if rows["weight"].notna().any():
+        columns |= {
+            "Selected": each(rows["selection_frequency"], percent),
+            "Weight": each(rows["weight"], measured),
+        }
+    caption = (
+        f"Effects are {second} minus {first}; their intervals are not corrected for selection, and q is the "
+        "false discovery rate. The file group/pattern.tsv has every region."
+    )
+    return Table("The leading regions", columns, caption, text_columns=2)
+
+
+def _selections(results: Results, second: str) -> list[Block]:
+    panels, cut = [], False
+    n_folds = results.tables["classification"].metadata["Folds"]
+    for method, rows in results["pattern_folds"].groupby("method", sort=False):
+        weights = rows.pivot_table("weight", "region", "fold").reindex(columns=range(1, n_folds + 1))
+        rank = pd.DataFrame({"times": weights.count(axis=1), "size": weights.abs().mean(axis=1)})
+        panels.append((method, weights.loc[rank.nlargest(_MOST_SELECTED, ["times", "size"]).index]))
+        cut |= len(weights) > _MOST_SELECTED
+    if not panels:
+        return []
+    caption = "A full row is a stable choice; an empty cell was not selected."
+    caption += f" Only the {_MOST_SELECTED} most often selected are shown." * cut
+    svg = to_svg(draw_selections(panels, f"Weight relative to the largest (positive points to {second})"))
+    return [Figure("selections", "What each fold selected", caption, svg)]

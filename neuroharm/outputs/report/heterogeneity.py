@@ -1,0 +1,133 @@
+"""In how many ways does each group deviate?"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from neuroharm.outputs.region_maps import at_first_setting
+from neuroharm.outputs.report.blocks import Block, Figure, Finding, Section, Table
+from neuroharm.outputs.report.brains import Brains
+from neuroharm.outputs.report.wording import (
+    ALPHA,
+    count,
+    each,
+    interval,
+    intervals,
+    joined,
+    measured,
+    p_is,
+    probability,
+    text,
+    whole,
+)
+from neuroharm.plotting.heterogeneity import Trend, draw_trends
+from neuroharm.plotting.style import to_svg
+from neuroharm.results import Results
+
+_TAILS = {"abs": "Either direction", "high": "High z", "low": "Low z", "pos": "High z", "neg": "Low z"}
+_MOST_PANELS = 3
+
+
+def heterogeneity_section(results: Results, brains: Brains) -> Section:
+    values, about = results["heterogeneity"], results.tables["heterogeneity"].metadata
+    if "heterogeneity_tests" in results.tables:
+        keys = ["group", *about["Settings"]]
+        tests = results["heterogeneity_tests"][[*keys, "difference", "null_mean", "p_adjusted"]]
+        values = values.merge(tests, on=keys, how="left")
+    chosen = at_first_setting(values, about["Settings"])
+    name = "ENDevs" if values["metric"].iloc[0] == "endevs" else values["metric"].iloc[0]
+    setting = joined(f"{key} = {chosen[key].iloc[0]}" for key in about["Settings"])
+    caption = (
+        f"{about['ValueName'].rstrip('.')}{setting and ', at ' + setting}. Compare values only at equal N."
+    )
+    blocks: list[Block] = [
+        Table(f"{name} by group", _columns(chosen), caption),
+        _trends(values, results["heterogeneity_curves"], about, name),
+    ]
+    caption = "Each group's pooled deviations, at the chosen setting. An even map means varied patterns."
+    blocks += brains.compared(brains.of_kind("heterogeneity"), "Where each group's deviations lie", caption)
+    if len(values) > len(chosen):
+        columns = {key: each(values[key], text) for key in about["Settings"]} | _columns(values)
+        if "p_adjusted" in values:
+            columns["p, adjusted"] = each(values["p_adjusted"], probability)
+        caption = "Adjusted p-values allow for having tried every setting." * ("p_adjusted" in values)
+        blocks.append(
+            Table(f"{name} at every setting", columns, caption, len(about["Settings"]) + 1, folded=True)
+        )
+    return Section(blocks, [_finding(chosen, about, name)])
+
+
+def _columns(rows: pd.DataFrame) -> dict[str, list[str]]:
+    return {
+        "Group": each(rows["group"], text),
+        "N": each(rows["n"], whole),
+        "Value": each(rows["value"], measured),
+        "95% CI": intervals(rows["ci_low"], rows["ci_high"], measured),
+        "p against controls": each(rows["p_value"], probability),
+    }
+
+
+def _finding(rows: pd.DataFrame, about: Mapping[str, Any], name: str) -> Finding:
+    def stated(row: Any) -> str:
+        test = "" if pd.isna(row.p_value) else f"; {p_is(row.p_value)}"
+        return f"{measured(row.value)} in {row.group} ({interval(row.ci_low, row.ci_high, measured)}{test})"
+
+    what = "Effective number of deviation patterns" if name == "ENDevs" else name
+    size = f" among {count(rows['n'].iloc[0], 'person', 'people')}" if rows["n"].nunique() == 1 else ""
+    detail = f"{what}{size}, with 95% CI: {joined(map(stated, rows.itertuples()), most=4)}."
+    tested = rows.dropna(subset="p_value")
+    if len(rows) == 1:
+        return Finding("There is one group, so nothing to compare.", detail)
+    if tested.empty:
+        return Finding("The groups' heterogeneity was measured, but not tested.", detail, "caution")
+    if 1 / (1 + about["Resamples"]) > ALPHA:
+        return Finding("Too few resamples to tell whether heterogeneity differs.", detail, "caution")
+    if len(tested) > 1:
+        detail += " The p-values are not adjusted for the number of groups."
+    differing = tested[tested["p_value"] <= ALPHA]
+    if differing.empty:
+        return Finding(
+            "No evidence that patients are more or less heterogeneous than controls.", detail, "none"
+        )
+    is_less = differing["difference"] < differing["null_mean"]
+    parts = [
+        f"{word} heterogeneous in {joined(groups, most=3)}"
+        for word, groups in (("less", differing["group"][is_less]), ("more", differing["group"][~is_less]))
+        if len(groups)
+    ]
+    return Finding(f"Deviations are {', and '.join(parts)} than in controls.", detail, "found")
+
+
+def _trends(values: pd.DataFrame, curves: pd.DataFrame, about: Mapping[str, Any], name: str) -> Figure:
+    varying = [key for key in about["Settings"] if values[key].nunique() > 1]
+    along = next((key for key in varying if pd.api.types.is_float_dtype(values[key])), None)
+    grid = [_panels(curves, [key for key in varying if curves[key].nunique() > 1], "n", "People sampled")]
+    title, caption = f"{name} by sample size", "Bands are 95% intervals."
+    if along:
+        label = "Share of regions kept, c" if (name, along) == ("ENDevs", "c") else along
+        grid.insert(0, _panels(values, [key for key in varying if key != along], along, label))
+        title = f"{name} by {'threshold' if name == 'ENDevs' else along} and sample size"
+    ends = at_first_setting(curves, about["Settings"]).drop_duplicates("group")
+    if len(rising := ends.loc[~ends["levelled_off"].astype(bool), "group"]):
+        caption += (
+            f" The curve has not levelled off for {joined(rising, most=6)}: a larger sample would give another "
+            "value, so this one describes the sample and not the population."
+        )
+    else:
+        caption += " Every group's curve has levelled off."
+    drawn = draw_trends(grid, list(values["group"].unique()), about["Controls"], name)
+    return Figure("heterogeneity", title, caption, to_svg(drawn))
+
+
+def _panels(rows: pd.DataFrame, settings: list[str], along: str, label: str) -> list[Trend]:
+    if not settings:
+        return [Trend("", rows, along, label)]
+    panels = []
+    for setting, part in rows.groupby(settings, sort=False, dropna=False):
+        words = [
+            _TAILS.get(value, value) if key == "tail" else f"{key} = {value}"
+            for key, value in zip(settings, setting, strict=True)
+        ]
+        panels.append(Trend(", ".join(map(str, words)), part, along, label))
+    return panels[:_MOST_PANELS]

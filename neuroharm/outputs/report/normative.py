@@ -1,0 +1,218 @@
+"""How well do the norms fit, and where does each group deviate from them?"""
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.outputs.report.blocks import Block, Figure, Finding, Paragraph, Section, Table
+from neuroharm.outputs.report.brains import Brains
+from neuroharm.outputs.report.wording import (
+    ALPHA,
+    count,
+    each,
+    intervals,
+    joined,
+    number,
+    percent,
+    probability,
+    text,
+    whole,
+)
+from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
+from neuroharm.plotting.evidence import draw_calibration
+from neuroharm.plotting.style import to_svg
+from neuroharm.results import Results
+
+_CENTILES = ["p2.5", "p25", "p50", "p75", "p97.5"]
+_MOST_CHARTS, _MOST_POINTS, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 400, 30, 8, 2
+_CALIBRATED_SD = (0.8, 1.2)
+
+
+def normative_section(results: Results, brains: Brains) -> Section:
+    groups, regions = results["deviation_groups"], results["deviation_regions"]
+    threshold = results.tables["deviation_groups"].metadata["Threshold"]
+    blocks: list[Block] = [Paragraph(fit)] if (fit := _fit(results, brains.unit)) else []
+    if "centiles" in results.tables:
+        blocks.append(_centiles(results))
+    if "normative_calibration" in results.tables:
+        blocks.append(_calibration(results["normative_calibration"]))
+    blocks.append(_groups_table(groups, threshold, brains.unit))
+    blocks += _deviation_maps(regions, brains)
+    caption = (
+        f"The share of each group with |z| > {threshold:g}. Chance gives "
+        f"{percent(groups['n_expected'].iloc[0] / len(results.regions))}."
+    )
+    blocks += brains.compared(brains.of_kind("extreme"), "Where extreme values occur", caption)
+    if len(tested := regions.dropna(subset="q_value")):
+        blocks.append(_regions_table(tested))
+    return Section(blocks, [*_doubts(results), _finding(groups, regions, threshold, brains.unit)])
+
+
+def _overall(results: Results) -> pd.Series | None:
+    if "normative_calibration" not in results.tables:
+        return None
+    levels = results["normative_calibration"]
+    return levels[levels["by"] == "all"].iloc[0]
+
+
+def _fit(results: Results, unit: str) -> str:
+    if (overall := _overall(results)) is None:
+        return ""
+    sentence = (
+        f"In {count(overall['n'], 'held-out control scan')}, z had mean {number(overall['z_mean'])} and SD "
+        f"{number(overall['z_sd'])}; {percent(overall['share_beyond_1.96'], 1)} of values lay beyond ±1.96 "
+        f"(ideally 5%) and {percent(overall['share_beyond_3.29'], 2)} beyond ±3.29 (ideally 0.1%)."
+    )
+    explained = results["normative_fit"]["explained_variance"].dropna()
+    if len(explained):
+        sentence += (
+            f" The model explained {percent(explained.median())} of the median {unit}'s variance (range "
+            f"{percent(explained.min())} to {percent(explained.max())}), with a mean standardized log loss of "
+            f"{number(results['normative_fit']['msll'].mean())} (lower is better; 0 is no better than the mean)."
+        )
+    return sentence
+
+
+def _doubts(results: Results) -> list[Finding]:
+    overall = _overall(results)
+    low, high = _CALIBRATED_SD
+    if overall is None or (low <= overall["z_sd"] <= high and abs(overall["z_mean"]) <= 0.2):
+        return []
+    detail = (
+        f"Held-out controls' z has mean {number(overall['z_mean'])} and SD {number(overall['z_sd'])}, where 0 "
+        "and 1 are ideal, so read z-scores and counts of extremes with care."
+    )
+    return [Finding("The norms are poorly calibrated.", detail, "caution")]
+
+
+def _finding(groups: pd.DataFrame, regions: pd.DataFrame, threshold: float, unit: str) -> Finding:
+    patients, tested = groups[~groups["is_control"]], regions.dropna(subset="q_value")
+    extremes = joined((f"{number(g.mean_n_extreme, 1)} in {g.group}" for g in groups.itertuples()), most=4)
+    detail = (
+        f"Mean count of {unit}s per person beyond ±{threshold:g}: {extremes}; "
+        f"chance gives {number(groups['n_expected'].iloc[0], 1)}."
+    )
+    if patients.empty:
+        return Finding("Everyone has z-scores; there are no patients to compare.", detail)
+    if tested.empty:
+        return Finding(
+            "Everyone has z-scores, but no group could be tested against controls.", detail, "caution"
+        )
+    found = (tested["q_value"] <= ALPHA).groupby(tested["group"], sort=False).sum()
+    if untested := [group for group in patients["group"] if group not in found.index]:
+        detail += f" Not tested: {joined(untested, most=4)}."
+    if not found.any():
+        verdict = (
+            f"No evidence that {joined(found.index, most=3)} deviate{'s' * (len(found) == 1)} from controls"
+        )
+        return Finding(
+            f"{verdict} in any {unit}.", f"None passes a false discovery rate of 5%. {detail}", "none"
+        )
+    where = joined((f"{count(n, unit) if n else 'none'} in {group}" for group, n in found.items()), most=4)
+    top = tested.loc[tested["difference"].abs().where(tested["q_value"] <= ALPHA).idxmax()]
+    detail = (
+        f"At a false discovery rate of 5%. The largest is {top.region} in {top.group}: z {number(top.difference)} "
+        f"(95% CI {number(top.ci_low)} to {number(top.ci_high)}). {detail}"
+    )
+    return Finding(f"Patients deviate from controls: {where}.", detail, "found")
+
+
+def _centiles(results: Results) -> Figure:
+    curves = results["centiles"]
+    points = (
+        results["centile_points"] if "centile_points" in results.tables else curves.assign(value=np.nan)[:0]
+    )
+    curves, points = (rows if "sex" in rows else rows.assign(sex="") for rows in (curves, points))
+    names = (points if len(points) else curves)["region"].unique()[:_MOST_CHARTS]
+    step = 1 + int((points["region"] == names[0]).sum() - 1) // _MOST_POINTS if len(points) else 1
+    charts = []
+    for name in names:
+        people = points[points["region"] == name][::step]
+        lines = [
+            Curves(
+                str(sex),
+                rows["age"].to_numpy(),
+                rows[_CENTILES].to_numpy().T,
+                people.loc[people["sex"] == sex, ["age", "value"]].to_numpy(),
+            )
+            for sex, rows in curves[curves["region"] == name].groupby("sex")
+        ]
+        charts.append(Chart(name, lines))
+    caption = (
+        "The median, with bands from the 25th to the 75th and the 2.5th to the 97.5th centile, at site "
+        f"{results.tables['centiles'].metadata['Site']} with typical other covariates."
+    )
+    if len(points):
+        caption += (
+            f" Points are {'a sample of ' * (step > 1)}held-out controls, moved to that site and those covariates."
+            " These are the regions that the covariates explain best; group/centiles.tsv has all."
+        )
+    return Figure("centiles", "Centile curves", caption, to_svg(draw_centiles(charts)))
+
+
+def _calibration(levels: pd.DataFrame) -> Figure:
+    sites = levels[levels["by"] == "site"]
+    hidden = (
+        sites.index if len(sites) == 1 else sites.index.difference(sites["n"].nlargest(_MOST_SITES).index)
+    )
+    caption = "Held-out controls' z, pooled over regions. Dashed lines are ideal; small groups scatter more."
+    if len(sites) > _MOST_SITES:
+        caption += f" The {_MOST_SITES} largest of {len(sites)} sites are shown."
+    svg = to_svg(draw_calibration(levels.drop(hidden)))
+    return Figure("calibration", "Calibration of the norms", caption, svg)
+
+
+def _groups_table(groups: pd.DataFrame, threshold: float, unit: str) -> Table:
+    means = {
+        f"z < −{threshold:g}": "mean_n_low",
+        f"z > {threshold:g}": "mean_n_high",
+        "Either": "mean_n_extreme",
+        "By chance": "n_expected",
+    }
+    columns = {"Group": each(groups["group"], text), "People": each(groups["n"], whole)}
+    columns |= {heading: each(groups[name], lambda n: number(n, 1)) for heading, name in means.items()}
+    return Table(
+        "Extreme deviations per person", columns, f"The mean number of {unit}s beyond the threshold."
+    )
+
+
+def _deviation_maps(regions: pd.DataFrame, brains: Brains) -> list[Block]:
+    blocks: list[Block] = []
+    kinds = {
+        "deviation": "Mean z minus that of controls, with site in the model: blue is smaller than normal.",
+        "meanZ": "Mean z, untested: without controls at the same sites, it includes any site effect.",
+    }
+    for kind, caption in kinds.items():
+        maps = brains.of_kind(kind)
+        if len(maps) > _MOST_LARGE_MAPS and brains.brain.is_drawable:
+            maps, rest = maps[:1], maps[1:]
+        else:
+            rest = []
+        for entry in maps:
+            found = int((regions.loc[regions["group"] == entry.of, "q_value"] <= ALPHA).sum())
+            passing = f" The map is not thresholded; {found:,} of {count(len(entry.values), brains.unit)} pass a false discovery rate of 5%."
+            blocks.append(
+                brains.figure(entry, f"Deviations in {entry.of}", caption + passing * (kind == "deviation"))
+            )
+        blocks += brains.compared(rest, "Deviations in the other groups", f"{caption} Not thresholded.")
+    return blocks
+
+
+def _regions_table(tested: pd.DataFrame) -> Table:
+    ordered = tested.sort_values("p_value", kind="stable").groupby("group").head(_TOP_REGIONS)
+    rows = ordered.sort_values("group", kind="stable")
+    columns = {
+        "Group": each(rows["group"], text),
+        "Region": each(rows["region"], text),
+        "Difference (z)": each(rows["difference"]),
+        "95% CI": intervals(rows["ci_low"], rows["ci_high"]),
+        "q": each(rows["q_value"], probability),
+        "Low": each(rows["share_low"], percent),
+        "High": each(rows["share_high"], percent),
+    }
+    caption = (
+        "Low and High are the shares of the group beyond the threshold, and q is the false discovery rate. "
+        "The file group/deviation_regions.tsv has every region."
+    )
+    return Table(
+        "The clearest deviations", columns, caption, text_columns=2, folded=len(rows) > 2 * _TOP_REGIONS
+    )

@@ -1,0 +1,138 @@
+"""Who was studied, and what was left out."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import pandas as pd
+
+from neuroharm.outputs.report.blocks import Block, Paragraph, Section, Table
+from neuroharm.outputs.report.wording import (
+    BLANK,
+    count,
+    each,
+    intervals,
+    joined,
+    measured,
+    number,
+    percent,
+    probability,
+    text,
+    whole,
+)
+from neuroharm.regions.geometry.placement import ATLAS_TITLES
+from neuroharm.results import Results
+
+_MEASURES = {"volume": "volumes", "thickness": "thicknesses", "area": "areas"}
+
+
+def overview(results: Results) -> str:
+    """The study in one sentence."""
+    scans = results["measures"]
+    who = scans[[name for name in ("dataset", "participant_id", "group") if name in scans]]
+    people = who.drop_duplicates(subset=who.columns[:-1])
+    sizes = people["group"].fillna("no group").value_counts()
+    groups = joined((f"{size:,} {group}" for group, size in sizes.items()), most=5)
+    repeats = f", with {len(scans):,} scans," if len(scans) > len(people) else ""
+    return (
+        f"{count(len(people), 'person', 'people')}{f' ({groups})' if len(sizes) > 1 else ''}{repeats} from "
+        f"{count(scans['site'].nunique(), 'site')}, each measured in {_measures(results)}."
+    )
+
+
+def _measures(results: Results) -> str:
+    if results.grid:
+        return count(len(results.regions), "voxel")
+    kinds = Counter((region.atlas, region.measure) for region in results.regions)
+    parts = [
+        f"{n:,} {ATLAS_TITLES.get(atlas or '', atlas or 'other')} {_MEASURES.get(measure or '', 'measures')}"
+        for (atlas, measure), n in kinds.items()
+    ]
+    detail = f" ({joined(parts)})" if any(atlas for atlas, _ in kinds) else ""
+    return count(len(results.regions), "region") + detail
+
+
+def study_section(results: Results, anonymous: Callable[[str], str]) -> Section:
+    tables = {
+        name: table.frame for name, table in results.analyses["study"].tables.items() if len(table.frame)
+    }
+    covariates = results.tables["measures"].metadata.get("Covariates")
+    allowed = f"The covariates were {joined(covariates)}." if covariates else "There were no covariates."
+    blocks: list[Block] = [Paragraph(f"{overview(results)} {allowed}")]
+    if (groups := tables.get("audit_groups")) is not None:
+        groups = groups.sort_values("is_control", ascending=False, kind="stable")
+        columns = {"Group": _group_names(groups), "Sites": each(groups["sites"], whole), **_people(groups)}
+        blocks.append(Table("Participants", columns))
+    if (sites := tables.get("participants_by_site")) is not None and sites["site"].nunique() > 1:
+        columns = {"Site": each(sites["site"], text), "Group": each(sites["group"], text), **_people(sites)}
+        blocks.append(Table("Participants by site", columns, text_columns=2, folded=len(sites) > 8))
+    blocks.append(_exclusions(results["exclusions"], anonymous))
+    if (confounding := tables.get("audit_confounding")) is not None:
+        blocks.append(_confounding(confounding))
+    if (quality := tables.get("audit_quality")) is not None:
+        blocks.append(_quality(quality))
+    return Section(blocks)
+
+
+def _group_names(groups: pd.DataFrame) -> list[str]:
+    return [
+        f"{group} (reference)" if is_control else text(group)
+        for group, is_control in zip(groups["group"], groups["is_control"], strict=True)
+    ]
+
+
+def _people(rows: pd.DataFrame) -> dict[str, list[str]]:
+    columns = {"People": each(rows["people"], whole)}
+    if (rows["scans"] != rows["people"]).any():
+        columns["Scans"] = each(rows["scans"], whole)
+    if rows["female"].notna().any():
+        columns["Female"] = [f"{whole(r.female)} ({percent(r.female / r.people)})" for r in rows.itertuples()]
+    if rows["age_mean"].notna().any():
+        columns["Age, mean (SD)"] = [
+            f"{number(r.age_mean, 1)} ({number(r.age_sd, 1)})" for r in rows.itertuples()
+        ]
+        columns["Age range"] = intervals(rows["age_min"], rows["age_max"], lambda age: number(age, 1))
+    return columns
+
+
+def _exclusions(exclusions: pd.DataFrame, anonymous: Callable[[str], str]) -> Block:
+    if exclusions.empty:
+        return Paragraph("No scan, region or value was left out.")
+    has_person, has_region = exclusions["participant_id"].notna(), exclusions["region"].notna()
+    kinds = (2 * has_person + has_region).map({0: "Other", 1: "Regions", 2: "Scans", 3: "Single values"})
+    reasons = exclusions["reason"].map(
+        {reason: anonymous(reason) for reason in exclusions["reason"].unique()}
+    )
+    counted = Counter(zip(kinds, reasons, strict=True)).most_common()
+    columns = {
+        "Left out": [kind for (kind, _), _ in counted],
+        "Reason": [reason for (_, reason), _ in counted],
+        "Count": [whole(n) for _, n in counted],
+    }
+    caption = "Some apply to one analysis only. The file group/exclusions.tsv names each."
+    return Table("Exclusions", columns, caption, text_columns=2, folded=len(counted) > 12)
+
+
+def _confounding(rows: pd.DataFrame) -> Table:
+    columns = {
+        "Group": each(rows["group"], text),
+        "Variable": each(rows["variable"], text),
+        "Statistic": each(rows["statistic"], text),
+        "Value": each(rows["value"]),
+        "p": each(rows["p_value"], probability),
+        "Confounded": ["yes" if flag else "no" for flag in rows["confounded"]],
+    }
+    return Table("Confounding", columns, "Each patient group against the controls.", 3, folded=True)
+
+
+def _quality(rows: pd.DataFrame) -> Table:
+    columns = {"Site": each(rows["site"], text), "FreeSurfer": each(rows["freesurfer_versions"], text)}
+    columns["Median Euler number"] = each(rows["euler_median"], measured)
+    counts = {
+        "euler_outliers": "Euler outliers",
+        "gross_outliers": "Gross outliers",
+        "missing_cells": "Missing values",
+        "missing_head_sizes": "Missing head sizes",
+    }
+    columns |= {heading: each(rows[name], whole) for name, heading in counts.items()}
+    known = {heading: cells for heading, cells in columns.items() if set(cells) - {BLANK, ""}}
+    return Table("Data quality by site", known, folded=True)

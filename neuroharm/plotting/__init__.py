@@ -1,0 +1,8 @@
+"""Figures of region values. Each function takes a pandas Series indexed by region name."""
+
+from neuroharm.plotting.brain import brain_image, plot_brain
+from neuroharm.plotting.interactive import view_brain
+from neuroharm.plotting.regions import plot_regions
+from neuroharm.regions.geometry import UserAtlas
+
+__all__ = ["UserAtlas", "brain_image", "plot_brain", "plot_regions", "view_brain"]

@@ -1,0 +1,56 @@
+"""Centile charts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from neuroharm.plotting.style import BLUE, VERMILION, WIDTH, Sheet, colours_for, key_height, shortened, styled
+from neuroharm.study import FloatArray
+
+_PANEL_HEIGHT, _ABOVE, _BELOW, _LEFT = 1.3, 0.26, 0.42, 0.56
+
+
+class Curves(NamedTuple):
+    label: str
+    ages: FloatArray
+    centiles: FloatArray
+    """Five rows: the 2.5th, 25th, 50th, 75th and 97.5th."""
+    points: FloatArray
+    """Ages and values of people, as two columns."""
+
+
+class Chart(NamedTuple):
+    title: str
+    curves: Sequence[Curves]
+
+
+@styled
+def draw_centiles(charts: Sequence[Chart], per_row: int = 3, one_person: bool = False) -> Figure:
+    labels = [curves.label for curves in charts[0].curves]
+    colours = [BLUE] if len(labels) == 1 else colours_for(labels)
+    top = key_height(labels) if len(labels) > 1 else 0.0
+    step = _ABOVE + _PANEL_HEIGHT + _BELOW
+    sheet = Sheet(top + step * -(-len(charts) // per_row))
+    if top:
+        sheet.key([Line2D([], [], color=colour) for colour in colours], labels, 0.03)
+    cell = (WIDTH - 0.12) / per_row
+    for number, chart in enumerate(charts):
+        row, column = divmod(number, per_row)
+        above = top + row * step + _ABOVE
+        axes = sheet.panel((column * cell + _LEFT, above, cell - _LEFT - 0.08, _PANEL_HEIGHT), xlabel="Age")
+        title = shortened(chart.title, int(cell * 15))
+        sheet.write(column * cell + 0.1, above - 0.14, title, weight="bold", size=7.5)
+        for curves, colour in zip(chart.curves, colours, strict=False):
+            for low, high in ((0, 4), (1, 3)):
+                band = np.r_[curves.centiles[low], curves.centiles[high, ::-1]]
+                axes.fill(np.r_[curves.ages, curves.ages[::-1]], band, color=colour, alpha=0.15, linewidth=0)
+            axes.plot(curves.ages, curves.centiles[2], color=colour, zorder=3)
+            if one_person:
+                axes.plot(*curves.points.T, "o", color=VERMILION, markersize=6, mec="white", zorder=4)
+            else:
+                axes.plot(*curves.points.T, "o", color=colour, markersize=1.8, mew=0, alpha=0.45)
+        axes.margins(0.05, 0.08)
+    return sheet
