@@ -29,5 +29,5 @@ def test_matches_r(shared_data, parametric, bayes, mean_only, reference):
         mean_only=mean_only,
         reference_site="1" if reference else None,
     )
-    error = np.abs(combat.fit(study).transform(study).to_numpy() - pd.read_csv(folder / name).to_numpy().T)
+    error = np.abs(combat.fit(study).harmonized(study) - pd.read_csv(folder / name).to_numpy().T)
     assert error.max() < 1e-4

@@ -9,6 +9,7 @@ import neuroharm
 from neuroharm import Study
 from neuroharm.errors import DesignError, UsageError
 from neuroharm.simulate import Cohort, Disease, simulate_study
+from neuroharm.testing import parametrize_with_checks
 from neuroharm_plugins.combat import shrinkage
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::neuroharm.errors.NeuroharmWarning")
@@ -16,6 +17,11 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::neuroh
 
 def build(values, **scans):
     return Study.build(values, [f"r{index}" for index in range(values.shape[1])], pd.DataFrame(scans))
+
+
+@parametrize_with_checks(neuroharm.create("combat", parametric=False, smooth_age=True, covariance=True))
+def test_combats_variants_conform(plugin, check):
+    check(plugin)
 
 
 def test_new_rows_depend_on_themselves_alone(harmonizer, study):

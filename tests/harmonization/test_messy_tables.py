@@ -97,6 +97,13 @@ def test_a_region_constant_in_one_site(harmonizer, study):
     assert distance(values[~at_b], expected[~at_b]).max() < 0.05
 
 
+def test_a_region_constant_in_the_reference_site_is_left_alone(study):
+    flat = changed(study, study.site.is_in("a"), 3, 0.0)
+    model = neuroharm.create("combat", reference_site="a").fit(flat)
+    with pytest.warns(NeuroharmWarning, match=f"No control gives an offset for {study.region_names[3]} at b"):
+        np.testing.assert_array_equal(model.transform(flat).iloc[:, 3], flat.values[:, 3])
+
+
 def test_one_region_only(harmonizer, study):
     one = study.keep_regions(np.arange(12) == site_gap(study, study.values).argmax())
     values = analyse(harmonizer, one)[1][list(one.region_names)].to_numpy()

@@ -80,6 +80,7 @@ class Combat(Harmonizer):
         self.counts_ = regression.counts
         if self.reference_ is not None:
             self.location_[self.reference_], self.scale_[self.reference_] = 0.0, 1.0
+            self.known_[self.reference_] = True
 
         self.scores_ = None
         if self.covariance:
@@ -194,6 +195,8 @@ class Combat(Harmonizer):
             )
         else:
             centre, counts, total = (part[self.reference_] for part in (levels, regression.counts, squares))
+            # A region that is constant at the reference site is nothing to map the others onto.
+            centre = np.where(counts > 0, centre, np.nan)
         self.has_centre_ = ~np.isnan(centre)
         self.centre_ = np.where(self.has_centre_, centre, 0.0)
         sd = np.sqrt(total / np.where(counts > 0, counts, np.inf))

@@ -11,7 +11,7 @@ from neuroharm.plugin.within_sites import WithinSites
 
 _ZHANG = (
     "Zhang Y, Park SH, Pohl KM (2016). Joint data harmonization and group cardinality constrained "
-    "classification. MICCAI 2016, 282-290."
+    "classification. Medical Image Computing and Computer-Assisted Intervention (MICCAI), 282-290."
 )
 
 
