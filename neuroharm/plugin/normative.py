@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -103,7 +102,9 @@ class NormativeModel(StudyModel):
         values = self.cells(lambda scans: self.unstandardize(scans, scans.values), study.with_values(wanted))
         return self.labelled(values, data)
 
-    def values_at_centile(self, data: Study | pd.DataFrame, centile: ArrayLike | pd.DataFrame) -> pd.DataFrame:
+    def values_at_centile(
+        self, data: Study | pd.DataFrame, centile: ArrayLike | pd.DataFrame
+    ) -> pd.DataFrame:
         """:meth:`values_at` for centiles between 0 and 100."""
         shares = np.divide(centile, 100)
         if np.any((shares < 0) | (shares > 1)):
@@ -148,10 +149,19 @@ class NormativeModel(StudyModel):
             flags[f"{name}_out_of_range"] = (study.numbers(name) < low) | (study.numbers(name) > high)
         return pd.DataFrame(flags, index=data.index if isinstance(data, pd.DataFrame) else None)
 
+    def was_fitted_to(self, data: Study | pd.DataFrame) -> bool:
+        """Whether these controls, or those at its sites, are just the ones that the model learnt from."""
+        study = self.aligned(data)
+        controls = study.is_control & study.has_covariates
+        return any(
+            np.allclose(_moments_of(study.values[rows]), self.moments_, rtol=1e-9, atol=0)
+            for rows in (controls, controls & study.site.is_in(*self.sites_))
+        )
+
     def _require_separate_regions(self, study: Study) -> None:
         """Raise each half of the regions in turn: their z must rise, and the others' stay."""
         mean, sd = self.moments_
-        probe = replace(study.take(slice(1)), values=mean[None])
+        probe = study.take(slice(1)).with_values(mean[None])
         before = self.standardize(probe)[0]
         for half in range(2):
             raised = np.arange(len(mean)) % 2 == half
@@ -170,7 +180,8 @@ def _range_of(numbers: FloatArray) -> tuple[float, float]:
     mean, step = numbers.mean(), _RANGE_STEP * numbers.std()
     # The margin keeps evenly spaced values off the steps, where rounding error would decide.
     below, above = np.ceil(np.array([mean - numbers.min(), numbers.max() - mean]) / step + 0.013)
-    return float(mean - below * step), float(mean + above * step)
+    floor = 0.0 if numbers.min() >= 0 else -np.inf
+    return float(max(mean - below * step, floor)), float(mean + above * step)
 
 
 def _moments_of(values: FloatArray) -> FloatArray:

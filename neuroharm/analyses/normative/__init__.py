@@ -32,3 +32,8 @@ Tables:
     explain best: ``region``, ``sex`` (as above), ``age``, ``value``. Each is the value that has that
     control's out-of-sample z at the curves' site and covariates. Present with ``centiles``, given controls.
 """
+
+from neuroharm.analyses.normative.analysis import normative
+from neuroharm.analyses.normative.options import Options
+
+__all__ = ["Options", "normative"]

@@ -31,3 +31,7 @@ def beside(other: Array, array: np.ndarray) -> Array:
 
 def to_numpy(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
+
+
+def row_dots(left: Array, right: Array) -> Array:
+    return (left[:, None] @ right[:, :, None])[:, 0, 0]

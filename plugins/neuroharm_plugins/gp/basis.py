@@ -9,9 +9,14 @@ from scipy.linalg import helmert
 
 from neuroharm.plugin import AGE, SEX, FloatArray, IntArray, Study
 from neuroharm.plugin.linear import indicators
-from .tune import T
 
 _KNOTS = 10
+_AGE_RANK, _OTHER_RANK = 7, 4
+_LENGTHSCALE_IN_RANGES = 0.75
+_KNEE_IN_MEAN_AGES = 0.1
+# Saved models depend on these three: they say which of the age features the smaller terms take.
+_BY_SEX_RANK, _BY_SEX_LINE = 2, 0.3
+_SPREAD_RANK = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +39,14 @@ class Curve:
 
     @classmethod
     def of(cls, name: str, numbers: FloatArray, low: float, high: float) -> Self:
-        knee = T.knee * float(numbers.mean()) if name == AGE and numbers.min() >= 0 else None
+        knee = _KNEE_IN_MEAN_AGES * float(numbers.mean()) if name == AGE and numbers.min() >= 0 else None
         bent, ends = _bend(numbers, knee), _bend(np.array([low, high]), knee)
         centre, spread = float(bent.mean()), float(bent.std())
         knots = (np.linspace(*ends, _KNOTS) - centre) / spread
-        lengthscale = float(T.length * np.ptp(knots))
+        lengthscale = float(_LENGTHSCALE_IN_RANGES * np.ptp(knots))
         eigenvalues, vectors = np.linalg.eigh(_matern(knots, knots, lengthscale))
         projection = (vectors * np.sign(vectors[0]) / np.sqrt(eigenvalues))[:, ::-1]
-        projection = projection[:, : T.rank if name == AGE else 4].copy()
+        projection = projection[:, : _AGE_RANK if name == AGE else _OTHER_RANK].copy()
         offset = (_matern((bent - centre) / spread, knots, lengthscale) @ projection).mean(axis=0)
         return cls(name, low, high, knee, centre, spread, lengthscale, knots, projection, offset)
 
@@ -100,7 +105,7 @@ class Basis:
             smooth = curve.features(position)
             terms += [position[:, None], smooth]
             if curve.name == AGE and SEX in levels:
-                by_age = np.column_stack([position * T.il, smooth[:, : T.irank]])
+                by_age = np.column_stack([position * _BY_SEX_LINE, smooth[:, :_BY_SEX_RANK]])
                 terms.append((levels[SEX][:, :, None] * by_age[:, None]).reshape(len(study), -1))
         return Features.of([*terms, *levels.values()])
 
@@ -111,7 +116,7 @@ class Basis:
             position = curve.position(study.numbers(curve.name).clip(curve.low, curve.high))
             terms.append(position[:, None])
             if curve.name == AGE:
-                terms.append(curve.features(position)[:, : T.srank])
+                terms.append(curve.features(position)[:, :_SPREAD_RANK])
         return Features.of([*terms, *self._levels(study).values()])
 
     def excess(self, study: Study) -> FloatArray:

@@ -1,138 +1,144 @@
-"""Fits mean, spread and warp in turn, a block of regions at a time. Blocks share only their priors."""
-
-from dataclasses import dataclass
+"""Fits mean, warp and spread in turn, a block of regions at a time. Blocks share only their priors."""
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray, IntArray
-from neuroharm_plugins.gp.arrays import Array, beside, namespace, on_device, to_numpy
-from neuroharm_plugins.gp.basis import Features
-from neuroharm_plugins.gp.mixed import Design, Posterior, System
-from neuroharm_plugins.gp.warps import best_skew, bow, fit_tails
-from .tune import T
+from neuroharm.plugin import Block, FloatArray
+from neuroharm.plugin.blocks import region_blocks
+from neuroharm_plugins.gp.arrays import Array, namespace, row_dots, to_numpy
+from neuroharm_plugins.gp.basis import Basis
+from neuroharm_plugins.gp.mixed import System
+from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
+from neuroharm_plugins.gp.regression import Hyperprior, Regression
+from neuroharm_plugins.gp.robust import median, robust_sd, trust
+from neuroharm_plugins.gp.scans import Scans
+from neuroharm_plugins.gp.tails import Tails
+from neuroharm_plugins.gp.travellers import offset_corrections
+from neuroharm_plugins.gp.warp import Warp, better_skew, bow
 
-_BLOCK_CELLS = 60_000
-
-
-def region_blocks(n_regions, n_scans):
-    size = max(_BLOCK_CELLS // n_scans, 25)
-    return [slice(start, start + size) for start in range(0, n_regions, size)]
-
-
-def median(cells):
-    ordered = np.sort(cells, axis=1)
-    count = (~np.isnan(cells)).sum(axis=1)
-    rows = np.arange(len(cells))
-    return np.nan_to_num((ordered[rows, (count - 1) // 2] + ordered[rows, count // 2 - (count == 0)]) / 2)
-
-
-def trust(residual, cut):
-    return (cut**2 / (residual**2 + 1e-12)).clip(max=1) ** 2
+# The mean's variances are in units of the region's noise variance, and the spread's are of log SD.
+_MEAN_TERM, _MEAN_SITE = Hyperprior(0.3, 15.0), Hyperprior(0.25, 5.0)
+_SPREAD_TERM, _SPREAD_SITE = Hyperprior(0.01, 30.0), Hyperprior(0.01, 30.0)
+_FEWEST_FOR_A_MEDIAN = 5
+_FARTHEST_SDS = 1e6
+_MOST_LEVERAGE = 0.95
 
 
-class Regression:
-    def __init__(self, features, sites, n_sites, n_regions, device, defaults, strengths):
-        self.design = Design(on_device(features.matrix, device), sites, n_sites)
-        terms = np.append(features.terms, features.terms[-1] + 1)
-        self.membership = beside(self.design.matrix, np.eye(terms[-1] + 1)[terms])
-        new = lambda *shape: beside(self.design.matrix, np.zeros(shape))
-        p = features.matrix.shape[1]
-        self.coefficients, self.offsets = new(n_regions, p), new(n_regions, n_sites)
-        self.covariance, self.offset_variances = new(n_regions, p * (p + 1) // 2), new(n_regions, n_sites)
-        self.squares, self.freedom = new(n_regions, terms[-1] + 1), new(n_regions, terms[-1] + 1)
-        self.default = new(terms[-1] + 1) + defaults[0]
-        self.default[-1] = defaults[1]
-        self.strength = new(terms[-1] + 1) + strengths[0]
-        self.strength[-1] = strengths[1]
-        self.variances = new(n_regions, 1) + self.default
-        self.variances[:, 0] = 1e4
-        self.between = new(n_regions)
-
-    def system(self, block, weights, unit=1.0):
-        return System(self.design, weights, unit * self.variances[block] @ self.membership.T)
-
-    def predict(self, block):
-        return self.design.predict(self.coefficients[block], self.offsets[block])
-
-    def keep(self, block, system, coefficients, offsets, unit=1.0):
-        self.coefficients[block], self.offsets[block] = coefficients, offsets
-        self.covariance[block], self.offset_variances[block] = system.covariance, system.offset_variances
-        self.between[block] = system.priors[:, -1]
-        squares, freedom = system.evidence(coefficients, offsets)
-        self.squares[block], self.freedom[block] = squares / unit @ self.membership, freedom @ self.membership
-
-    def pool(self):
-        xp = namespace(self.squares)
-        share = self.strength / (self.freedom + self.strength)
-        typical = ((share * self.squares).sum(axis=0) + self.default) / ((share * self.freedom).sum(axis=0) + 1)
-        self.variances = (self.squares + self.strength * typical) / (self.freedom + self.strength)
-        self.variances[:, 0] = 1e4
-
-    def posterior(self, kept):
-        offsets, variances = to_numpy(self.offsets)[:, kept], to_numpy(self.offset_variances)[:, kept]
-        means = to_numpy(self.design.site_means())[kept]
-        return Posterior(to_numpy(self.coefficients), to_numpy(self.covariance),
-            np.column_stack([offsets, np.zeros(len(offsets))]), np.column_stack([variances, to_numpy(self.between)]),
-            np.vstack([means, np.zeros(means.shape[1])]))
-
-
-def fit(values, mean_features, spread_features, sites, n_sites, shares, kept, device):
-    n_regions, n = values.shape
-    blocks = region_blocks(n_regions, n)
-    mean = Regression(mean_features, sites, n_sites, n_regions, device, (0.3, 0.25), (T.nu, T.nusite))
-    spread = Regression(spread_features, sites, n_sites, n_regions, device, (0.01, 0.01), (T.nus, T.nussite))
-    centre, scale = np.empty((2, n_regions))
-    for block in blocks:
-        centre[block] = median(values[block])
-        deviation = np.abs(values[block] - centre[block, None])
-        s = 1.4826 * median(deviation)
-        s = np.where(s > 0, s, np.sqrt(np.nansum(deviation**2, axis=1) / n))
-        scale[block] = np.where(s > 0, s, 1)
-    values -= centre[:, None]
-    values /= scale[:, None]
-    seen = on_device(~np.isnan(values), device)
-    u_all = on_device(np.nan_to_num(values, copy=False), device)
-    xp = namespace(u_all)
-    shares = beside(u_all, shares)
-    skew = beside(u_all, np.zeros(n_regions))
-    tails = beside(u_all, np.tile([0.0, 1.0, 0.0, 0.0], (n_regions, 1)))
-    for sweep in range(T.sweeps):
-        last = sweep == T.sweeps - 1
-        for block in blocks:
-            u, present = u_all[block], seen[block]
-            bowed, bow_slope = bow(u)
-            log_sd = spread.predict(block).clip(-7, 3)
-            precision = xp.exp(-2 * log_sd)
-            residual = (u + skew[block, None] * bowed - mean.predict(block)) * xp.sqrt(precision)
-            trusted = present * trust(residual, T.cut)
-            counts = trusted * shares
-            unit = xp.exp(2 * spread.coefficients[block, :1].clip(-7, 3))
-            system = mean.system(block, counts * precision, unit)
-            plain, bent = system.solve(u), system.solve(bowed)
-            plain_left, bent_left = u - mean.design.predict(*plain), bowed - mean.design.predict(*bent)
-            wu = system.weights * u
-            squares = (wu * plain_left).sum(axis=1), (wu * bent_left).sum(axis=1), (system.weights * bowed * bent_left).sum(axis=1)
-            if sweep:
-                skew[block] = best_skew(skew[block], squares, bow_slope, counts)
-            a = skew[block, None]
-            mean.keep(block, system, plain[0] + a * bent[0], plain[1] + a * bent[1], unit)
-            left = plain_left + a * bent_left
-            free = 1 - (system.variance() * precision * trusted).clip(0, 0.95)
-            ratio = left**2 * precision / free
-            information = 2 * counts * free
-            level = ((information * ratio).sum(axis=1) + 1e-3) / (information.sum(axis=1) + 1e-3)
-            score = (ratio / level[:, None] - 1) / 2
-            target = log_sd + xp.log(level)[:, None] / 2 + score
-            system = spread.system(block, information)
-            spread.keep(block, system, *system.solve(target))
-            if last:
-                variance = system.variance()
-                leverage = (variance * 2 * trusted * free).clip(0, 0.9)
-                held_out = (spread.predict(block) - leverage * target) / (1 - leverage)
-                r = left / xp.sqrt(free) * xp.exp(-held_out.clip(-7, 3) - T.sv * variance)
-                weights = present * shares * (T.drop + 1 - abs(r)).clip(0, 1)
-                tails[block] = fit_tails(r.clip(-10, 10), weights, tails[block])
+def fit_norms(
+    scans: Scans, block: Block, ranges: dict[str, tuple[float, float]], sweeps: int, warp: bool, device: str
+) -> Norms:
+    basis = Basis.of(scans.study, block.covariates, ranges)
+    fit = _Fit(scans, block, basis, device)
+    for sweep in range(sweeps):
+        last = sweep == sweeps - 1
+        for regions in fit.blocks:
+            fit.sweep(regions, warp=warp and sweep > 0, last=last)
         if not last:
-            mean.pool()
-            spread.pool()
-    return centre, scale, to_numpy(skew), to_numpy(tails), mean.posterior(kept), spread.posterior(kept)
+            fit.mean.pool()
+            fit.spread.pool()
+    return Norms(
+        block.regions,
+        basis,
+        Warp(fit.centre, fit.scale, to_numpy(fit.skew)),
+        fit.mean.posterior(fit.people),
+        fit.spread.posterior(fit.people),
+        Tails.fit(fit.cells, fit.counts, fit.blocks),
+    )
+
+
+class _Fit:
+    cells: Array
+    """Regions x scans of standardized values. The last sweep puts leave-one-out residuals in their place."""
+
+    def __init__(self, scans: Scans, block: Block, basis: Basis, device: str) -> None:
+        n_regions, n_scans = len(block.regions), len(scans.order)
+        self.scans, self.blocks = scans, region_blocks(n_regions, n_scans)
+        self.mean = Regression(basis.for_mean(scans.study), scans, n_regions, device, _MEAN_TERM, _MEAN_SITE)
+        self.spread = Regression(
+            basis.for_spread(scans.study), scans, n_regions, device, _SPREAD_TERM, _SPREAD_SITE
+        )
+        self.centre, self.scale = np.empty((2, n_regions))
+        self.people = np.empty((n_regions, scans.n_sites))
+        self.skew, self.screened = self.mean.array(np.zeros((2, n_regions)))
+        self.cells = self.mean.array(np.empty((n_regions, n_scans)))
+        # Exact for whole numbers, and ample for a weight.
+        self.counts = self.mean.array(np.empty((n_regions, n_scans), dtype=np.float32))
+        for regions in self.blocks:
+            self._start(regions, scans.cells(block.regions[regions]))
+
+    def _start(self, block: slice, values: FloatArray) -> None:
+        """From medians, so that neither a gross error nor a far-off site sets the first weights."""
+        present, array = ~np.isnan(values), self.mean.array
+        self.people[block] = self.scans.people(present)
+        self.centre[block] = median(values)
+        values -= self.centre[block, None]
+        scale = robust_sd(values)
+        # Where most values are equal, as at the edge of a map, the others are not errors.
+        tied = scale == 0
+        scale[tied] = np.sqrt(np.nanmean(values[tied] ** 2, axis=1))
+        self.scale[block] = np.where(scale > 0, scale, np.abs(self.centre[block]) + (self.centre[block] == 0))
+        u = (values / self.scale[block, None]).clip(-_FARTHEST_SDS, _FARTHEST_SDS)
+        offsets = np.column_stack([median(u[:, span]) for span in self.mean.design.spans])
+        offsets[self.people[block] < _FEWEST_FOR_A_MEDIAN] = 0.0
+        within = robust_sd(u - offsets[:, self.scans.sites])
+        within[within == 0] = 1.0
+        self.cells[block] = array(np.where(present, u, 0.0))
+        self.counts[block] = array((present * self.scans.shares).astype(np.float32))
+        self.screened[block] = array(1.0 * ~tied)
+        self.mean.offsets[block] = array(offsets)
+        self.mean.variances[block, -1] += array(np.mean(offsets**2, axis=1) / within**2)
+        self.spread.coefficients[block, 0] = array(np.log(within))
+
+    def sweep(self, block: slice, *, warp: bool, last: bool) -> None:
+        u, counts, xp = self.cells[block], self.counts[block], namespace(self.cells)
+        bowed, bow_slope = bow(u)
+        log_sd = self.spread.predict(block).clip(*LOG_SD_RANGE)
+        precision = xp.exp(-2 * log_sd)
+        residual = u + self.skew[block, None] * bowed - self.mean.predict(block)
+        trusted = trust(residual * residual * precision * self.screened[block, None])
+        counts = counts * trusted
+
+        system = self.mean.system(block, counts * precision, self._noise(block))
+        coefficients, offsets, residual = self._fit_mean(
+            block, system, (u, bowed), bow_slope if warp else None, counts
+        )
+        # A person's scans together have the leverage that one would have at full weight.
+        unexplained = 1 - (system.variance() * precision * trusted).clip(0, _MOST_LEVERAGE)
+
+        information = 2 * counts * unexplained
+        target = _log_sd_target(log_sd, residual * residual * precision / unexplained, information)
+        spread_system = self.spread.system(block, information)
+        self.spread.keep(block, spread_system, *spread_system.solve(target))
+        if last:
+            offsets = offsets + offset_corrections(self.scans, residual, system.weights)
+            variance = spread_system.variance()
+            leverage = (2 * variance * trusted * unexplained).clip(0, _MOST_LEVERAGE)
+            held_out = ((self.spread.predict(block) - leverage * target) / (1 - leverage)).clip(*LOG_SD_RANGE)
+            self.cells[block] = residual / xp.sqrt(unexplained) * xp.exp(-held_out - variance)
+        self.mean.keep(block, system, coefficients, offsets, self._noise(block))
+
+    def _fit_mean(
+        self, block: slice, system: System, parts: tuple[Array, Array], bow_slope: Array | None, counts: Array
+    ) -> tuple[Array, Array, Array]:
+        """Coefficients, offsets and residuals. All are linear in the skew, so one system serves every skew."""
+        u, bowed = parts
+        plain, bent = system.solve(u), system.solve(bowed)
+        plain_left, bent_left = u - system.design.predict(*plain), bowed - system.design.predict(*bent)
+        if bow_slope is not None:
+            weighted = system.weights * u
+            squares = (
+                row_dots(weighted, plain_left),
+                row_dots(weighted, bent_left),
+                row_dots(system.weights * bowed, bent_left),
+            )
+            self.skew[block] = better_skew(self.skew[block], squares, bow_slope, counts)
+        skew = self.skew[block, None]
+        return plain[0] + skew * bent[0], plain[1] + skew * bent[1], plain_left + skew * bent_left
+
+    def _noise(self, block: slice) -> Array:
+        return namespace(self.cells).exp(2 * self.spread.coefficients[block, :1].clip(*LOG_SD_RANGE))
+
+
+def _log_sd_target(log_sd: Array, ratio: Array, information: Array) -> Array:
+    """Fisher scoring's working response, after an exact step for the level that all scans share."""
+    level = ((row_dots(information, ratio) + 1e-3) / (information.sum(axis=1) + 1e-3))[:, None]
+    return log_sd + (0.5 / level) * ratio + 0.5 * (namespace(level).log(level) - 1)

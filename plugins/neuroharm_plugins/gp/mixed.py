@@ -4,9 +4,7 @@ Sites are eliminated by a Schur complement, so the cost is linear in scans and i
 regions x scans here.
 """
 
-from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 
@@ -35,8 +33,11 @@ class Design:
     def site_means(self) -> Array:
         """Sites x features."""
         xp = namespace(self.matrix)
-        sums = self.site_sums(xp.ones_like(self.matrix[:, 0])[None])[0]
-        return sums / sums[:, :1]
+        return xp.stack([self.matrix[span].mean(axis=0) for span in self.spans])
+
+    def site_totals(self, cells: Array) -> Array:
+        """Regions x sites."""
+        return namespace(cells).stack([cells[:, span].sum(axis=1) for span in self.spans], axis=1)
 
     def predict(self, coefficients: Array, offsets: Array) -> Array:
         return coefficients @ self.matrix.T + offsets[:, self.sites]
@@ -47,7 +48,8 @@ class Design:
         pulls[:, :, 0] += offset_variances - (pulls * anchors).sum(axis=2) / 2
         variance = (covariance * self.multiplicity) @ self.products.T
         for site, span in enumerate(self.spans):
-            variance[:, span] += pulls[:, site] @ self.matrix[span].T
+            if span.start < span.stop:
+                variance[:, span] += pulls[:, site] @ self.matrix[span].T
         return variance
 
 
@@ -86,37 +88,4 @@ class System:
         return (
             xp.column_stack([coefficients**2, (offsets**2).sum(axis=1)]),
             xp.column_stack([freedom, site_freedom]).clip(min=0),
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """What a model keeps of one regression. The last site stands for every site that it has not seen."""
-
-    coefficients: Array
-    """Regions x features."""
-    covariance: Array
-    """Regions x the upper triangle of the coefficients' covariance, row by row."""
-    offsets: Array
-    """Regions x sites."""
-    offset_variances: Array
-    """Regions x sites, given the coefficients. The last is the variance between sites."""
-    site_means: Array
-    """Sites x features: the mean of each site's training features."""
-
-    def predict(self, design: Design, regions: slice) -> tuple[Array, Array]:
-        """Posterior mean and variance."""
-        variances = self.offset_variances[regions]
-        anchors = (1 - variances / variances[:, -1:])[:, :, None] * self.site_means
-        return (
-            design.predict(self.coefficients[regions], self.offsets[regions]),
-            design.variance(self.covariance[regions], anchors, variances).clip(min=0),
-        )
-
-    def with_sites(self, offsets: Array, variances: Array, site_means: Array) -> Self:
-        return replace(
-            self,
-            offsets=np.hstack([self.offsets[:, :-1], offsets, self.offsets[:, -1:]]),
-            offset_variances=np.hstack([self.offset_variances[:, :-1], variances, self.offset_variances[:, -1:]]),
-            site_means=np.vstack([self.site_means[:-1], site_means, self.site_means[-1:]]),
         )

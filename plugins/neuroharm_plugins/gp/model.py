@@ -1,53 +1,173 @@
 """The ``gp`` plugin."""
 
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
+from pydantic import Field
 
-from neuroharm.plugin import Harmonizer, NormativeModel
-from neuroharm_plugins.gp.basis import Basis
-from neuroharm_plugins.gp.fitting import fit
-from neuroharm_plugins.gp.norms import Norms
+from neuroharm.plugin import (
+    DesignError,
+    FloatArray,
+    Harmonizer,
+    Methods,
+    NeuroharmWarning,
+    NormativeModel,
+    Study,
+    listing,
+)
+from neuroharm.plugin.linear import CovariateCoder
+from neuroharm.plugin.site_checks import refuse_aliased
+from neuroharm.plugin.within_sites import WithinSites, visit_weights
+from neuroharm_plugins.gp.fitting import fit_norms
+from neuroharm_plugins.gp.new_sites import with_new_sites
+from neuroharm_plugins.gp.norms import Norms, Prediction
+from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, Scans
+
+_FEWEST_CONTROLS, _FEWEST_VALUES = 5, 3
 
 
 @dataclass(eq=False, repr=False)
 class GaussianProcess(NormativeModel, Harmonizer):
-    device: str = "cpu"
+    """A warped, heteroskedastic, reduced-rank Gaussian process with random site effects."""
 
-    def learn(self, study):
-        study = study.take(np.argsort(study.site.codes, kind="stable"))
-        sites = study.site.codes_in(self.sites_)
-        shares = 1 / np.bincount(study.person)[study.person]
-        self.norms_ = []
-        for block in study.blocks:
-            basis = Basis.of(study, block.covariates, self.ranges_)
-            self.norms_.append(Norms(block.regions, basis, *fit(study.values.T[block.regions], basis.for_mean(study), basis.for_spread(study), sites, len(self.sites_), shares, slice(None), self.device)))
+    warp: Annotated[bool, Field(description="Whether to warp each region's values against skew")] = True
+    sweeps: Annotated[int, Field(ge=2, description="Rounds of fitting mean, warp, spread and priors")] = 6
+    device: Annotated[str, Field(description="cpu fits with NumPy; any other torch device, with torch")] = (
+        "cpu"
+    )
 
-    def learn_sites(self, study):
-        study = study.take(np.argsort(study.site.codes, kind="stable"))
-        shares = 1 / np.bincount(study.person)[study.person]
-        self.norms_ = [n.with_sites(study, study.site.codes_in(study.site.present), len(study.site.present), shares) for n in self.norms_]
+    def learn(self, study: Study) -> None:
+        _require_enough(study)
+        scans = Scans.of(study)
+        self.norms_ = [
+            fit_norms(scans, block, self.ranges_, self.sweeps, self.warp, self.device)
+            for block in study.blocks
+        ]
+        self.columns_ = study.site.present
+        """The site of each column of offsets. Unlike ``sites_``, it includes the sites of one person."""
+        self.lone_sites_ = _lone_sites(study)
+        self.sites_ = tuple(site for site in self.columns_ if site not in self.lone_sites_)
+        self.aliasing_ = _aliasing(study)
 
-    def _convert(self, what, study, cells):
-        out = np.empty(cells.shape)
+    def learn_sites(self, study: Study) -> None:
+        scans = Scans.of(study)
+        self.norms_ = [with_new_sites(norms, scans) for norms in self.norms_]
+        # Of two columns of one name the later counts, so a site of one person can be learnt later.
+        self.columns_ = (*self.columns_, *study.site.present)
+        self.lone_sites_ = (
+            *(s for s in self.lone_sites_ if s not in study.site.present),
+            *_lone_sites(study),
+        )
+
+    def adapt(self, data: Study | pd.DataFrame) -> Self:
+        """A new model that also knows the new sites in ``data``, from two or more controls of each."""
+        adapted = super().adapt(data)
+        if lone := [site for site in adapted.sites_ if site in adapted.lone_sites_]:
+            message = f"Site {listing(lone)} has one control, too few to adapt to. It counts as unseen."
+            warnings.warn(message, NeuroharmWarning, stacklevel=2)
+            adapted.sites_ = tuple(site for site in adapted.sites_ if site not in lone)
+        return adapted
+
+    def standardize(self, study: Study) -> FloatArray:
+        return self._convert(Prediction.z, study, study.values)
+
+    def unstandardize(self, study: Study, z: FloatArray) -> FloatArray:
+        return self._convert(Prediction.values, study, z)
+
+    def slope(self, study: Study) -> FloatArray:
+        return self._convert(Prediction.slope, study, study.values)
+
+    def harmonize(self, study: Study) -> FloatArray:
+        # Called for its error: a site that was never seen cannot be harmonized.
+        self.site_rows(study.take(~study.site.is_in(*self.columns_)))
+        return self._convert(Prediction.harmonized, study, study.values)
+
+    def caveats(self, study: Study) -> Iterator[str]:
+        if self.aliasing_:
+            yield self.aliasing_
+        if lone := [site for site in study.site.present if site in self.lone_sites_]:
+            yield f"Site {listing(lone)} has one control, too few to learn it from: its values stay as they are."
+        unlearnt = [
+            f"{study.regions[region].name} at {site}"
+            for site, column in {site: index for index, site in enumerate(self.columns_)}.items()
+            if site in study.site.present and site not in lone
+            for norms in self.norms_
+            for region in norms.regions[norms.mean.anchoring[:, column] == 0]
+        ]
+        if unlearnt:
+            yield f"The controls' values are missing or constant in {listing(unlearnt)}: they stay as they are."
+        for flag, outside in self.flags(study).drop(columns="unseen_site").sum().items():
+            if outside:
+                yield (
+                    f"In {outside} scan(s), {flag.removesuffix('_out_of_range')} lies outside the fitted range, "
+                    "so the curves that their harmonization rests on are extrapolated."
+                )
+
+    def _convert(
+        self, convert: Callable[[Prediction, FloatArray], FloatArray], study: Study, cells: FloatArray
+    ) -> FloatArray:
+        sites = study.site.codes_in(self.columns_)
+        sites[sites < 0] = len(self.columns_)
+        converted = np.empty(cells.shape)
         for norms in self.norms_:
-            norms.convert(what, study, study.site.codes_in(self.sites_) % (len(self.sites_) + 1), cells, out)
-        return out
+            for index, prediction in norms.predictions(study, sites):
+                converted[index] = convert(prediction, np.ascontiguousarray(cells[index].T)).T
+        return converted
 
-    def standardize(self, study):
-        return self._convert("z", study, study.values)
+    def methods(self) -> Methods:
+        warp = "after a sinh-arcsinh warp (Jones and Pewsey 2009), " if self.warp else ""
+        return Methods(
+            f"Each region of the controls was modelled, {warp}by a reduced-rank Gaussian process (Matérn 5/2) "
+            "over the covariates for its mean and another for its log SD, both with random site effects. Prior "
+            "variances were estimated by empirical Bayes (Wood and Fasiolo 2017) and shrunk across regions, "
+            "outliers were down-weighted, and the tails were calibrated on leave-one-out residuals.",
+            (
+                *["Jones MC, Pewsey A (2009). Sinh-arcsinh distributions. Biometrika 96:761-780."]
+                * self.warp,
+                "Wood SN, Fasiolo M (2017). A generalized Fellner-Schall method for smoothing parameter "
+                "optimization with application to Tweedie location, scale and shape models. Biometrics "
+                "73:1071-1081.",
+            ),
+        )
 
-    def unstandardize(self, study, z):
-        return self._convert("values", study, z)
+    def get_state(self) -> dict[str, Any]:
+        return {**super().get_state(), "norms_": [norms.to_state() for norms in self.norms_]}
 
-    def slope(self, study):
-        return self._convert("slope", study, study.values)
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        super().set_state({**state, "norms_": [Norms.from_state(norms) for norms in state["norms_"]]})
 
-    def harmonize(self, study):
-        return self._convert("harmonized", study, study.values)
 
-    def get_state(self):
-        return {**super().get_state(), "norms_": [n.to_state() for n in self.norms_]}
+def _require_enough(study: Study) -> None:
+    if (people := int(study.is_first_scan.sum())) < _FEWEST_CONTROLS:
+        raise DesignError(
+            f"gp needs at least {_FEWEST_CONTROLS} controls to learn from, and has {people}. "
+            "Add controls, or score these scans with a saved model (--model)."
+        )
+    sparse = len(study) - np.isnan(study.values).sum(axis=0) < _FEWEST_VALUES
+    if sparse.any():
+        raise DesignError(
+            f"Fewer than {_FEWEST_VALUES} controls have a value in "
+            f"{listing(study.regions[index].name for index in np.flatnonzero(sparse))}. Leave those regions out."
+        )
 
-    def set_state(self, state):
-        super().set_state({**state, "norms_": [Norms.from_state(n) for n in state["norms_"]]})
+
+def _lone_sites(study: Study) -> tuple[str, ...]:
+    people = np.bincount(study.site.codes_in(study.site.present), visit_weights(study)).round(6)
+    return tuple(
+        site for site, count in zip(study.site.present, people, strict=True) if count < FEWEST_PEOPLE
+    )
+
+
+def _aliasing(study: Study) -> str | None:
+    """z do not suffer when a covariate cannot be told from site, but harmonized values do."""
+    coder = CovariateCoder.of(study)
+    one_region = study.keep_regions(np.arange(len(study.regions)) == 0)
+    try:
+        refuse_aliased(WithinSites(one_region, coder.matrix(study)), coder.owners)
+    except DesignError as error:
+        return str(error)
+    return None

@@ -1,77 +1,110 @@
 """The fitted distributions of regions that share their covariates."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from neuroharm.plugin import FloatArray, IntArray, Study
+from neuroharm.plugin.blocks import region_blocks
 from neuroharm_plugins.gp.basis import Basis
-from neuroharm_plugins.gp.fitting import region_blocks, trust, median
-from neuroharm_plugins.gp.mixed import Design, Posterior
-from neuroharm_plugins.gp.warps import apply_tails, bow, invert_tails, unwarp
-from .tune import T
+from neuroharm_plugins.gp.mixed import Design
+from neuroharm_plugins.gp.posterior import Posterior
+from neuroharm_plugins.gp.tails import Tails
+from neuroharm_plugins.gp.warp import Warp
+
+# Saved models depend on these two. The noise SD is in the region's overall SDs, and its variance grows by
+# the second for each squared SD that a covariate lies outside its training range.
+LOG_SD_RANGE = (-7.0, 3.0)
+_WIDENING = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Norms:
     regions: IntArray
+    """Their positions among the model's regions."""
     basis: Basis
-    centre: FloatArray
-    scale: FloatArray
-    skew: FloatArray
-    tails: FloatArray
+    warp: Warp
     mean: Posterior
     spread: Posterior
+    tails: Tails
 
-    def designs(self, study, sites, n_sites):
-        return [Design(f(study).matrix, sites, n_sites) for f in (self.basis.for_mean, self.basis.for_spread)]
+    def designs(self, study: Study, order: IntArray, sites: IntArray, n_sites: int) -> tuple[Design, Design]:
+        """For the mean and the spread of the scans in ``order``, which sorts them into ``sites``."""
+        for_mean, for_spread = self.basis.for_mean(study), self.basis.for_spread(study)
+        return Design(for_mean.matrix[order], sites, n_sites), Design(
+            for_spread.matrix[order], sites, n_sites
+        )
 
-    def warp(self, values, block):
-        u = (values - self.centre[block, None]) / self.scale[block, None]
-        bowed, slope = bow(u)
-        return u + self.skew[block, None] * bowed, (1 + self.skew[block, None] * slope) / self.scale[block, None]
-
-    def unwarp(self, warped, block):
-        return self.centre[block, None] + self.scale[block, None] * unwarp(warped, self.skew[block, None])
-
-    def convert(self, what, study, sites, cells, out):
+    def predictions(self, study: Study, sites: IntArray) -> Iterator[tuple[Any, "Prediction"]]:
+        """For each block of regions, an index into scans x regions arrays, and its cells' distributions."""
         order = np.argsort(sites, kind="stable")
-        scans = study.with_values(study.values).take(order)
-        designs = self.designs(scans, sites[order], self.mean.offsets.shape[1])
-        excess = self.basis.excess(scans)
+        designs = self.designs(study, order, sites[order], self.mean.offsets.shape[1])
+        widening = 1 + _WIDENING * self.basis.excess(study)[order]
         for block in region_blocks(len(self.regions), len(order)):
-            where = np.ix_(order, self.regions[block])
-            given = np.ascontiguousarray(cells[where].T)
-            mean, variance = self.mean.predict(designs[0], block)
-            log_sd, log_sd_variance = self.spread.predict(designs[1], block)
-            sd = np.sqrt(variance + np.exp(2 * log_sd.clip(-7, 3) + 2 * T.sv * log_sd_variance) * (1 + 0.25 * excess))
-            if what == "values":
-                result = self.unwarp(mean + sd * invert_tails(given, self.tails[block]), block)
-            else:
-                warped, slope = self.warp(given, block)
-                z, tail_slope = apply_tails((warped - mean) / sd, self.tails[block])
-                result = z if what == "z" else tail_slope * slope / sd
-                if what == "harmonized":
-                    own = self.mean.offsets[block][:, sites[order]]
-                    result = self.unwarp(mean - own + (warped - mean) * np.exp(-self.spread.offsets[block][:, sites[order]]), block)
-            out[where] = result.T
+            yield np.ix_(order, self.regions[block]), Prediction(self, block, *designs, widening)
 
-    def with_sites(self, study, sites, n_sites, shares):
-        designs = self.designs(study, sites, n_sites)
-        warped = self.warp(study.values[:, self.regions].T, slice(None))[0]
-        left = np.nan_to_num(warped - self.mean.coefficients @ designs[0].matrix.T)
-        counts = ~np.isnan(warped) * shares
-        precision = np.exp(-2 * self.spread.coefficients @ designs[1].matrix.T)
-        variances = 1 / (designs[0].site_sums(counts * precision)[:, :, 0] + 1 / self.mean.offset_variances[:, -1:])
-        offsets = designs[0].site_sums(counts * precision * left)[:, :, 0] * variances
-        return replace(self, mean=self.mean.with_sites(offsets, variances, designs[0].site_means()),
-            spread=self.spread.with_sites(0 * offsets, 0 * offsets + self.spread.offset_variances[:, -1:], designs[1].site_means()))
-
-    def to_state(self):
-        return {**vars(self), "basis": self.basis.to_state(), "mean": vars(self.mean), "spread": vars(self.spread)}
+    def to_state(self) -> dict[str, Any]:
+        parts = {name: vars(getattr(self, name)) for name in ("warp", "mean", "spread", "tails")}
+        return {"regions": self.regions, "basis": self.basis.to_state(), **parts}
 
     @classmethod
-    def from_state(cls, state):
-        return cls(**{**state, "basis": Basis.from_state(state["basis"]), "mean": Posterior(**state["mean"]), "spread": Posterior(**state["spread"])})
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        return cls(
+            state["regions"],
+            Basis.from_state(state["basis"]),
+            Warp(**state["warp"]),
+            Posterior(**state["mean"]),
+            Posterior(**state["spread"]),
+            Tails(**state["tails"]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Its methods take and return regions x scans."""
+
+    norms: Norms
+    block: slice
+    mean_design: Design
+    spread_design: Design
+    widening: FloatArray
+
+    def z(self, values: FloatArray) -> FloatArray:
+        return self._z_and_slope(values)[0]
+
+    def slope(self, values: FloatArray) -> FloatArray:
+        return self._z_and_slope(values)[1]
+
+    def values(self, z: FloatArray) -> FloatArray:
+        # One z for all scans, as for a median or a centile, needs only one inversion.
+        z = z[:, :1] if (z == z[:, :1]).all() else z
+        warped = self._mean() + self._sd() * self.norms.tails.invert(z, self.block)
+        return self.norms.warp.invert(warped, self.block)
+
+    def harmonized(self, values: FloatArray) -> FloatArray:
+        """The values of the same centile where both site effects are zero."""
+        norms, block, sites = self.norms, self.block, self.mean_design.sites
+        mean = self._mean()
+        residual = (norms.warp.apply(values, block)[0] - mean) * np.exp(
+            -norms.spread.offsets[block][:, sites]
+        )
+        return norms.warp.invert(mean - norms.mean.offsets[block][:, sites] + residual, block)
+
+    def _z_and_slope(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        warped, warp_slope = self.norms.warp.apply(values, self.block)
+        sd = self._sd()
+        z, tail_slope = self.norms.tails.apply((warped - self._mean()) / sd, self.block)
+        return z, tail_slope * warp_slope / sd
+
+    def _mean(self) -> FloatArray:
+        return self.norms.mean.predict(self.mean_design, self.block)
+
+    def _sd(self) -> FloatArray:
+        """The denominator of Eq. 1 in Nunes et al. (2020), with the noise variance's posterior mean."""
+        spread, design, block = self.norms.spread, self.spread_design, self.block
+        noise = np.exp(
+            2 * (spread.predict(design, block).clip(*LOG_SD_RANGE) + spread.variance(design, block))
+        )
+        return np.sqrt(self.norms.mean.variance(self.mean_design, block) + self.widening * noise)

@@ -1,0 +1,153 @@
+"""The normative analysis, from a study to its tables."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.analyses.normative.calibration import calibration_table, fit_frame, fit_table
+from neuroharm.analyses.normative.curves import curve_tables
+from neuroharm.analyses.normative.differences import regions_table
+from neuroharm.analyses.normative.norms import Norms, own_norms, saved_norms
+from neuroharm.analyses.normative.options import Options
+from neuroharm.analyses.normative.people import groups_table, summary_table
+from neuroharm.errors import DesignError, listing
+from neuroharm.execution import Context
+from neuroharm.plugin.base import Methods
+from neuroharm.plugin.normative import NormativeModel
+from neuroharm.plugin.registry import name_of
+from neuroharm.results import Result, Table, figures_of, methods_of
+from neuroharm.study import BoolArray, Exclusion, FloatArray, IntArray, Study
+
+_GROUP_METHODS = Methods(
+    "In each region, each patient group's z were compared with the controls' in a linear model with site and "
+    "the covariates, on one scan per person and with a variance for each group. The false discovery rate was "
+    "controlled over regions (Benjamini and Hochberg 1995).",
+    (
+        "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful "
+        "approach to multiple testing. Journal of the Royal Statistical Society B 57:289-300.",
+    ),
+)
+
+
+def normative(study: Study, model: NormativeModel, options: Options, context: Context) -> Result:
+    """Score everyone out of sample. A fitted ``model`` is adapted to new sites; any other is fitted here."""
+    get_norms = saved_norms if hasattr(model, "schema_") else own_norms
+    norms = get_norms(study, model, options.folds, context)
+    scores, controls = norms.scores, study.is_control & norms.scores.scored
+    fit = fit_frame(norms.study, scores.z, scores.losses, controls)
+    tables = curve_tables(
+        norms.model, norms.study, scores.z, fit["explained_variance"].to_numpy(), scores.scored, context
+    )
+
+    columns = pd.Index(norms.study.region_names).get_indexer(pd.Index(study.region_names))
+    z = _in_columns(scores.z, columns)
+    fit = (
+        fit.set_index("region").reindex(study.region_names).fillna({"n": 0}).astype({"n": int}).reset_index()
+    )
+    frame = pd.concat([study.scan_table(), pd.DataFrame(z, columns=study.region_names, copy=False)], axis=1)
+    tables["zscores"] = Table(frame, f"Each scan's z in each region. {norms.method}")
+    tables["normative_fit"] = fit_table(fit, name_of(model), norms.n_folds)
+    if controls.any():
+        tables["normative_calibration"] = calibration_table(study, z, controls)
+
+    poor = _poorly_explained(fit, options.least_explained) & (columns >= 0)
+    z = np.where(poor, np.nan, z) if poor.any() else z
+    unseen = scores.flags["unseen_site"].to_numpy()
+    counted = _first_scans(
+        study, scores.scored & ~unseen & (study.group.codes >= 0) & ~np.isnan(z).all(axis=1)
+    )
+    tables["deviation_summary"] = summary = summary_table(study, z, scores.flags, counted, options)
+    methods = [*methods_of(norms.model), Methods(norms.method)]
+    if counted.any():
+        tables["deviation_groups"] = groups_table(study, summary, counted)
+        with_covariates = replace(study, columns=norms.study.columns, covariates=norms.study.covariates)
+        tables["deviation_regions"] = regions_table(with_covariates, z, counted, options.threshold)
+        if tables["deviation_regions"].frame["p_value"].notna().any():
+            methods.append(_GROUP_METHODS)
+
+    names = np.array(study.region_names, dtype=object)
+    left_out = {
+        f"No z: {norms.why_left_out}": names[columns < 0],
+        f"In no normative summary or test: explained variance is not above {options.least_explained}": names[
+            poor
+        ],
+    }
+    exclusions = (
+        *study.exclusions_of(
+            ~scores.scored, "No z: a covariate is missing, or has a level that its model lacks"
+        ),
+        *study.exclusions_of(unseen, "In no normative group statistic: too few controls at its site"),
+        *(Exclusion(reason, region=name) for reason, regions in left_out.items() for name in regions),
+    )
+    notes = (
+        *norms.notes,
+        *_scan_notes(norms),
+        *(
+            f"{why} ({len(regions)} region(s): {listing(regions)})."
+            for why, regions in left_out.items()
+            if len(regions)
+        ),
+        *_untested_notes(tables.get("deviation_regions")),
+    )
+    return Result(tables, tuple(methods), notes, exclusions, figures_of(norms.model), norms.model)
+
+
+def _in_columns(z: FloatArray, columns: IntArray) -> FloatArray:
+    """Column -1 is empty."""
+    if np.array_equal(columns, np.arange(z.shape[1])):
+        return z
+    chosen = z.take(columns, axis=1)
+    chosen[:, columns < 0] = np.nan
+    return chosen
+
+
+def _poorly_explained(fit: pd.DataFrame, least: float | None) -> BoolArray:
+    if least is None:
+        return np.zeros(len(fit), dtype=bool)
+    poor = ~(fit["explained_variance"].to_numpy() > least)
+    if poor.all():
+        raise DesignError(
+            f"No region is known to have over {least:.0%} of its held-out controls' variance explained. "
+            "Lower normative.least_explained, or leave it out."
+        )
+    return poor
+
+
+def _first_scans(study: Study, eligible: BoolArray) -> BoolArray:
+    """Each person's first scan among the eligible ones."""
+    first = eligible.copy()
+    first[eligible] = study.keep_regions(np.arange(len(study.regions)) == 0).take(eligible).is_first_scan
+    return first
+
+
+def _scan_notes(norms: Norms) -> Iterator[str]:
+    study, flags = norms.study, norms.scores.flags
+    if unscored := np.sum(~norms.scores.scored):
+        yield (
+            f"{unscored} scan(s) have no z: a covariate is missing, or has a level that none of the controls "
+            "behind their model had. Merge rare levels with --recode, or name others with --covariates."
+        )
+    if (unseen := flags["unseen_site"].to_numpy()).any():
+        yield (
+            f"{unseen.sum()} scan(s) of site {listing(study.site[unseen].present)} were scored as from an "
+            "unseen site, for want of controls there. Their z mix the site's effect with the person's, so they "
+            "are flagged in deviation_summary.tsv and left out of the group statistics."
+        )
+    for flag, count in flags.drop(columns="unseen_site").sum().items():
+        if count:
+            yield (
+                f"In {count} scan(s), {flag.removesuffix('_out_of_range')} lies outside the range that their "
+                "model was fitted to. Their norms are extrapolated, and deviation_summary.tsv flags them."
+            )
+
+
+def _untested_notes(regions: Table | None) -> Iterator[str]:
+    if regions is not None:
+        tested = regions.frame[~regions.frame["is_control"]].groupby("group")["p_value"].count()
+        if (tested == 0).any():
+            yield (
+                f"Group {listing(tested.index[tested == 0])} was not tested region by region: that needs "
+                "controls at the same sites, and covariates that overlap with theirs."
+            )

@@ -1,0 +1,84 @@
+"""Estimates the offsets of new sites from a few controls, with everything else held fixed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neuroharm.plugin import FloatArray
+from neuroharm.plugin.blocks import region_blocks
+from neuroharm_plugins.gp.mixed import Design
+from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
+from neuroharm_plugins.gp.robust import median, trust
+from neuroharm_plugins.gp.scans import Scans
+
+_ROUNDS = 6
+# A new site's effects have Student-t priors, since it may differ more than the training sites did.
+_PRIOR_FREEDOM = 4.0
+
+
+def with_new_sites(norms: Norms, scans: Scans) -> Norms:
+    designs = norms.designs(scans.study, scans.order, scans.sites, scans.n_sites)
+    blocks = region_blocks(len(norms.regions), len(scans.order))
+    shape = (len(norms.regions), scans.n_sites)
+    mean, spread = _Effects(norms.mean.between, shape), _Effects(norms.spread.between, shape)
+    people = np.empty(shape)
+    deviations = np.empty((len(norms.regions), len(scans.order)))
+    for block in blocks:
+        warped = norms.warp.apply(scans.cells(norms.regions[block]), block)[0]
+        deviations[block] = warped - norms.mean.coefficients[block] @ designs[0].matrix.T
+        people[block] = scans.people(~np.isnan(warped))
+        mean.offsets[block] = np.column_stack([median(deviations[block, span]) for span in designs[0].spans])
+
+    for _ in range(_ROUNDS):
+        mean.widen_priors(people > 0)
+        spread.widen_priors(people > 0)
+        for block in blocks:
+            log_sd = designs[1].predict(norms.spread.coefficients[block], spread.offsets[block])
+            _update(block, mean, spread, deviations[block], log_sd, designs[0], scans.shares)
+    return replace(
+        norms,
+        mean=norms.mean.with_sites(
+            mean.offsets, mean.variances, mean.priors, designs[0].site_means(), people
+        ),
+        spread=norms.spread.with_sites(
+            spread.offsets, spread.variances, spread.priors, designs[1].site_means(), people
+        ),
+    )
+
+
+class _Effects:
+    """Regions x new sites."""
+
+    def __init__(self, between: FloatArray, shape: tuple[int, int]) -> None:
+        self.between, self.offsets = between, np.zeros(shape)
+        self.variances, self.priors = between + np.zeros((2, *shape))
+
+    def widen_priors(self, measured: np.ndarray) -> None:
+        """An EM step for how unusual each site is over all regions, and then in each."""
+        size = (self.offsets**2 + self.variances) / self.between
+        typical = np.sum(size * measured, axis=0) / measured.sum(axis=0).clip(min=1)
+        self.priors = self.between * (_PRIOR_FREEDOM * typical.clip(min=1) + size) / (_PRIOR_FREEDOM + 1)
+
+    def solve(self, block: slice, design: Design, weights: FloatArray, targets: FloatArray) -> None:
+        self.variances[block] = 1 / (design.site_totals(weights) + 1 / self.priors[block])
+        self.offsets[block] = design.site_totals(weights * targets) * self.variances[block]
+
+
+def _update(
+    block: slice,
+    mean: _Effects,
+    spread: _Effects,
+    deviations: FloatArray,
+    log_sd: FloatArray,
+    design: Design,
+    shares: FloatArray,
+) -> None:
+    sites, present = design.sites, ~np.isnan(deviations)
+    deviations = np.where(present, deviations, 0.0)
+    precision = np.exp(-2 * log_sd.clip(*LOG_SD_RANGE))
+    trusted = trust((deviations - mean.offsets[block][:, sites]) ** 2 * precision)
+    counts = present * shares * trusted
+    mean.solve(block, design, counts * precision, deviations)
+    unexplained = (1 - mean.variances[block][:, sites] * precision * trusted).clip(min=0.05)
+    ratio = (deviations - mean.offsets[block][:, sites]) ** 2 * precision / unexplained
+    spread.solve(block, design, 2 * counts * unexplained, spread.offsets[block][:, sites] + (ratio - 1) / 2)

@@ -1,0 +1,91 @@
+"""One regression while it is being fitted, with its prior variances learnt by empirical Bayes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroharm.plugin import FloatArray
+from neuroharm_plugins.gp.arrays import Array, beside, on_device, to_numpy
+from neuroharm_plugins.gp.basis import Features
+from neuroharm_plugins.gp.mixed import Design, System
+from neuroharm_plugins.gp.posterior import Posterior
+from neuroharm_plugins.gp.scans import Scans
+
+_FLAT = 1e4
+
+
+class Hyperprior(NamedTuple):
+    variance: float
+    """Where the prior variance starts, and stays if the data say nothing."""
+    strength: float
+    """How many degrees of freedom the other regions lend to each."""
+
+
+class Regression:
+    """Holds regions x something arrays on the device. The sites are the last term."""
+
+    def __init__(
+        self,
+        features: Features,
+        scans: Scans,
+        n_regions: int,
+        device: str,
+        term: Hyperprior,
+        site: Hyperprior,
+    ) -> None:
+        self.design = Design(on_device(features.matrix[scans.order], device), scans.sites, scans.n_sites)
+        terms = np.append(features.terms, features.terms[-1] + 1)
+        self.membership = self.array(np.eye(terms[-1] + 1)[terms])
+        self.default, self.strength = self.array(np.array([term] * terms[-1] + [site]).T)
+
+        def zeros(width: int) -> Array:
+            return self.array(np.zeros((n_regions, width)))
+
+        self.coefficients, self.covariance = zeros(len(features.terms)), zeros(len(self.design.rows))
+        self.offsets, self.offset_variances = zeros(scans.n_sites), zeros(scans.n_sites)
+        self.squares, self.freedom = zeros(len(self.default)), zeros(len(self.default))
+        self.variances, self.between = zeros(1) + self.default, zeros(1)
+
+    def array(self, array: np.ndarray) -> Array:
+        return beside(self.design.matrix, array)
+
+    def predict(self, block: slice) -> Array:
+        return self.design.predict(self.coefficients[block], self.offsets[block])
+
+    def system(self, block: slice, weights: Array, unit: Array = 1.0) -> System:
+        """Prior variances are multiples of ``unit``, so that regions can share them."""
+        priors = unit * self.variances[block] @ self.membership.T
+        priors[:, 0] = _FLAT
+        return System(self.design, weights, priors)
+
+    def keep(
+        self, block: slice, system: System, coefficients: Array, offsets: Array, unit: Array = 1.0
+    ) -> None:
+        self.coefficients[block], self.covariance[block] = coefficients, system.covariance
+        self.offsets[block], self.offset_variances[block] = offsets, system.offset_variances
+        self.between[block] = system.priors[:, -1:]
+        squares, freedom = system.evidence(coefficients, offsets)
+        self.squares[block], self.freedom[block] = squares / unit @ self.membership, freedom @ self.membership
+
+    def pool(self) -> None:
+        """A Fellner-Schall update (Wood and Fasiolo 2017), shrunk towards what is typical of all regions."""
+        share = self.strength / (self.freedom + self.strength)
+        typical = ((share * self.squares).sum(axis=0) + self.default) / (
+            (share * self.freedom).sum(axis=0) + 1
+        )
+        self.variances = (self.squares + self.strength * typical) / (self.freedom + self.strength)
+
+    def posterior(self, people: FloatArray) -> Posterior:
+        coefficients, covariance, offsets, variances, between, means = map(
+            to_numpy,
+            (
+                self.coefficients,
+                self.covariance,
+                self.offsets,
+                self.offset_variances,
+                self.between,
+                self.design.site_means(),
+            ),
+        )
+        bare = Posterior.without_sites(coefficients, covariance, between[:, 0])
+        return bare.with_sites(offsets, variances, between, means, people)

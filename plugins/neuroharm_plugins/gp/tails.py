@@ -1,0 +1,119 @@
+"""Turns standardized residuals r into normal z: shift + scale * r, with a smooth bend in each tail."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from neuroharm.plugin import FloatArray
+from neuroharm_plugins.gp.arrays import Array, beside, namespace, to_numpy
+
+# Saved models depend on these two: where the bends lie in r, and where the far tails begin in z.
+_HINGE, _FAR = 2.0, 3.3
+_STRAIGHT = (0.0, 1.0, 0.0, 0.0)
+_PRIOR_PRECISION = (1.0, 1.0, 15.0, 15.0)
+_MOST_BEND = 0.6
+_GROSS_SDS = 6.0
+# Student's t has about this much damping for the bend that it would be given.
+_DAMPING_PER_BEND = 4.0
+
+
+def _hinges(r: Array) -> tuple[Array, Array, Array, Array]:
+    """The low and the high hinge, then their slopes, which go from 0 in the middle to -1 in their tail."""
+    xp = namespace(r)
+    below, above = r + _HINGE, r - _HINGE
+    low_root, high_root = xp.sqrt(1 + below * below), xp.sqrt(1 + above * above)
+    return (
+        0.5 * (low_root - below),
+        -0.5 * (high_root + above),
+        0.5 * below / low_root - 0.5,
+        -0.5 * above / high_root - 0.5,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Tails:
+    shape: FloatArray
+    """Regions x (shift, scale, low bend, high bend)."""
+    damping: float
+    """Beyond |z| = 3.3, an excess e becomes log(1 + damping * e) / damping. It is 0 for normal data."""
+
+    @classmethod
+    def fit(cls, residuals: Array, counts: Array, blocks: Sequence[slice]) -> Self:
+        """One shape for all regions, then each region's own with that as its prior mean.
+
+        The likelihood is concave and nearly quadratic, so a few Newton steps do.
+        """
+        straight = beside(residuals, np.array([_STRAIGHT]))
+        pooled = straight
+        for _ in range(2):
+            parts = [_derivatives(pooled, residuals[block], counts[block]) for block in blocks]
+            gradient, curvature = (
+                namespace(residuals).concatenate(part) for part in zip(*parts, strict=True)
+            )
+            start, totals = pooled, (gradient.sum(axis=0)[None], curvature.sum(axis=0)[None])
+            pooled = _step(start, straight, *totals)
+        shape = _step(start, pooled, gradient, curvature)
+        for block in blocks:
+            shape[block] = _step(
+                shape[block], pooled, *_derivatives(shape[block], residuals[block], counts[block])
+            )
+        bend = float(pooled[0, 2:].mean() / pooled[0, 1])
+        return cls(to_numpy(shape), float(np.clip(_DAMPING_PER_BEND * bend, 0, 1)))
+
+    def apply(self, r: FloatArray, block: slice) -> tuple[FloatArray, FloatArray]:
+        """z and dz/dr."""
+        z, slope = self._bend(r, block)
+        if self.damping:
+            far = np.abs(z) > _FAR
+            excess = self.damping * (np.abs(z[far]) - _FAR)
+            z[far] = np.sign(z[far]) * (_FAR + np.log1p(excess) / self.damping)
+            slope[far] /= 1 + excess
+        return z, slope
+
+    def invert(self, z: FloatArray, block: slice) -> FloatArray:
+        if self.damping:
+            excess = (np.abs(z) - _FAR).clip(min=0)
+            z = z + np.sign(z) * (np.expm1(self.damping * excess) / self.damping - excess)
+        r = (z - self.shape[block, :1]) / self.shape[block, 1:2]
+        for _ in range(50):
+            reached, slope = self._bend(r, block)
+            step = (reached - z) / slope
+            r = r - step
+            if not (np.abs(step) > 1e-8 * (1 + np.abs(r))).any():
+                break
+        return r
+
+    def _bend(self, r: FloatArray, block: slice) -> tuple[FloatArray, FloatArray]:
+        shift, scale, low, high = self.shape[block].T[:, :, None]
+        low_hinge, high_hinge, low_slope, high_slope = _hinges(r)
+        return (
+            shift + scale * r + low * low_hinge + high * high_hinge,
+            scale + low * low_slope + high * high_slope,
+        )
+
+
+def _derivatives(shape: Array, r: Array, counts: Array) -> tuple[Array, Array]:
+    """Each region's gradient and curvature of Σ log(φ(z) dz/dr), with gross errors left out."""
+    xp = namespace(r)
+    r = r.clip(-_GROSS_SDS - 1, _GROSS_SDS + 1)
+    weights = (counts * (_GROSS_SDS + 1 - abs(r)).clip(max=1))[:, None]
+    low, high, low_slope, high_slope = _hinges(r)
+    one = xp.ones_like(r)
+    basis, slopes = xp.stack([one, r, low, high], axis=1), xp.stack([one, low_slope, high_slope], axis=1)
+    ratio = slopes / (shape[:, None, 1:] @ slopes)
+    curvature = (basis * weights) @ basis.mT
+    gradient = -curvature @ shape[:, :, None]
+    gradient[:, 1:] += ratio @ weights.mT
+    curvature[:, 1:, 1:] += (ratio * weights) @ ratio.mT
+    return gradient[:, :, 0], curvature
+
+
+def _step(shape: Array, prior_mean: Array, gradient: Array, curvature: Array) -> Array:
+    prior = beside(shape, np.diag(_PRIOR_PRECISION))
+    pull = gradient - (shape - prior_mean) @ prior
+    shape = shape + namespace(shape).linalg.solve(curvature + prior, pull[:, :, None])[:, :, 0]
+    shape[:, 1] = shape[:, 1].clip(0.3, 3)
+    shape[:, 2:] = shape[:, 1:2] * (shape[:, 2:] / shape[:, 1:2]).clip(-_MOST_BEND, _MOST_BEND)
+    return shape
