@@ -24,3 +24,8 @@ Tables, in which "second group" is ``Groups[1]``, the one that higher scores poi
 ``pattern_folds``
     One row per method, fold and selected region: ``method``, ``fold``, ``setting``, ``region``, ``weight``.
 """
+
+from neuroharm.analyses.classify.analysis import classify
+from neuroharm.analyses.classify.options import Options
+
+__all__ = ["Options", "classify"]

@@ -1,0 +1,81 @@
+"""Each region regressed on site, covariates and diagnosis over everyone: for the null, and for effect sizes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.analyses.classify.design import Design
+from neuroharm.plugin.linear import CovariateCoder, indicators, missing_patterns
+from neuroharm.study import BoolArray, FloatArray, IntArray
+
+
+class Regression(NamedTuple):
+    """Of regions that share their covariates and missing cells."""
+
+    rows: BoolArray
+    regions: IntArray
+    basis: FloatArray
+    """Orthonormal columns that span all but the difference between the two groups."""
+    residuals: FloatArray
+
+    @property
+    def leverage(self) -> FloatArray:
+        return np.einsum("ij,ij->i", self.basis, self.basis)
+
+
+def regressions(design: Design) -> Iterator[Regression]:
+    """``x ~ site + covariates``, plus being a patient where both groups are patients."""
+    study = design.study
+    shared = np.column_stack([indicators(study.site, study.site.present), design.labels >= 0])
+    for block in study.blocks:
+        matrix = np.hstack([shared, CovariateCoder.of(study, block.covariates).matrix(study)])
+        for rows, columns in missing_patterns(study.values[:, block.regions]):
+            observed, values = matrix[rows], study.values[np.ix_(rows, block.regions[columns])]
+            sizes, directions = np.linalg.eigh(observed.T @ observed)
+            kept = sizes > 1e-11 * sizes.max()
+            basis = observed @ (directions[:, kept] / np.sqrt(sizes[kept]))
+            yield Regression(rows, block.regions[columns], basis, values - basis @ (basis.T @ values))
+
+
+def inflation(leverage: FloatArray) -> FloatArray:
+    """1/sqrt(1 - leverage), which gives residuals the variance of the errors; 0 for a row fitted exactly."""
+    return np.where(leverage < 1 - 1e-8, 1 - leverage, np.inf) ** -0.5
+
+
+def effect_sizes(design: Design) -> pd.DataFrame:
+    """Second group less first, in residual SDs, with heteroskedasticity-robust (HC3) intervals and tests."""
+    from scipy.stats import false_discovery_control, t
+
+    effect, error, freedom = np.full((3, len(design.study.regions)), np.nan)
+    for fit in regressions(design):
+        # By the Frisch-Waugh theorem, the part of the label that the rest cannot explain decides.
+        label = (design.labels[fit.rows] == 1).astype(np.float64)
+        label -= fit.basis @ (fit.basis.T @ label)
+        size, spare = label @ label, len(label) - fit.basis.shape[1] - 1
+        if size < 1e-8 or spare < 1:
+            continue
+        difference = label @ fit.residuals / size
+        squares = (fit.residuals - np.outer(label, difference)) ** 2
+        spread = np.sqrt(squares.sum(axis=0) / spare)
+        spread[spread <= 1e-12 * np.abs(design.study.values[fit.rows.argmax(), fit.regions])] = np.nan
+        influence = label / size * inflation(fit.leverage + label**2 / size) ** 2
+        effect[fit.regions], error[fit.regions] = (
+            difference / spread,
+            np.sqrt(influence**2 @ squares) / spread,
+        )
+        freedom[fit.regions] = spare
+    margin, p_value = t.ppf(0.975, freedom) * error, 2 * t.sf(np.abs(effect / error), freedom)
+    q_value, tested = p_value.copy(), np.isfinite(p_value)
+    q_value[tested] = false_discovery_control(p_value[tested])
+    return pd.DataFrame(
+        {
+            "effect_size": effect,
+            "effect_ci_low": effect - margin,
+            "effect_ci_high": effect + margin,
+            "effect_p_value": p_value,
+            "effect_q_value": q_value,
+            "larger_in": np.where(np.isnan(effect), None, np.where(effect > 0, *design.names[::-1])),  # type: ignore[call-overload]
+        }
+    )

@@ -1,0 +1,175 @@
+"""The tables of a classification."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.analyses.classify.design import Design
+from neuroharm.analyses.classify.methods import JOINT_GROUP
+from neuroharm.analyses.classify.null import verdict
+from neuroharm.analyses.classify.regression import effect_sizes
+from neuroharm.analyses.classify.statistics import StratifiedAuc, balanced_accuracy, fisher_p
+from neuroharm.analyses.classify.validation import HeldOut, Role, Validation
+from neuroharm.results import Table
+from neuroharm.study import FloatArray
+
+_METHOD = {
+    "method": "The harmonizer and classifier, one of the four methods of Zhang et al. (2016), or a baseline"
+}
+_FOLD = {"fold": "The cross-validation fold, from 1"}
+_CLASSIFICATION = {
+    **_METHOD,
+    "role": "chosen: the verdict. comparison: same protocol. paper: the protocol of Zhang et al. baseline: no brain measures",
+    "auc": "Held-out AUC that no constant added to a site's scores can change: see Statistic",
+    "ci_low": "Lower end of the 95% interval of auc, whose width is from the null reruns",
+    "ci_high": "Upper end of that interval",
+    "p_value": "One-sided, from rerunning the whole cross-validation on sign-flipped residuals",
+    "null_mean_auc": "Mean auc of those reruns: what no difference gives in this design",
+    "naive_auc": "Held-out AUC over pairs from any sites, which site differences can inflate",
+    "disease_accuracy": "Mean of the two groups' held-out accuracies, which site differences can inflate",
+    "control_accuracy": "The same for assigning controls to their site's disease; 0.5 is ideal",
+    "accuracy_difference": "disease_accuracy less control_accuracy",
+    "control_auc": "AUC for telling the two diseases' controls apart; 0.5 is ideal",
+    "disease_fisher_p": "Fisher's exact test behind disease_accuracy; not a valid test of a disease effect",
+    "control_fisher_p": "Fisher's exact test behind control_accuracy",
+}
+_PREDICTIONS = {
+    **_FOLD,
+    "score": "The chosen method's held-out score: above zero for the second of Groups",
+    "predicted": "The group that the score's sign points to",
+    "referenced_score": "score less the mean score of the held-out controls of the same site and fold",
+}
+_WEIGHT = "weight on the standardized region, positive towards the second of Groups; not an effect size"
+_PATTERN = {
+    "region": "The region",
+    "weight": f"Mean over folds of the {_WEIGHT}",
+    "selection_frequency": "The share of folds that gave the region a weight",
+    "effect_size": "The second of Groups less the first, in residual SDs, with site and covariates in the model",
+    "effect_ci_low": "Lower end of its 95% interval (HC3), not corrected for selection",
+    "effect_ci_high": "Upper end of that interval",
+    "effect_p_value": "Two-sided test of effect_size",
+    "effect_q_value": "effect_p_value adjusted over all regions for the false discovery rate",
+    "larger_in": "The group in which the region is larger, by effect_size",
+}
+_PATTERN_FOLDS = {
+    **_METHOD,
+    **_FOLD,
+    "setting": "The settings chosen in that fold",
+    "region": "A selected region",
+    "weight": f"The {_WEIGHT}",
+}
+_NULL = {**_METHOD, "resample": "The rerun, from 1", "auc": "Its site-proof AUC"}
+
+
+class Outcome(NamedTuple):
+    name: str
+    role: Role
+    held_out: HeldOut
+    null: FloatArray = np.empty(0)
+
+
+def tables_of(
+    validation: Validation, outcomes: Sequence[Outcome], metadata: Mapping[str, object]
+) -> dict[str, Table]:
+    design, chosen = validation.design, outcomes[0]
+    effects, joint = effect_sizes(design), [outcome for outcome in outcomes if outcome.name == JOINT_GROUP]
+    tables = {}
+
+    def add(
+        name: str, frame: pd.DataFrame, description: str, columns: Mapping[str, str], **more: object
+    ) -> None:
+        described = {column: text for column, text in columns.items() if column in frame}
+        tables[name] = Table(frame, description, described, {"Groups": list(design.names), **more})
+
+    rows = pd.DataFrame(
+        [_summary(validation, outcome) for outcome in outcomes], columns=list(_CLASSIFICATION)
+    )
+    add("classification", rows, "Held-out performance, the chosen method first.", _CLASSIFICATION, **metadata)
+    add(
+        "predictions",
+        _predictions(validation, chosen.held_out),
+        "Held-out scores.",
+        _PREDICTIONS,
+        Method=chosen.name,
+    )
+    for name, outcome in zip(("pattern", "pattern_joint"), (chosen, *joint), strict=False):
+        pattern = _pattern(design, outcome.held_out, effects)
+        add(
+            name,
+            pattern,
+            "The regions that separate the groups, strongest first.",
+            _PATTERN,
+            Method=outcome.name,
+        )
+    add("pattern_folds", _selections(design, [chosen, *joint]), "What each fold selected.", _PATTERN_FOLDS)
+    reruns = [(outcome.name, index, auc) for outcome in outcomes for index, auc in enumerate(outcome.null, 1)]
+    if reruns:
+        add("classification_null", pd.DataFrame(reruns, columns=list(_NULL)), "The null distribution.", _NULL)
+    return tables
+
+
+def _summary(validation: Validation, outcome: Outcome) -> dict[str, object]:
+    design, split, scores = validation.design, validation.split, outcome.held_out.scores[None]
+    auc, accuracy = float(split.auc(scores)[0]), balanced_accuracy(scores, design.labels)[0]
+    row = {
+        "method": outcome.name,
+        "role": outcome.role,
+        "auc": auc,
+        **verdict(auc, outcome.null),
+        "naive_auc": StratifiedAuc(design.labels, split.stratum)(scores)[0],
+        "disease_accuracy": accuracy,
+        "disease_fisher_p": fisher_p(scores[0], design.labels),
+    }
+    if design.separate_sites:
+        labels = design.control_labels
+        control_accuracy = balanced_accuracy(scores, labels)[0]
+        row |= {
+            "control_accuracy": control_accuracy,
+            "accuracy_difference": accuracy - control_accuracy,
+            "control_auc": StratifiedAuc(labels, split.stratum, equal_strata=True)(scores)[0],
+            "control_fisher_p": fisher_p(scores[0], labels),
+        }
+    return row
+
+
+def _predictions(validation: Validation, held_out: HeldOut) -> pd.DataFrame:
+    design, scores = validation.design, held_out.scores
+    frame = design.study.scan_table().assign(
+        fold=validation.split.fold + 1, score=scores, predicted=np.where(scores > 0, *design.names[::-1])
+    )
+    if design.separate_sites:
+        frame["referenced_score"] = validation.split.auc.referenced(scores[None])[0]
+    return frame.iloc[np.argsort(design.input_rows)].reset_index(drop=True)
+
+
+def _pattern(design: Design, held_out: HeldOut, effects: pd.DataFrame) -> pd.DataFrame:
+    frame = pd.DataFrame(
+        {"region": design.study.region_names, "weight": np.nan, "selection_frequency": np.nan}
+    )
+    if weights := [fold.weights for fold in held_out.folds if fold.weights is not None]:
+        frame["weight"], frame["selection_frequency"] = (
+            np.mean(weights, axis=0),
+            np.not_equal(weights, 0).mean(axis=0),
+        )
+    order = ["selection_frequency", "weight", "effect_size"]
+    return frame.join(effects).sort_values(order, key=np.abs, ascending=False, ignore_index=True)
+
+
+def _selections(design: Design, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    rows = [
+        (
+            outcome.name,
+            number,
+            ", ".join(f"{name}={value}" for name, value in setting.items()) or None,
+            region,
+            weight,
+        )
+        for outcome in outcomes
+        for number, (setting, weights) in enumerate(outcome.held_out.folds, 1)
+        if weights is not None
+        for region, weight in zip(design.study.region_names, weights, strict=True)
+        if weight
+    ]
+    return pd.DataFrame(rows, columns=list(_PATTERN_FOLDS))

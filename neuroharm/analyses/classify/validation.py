@@ -1,0 +1,146 @@
+"""Cross-validation, with settings chosen by an inner loop or by the rule of Zhang et al. (2016)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from neuroharm.analyses.classify.design import Design
+from neuroharm.analyses.classify.features import Preparation
+from neuroharm.analyses.classify.splits import Split
+from neuroharm.analyses.classify.statistics import balanced_accuracy
+from neuroharm.plugin.base import Plugin
+from neuroharm.plugin.blame import blamed_on, checked_finite
+from neuroharm.plugin.classifier import Classifier, GridFit, JointHarmonizer, Scans, Setting
+from neuroharm.plugin.harmonizer import Harmonizer
+from neuroharm.results import PluginFigure, figures_of
+from neuroharm.study import FloatArray, IntArray
+
+Role = Literal["chosen", "comparison", "paper", "baseline"]
+
+
+class Method(NamedTuple):
+    name: str
+    role: Role
+    harmonizer: Harmonizer
+    model: Classifier | JointHarmonizer
+
+
+class FoldFit(NamedTuple):
+    setting: Setting
+    weights: FloatArray | None
+
+
+class HeldOut(NamedTuple):
+    scores: FloatArray
+    """Each person's score from the fold that did not see them."""
+    folds: tuple[FoldFit, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    design: Design
+    split: Split
+    preparations: tuple[Preparation, ...]
+
+    @classmethod
+    def of(cls, design: Design, split: Split) -> Self:
+        folds = range(split.n_folds)
+        return cls(design, split, tuple(Preparation.of(design.study, split.fold != fold) for fold in folds))
+
+    def run(self, method: Method, values: FloatArray) -> HeldOut:
+        """Everything that is learnt, from harmonization on. The observed data and each resample come here."""
+        with blamed_on(method.model):
+            settings = method.model.settings()
+        scores, fits = np.empty(len(values)), []
+        for preparation, inner in zip(self.preparations, self.split.inner, strict=True):
+            features = preparation.features(method.harmonizer, values)
+            training, held = np.flatnonzero(preparation.is_training), np.flatnonzero(~preparation.is_training)
+            if method.role == "paper":
+                scores[held], fit = self._by_accuracy(method, settings, features, training, held)
+            else:
+                setting = settings[self._best(method, settings, features, inner)]
+                fitted = self._fit(method, [setting], features, training, held)
+                scores[held] = fitted.scores[0]
+                fit = FoldFit(setting, None if fitted.weights is None else fitted.weights[0])
+            fits.append(fit)
+        return HeldOut(scores, tuple(fits))
+
+    def figures(self, method: Method, held_out: HeldOut) -> tuple[PluginFigure, ...]:
+        """The model's own figures, if it draws any, once it is fitted to everyone."""
+        if type(method.model).figures is Plugin.figures:
+            return ()
+        study, labels, model = self.design.study, self.design.labels, clone(method.model)
+        if isinstance(model, JointHarmonizer):
+            return figures_of(model.fit(study))
+        settings = [fold.setting for fold in held_out.folds]
+        features = Preparation.of(study, np.ones(len(study), dtype=bool)).features(
+            method.harmonizer, study.values
+        )
+        with blamed_on(model):
+            model.set_params(**max(settings, key=settings.count))
+            model.learn(features[labels >= 0], labels[labels >= 0] == 1, study.region_groups.codes)
+        return figures_of(model)
+
+    def _best(
+        self, method: Method, settings: Sequence[Setting], features: FloatArray, inner: Split | None
+    ) -> int:
+        if len(settings) == 1 or inner is None:
+            return 0
+        scores = np.empty((len(settings), len(inner.rows)))
+        for fold in range(inner.n_folds):
+            held = inner.fold == fold
+            scores[:, held] = self._fit(
+                method, settings, features, inner.rows[~held], inner.rows[held]
+            ).scores
+        return int(inner.auc(scores).argmax())
+
+    def _by_accuracy(
+        self,
+        method: Method,
+        settings: Sequence[Setting],
+        features: FloatArray,
+        training: IntArray,
+        held: IntArray,
+    ) -> tuple[FloatArray, FoldFit]:
+        """The mean score of the settings that tie for disease minus control accuracy on the training people."""
+        scores, weights = self._fit(method, settings, features, training, np.arange(len(features)))
+        disease, control = (
+            balanced_accuracy(scores[:, training], labels[training])
+            for labels in (self.design.labels, self.design.control_labels)
+        )
+        merit = disease - np.nan_to_num(control)
+        tied = np.flatnonzero(merit >= merit.max() - 1e-12)
+        assert weights is not None
+        # Fig. 3 shows the largest of the tied patterns.
+        largest = tied[np.count_nonzero(weights[tied], axis=1).argmax()]
+        return scores[np.ix_(tied, held)].mean(axis=0), FoldFit(settings[largest], weights[largest])
+
+    def _fit(
+        self,
+        method: Method,
+        settings: Sequence[Setting],
+        features: FloatArray,
+        training: IntArray,
+        new: IntArray,
+    ) -> GridFit:
+        model, study, labels = method.model, self.design.study, self.design.labels
+        groups, site = study.region_groups.codes, study.site.codes
+        with blamed_on(model):
+            if isinstance(model, JointHarmonizer):
+                known, unknown = (Scans(features[rows], site[rows]) for rows in (training, new))
+                fitted = model.fit_grid(
+                    settings, known, labels[training], study.is_control[training], groups, unknown
+                )
+            else:
+                training = training[labels[training] >= 0]
+                fitted = model.fit_grid(
+                    settings, features[training], labels[training] == 1, groups, features[new]
+                )
+            scores, weights = fitted
+            return GridFit(
+                checked_finite(model, scores, (len(settings), len(new))),
+                None if weights is None else checked_finite(model, weights, (len(settings), len(groups))),
+            )

@@ -1,0 +1,139 @@
+"""``joint``: Eq. 4 of Zhang et al. (2016), for any number of sites and with covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from neuroharm.plugin import BoolArray, DesignError, FloatArray, IntArray, Methods, Study, listing
+from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Scans, Setting
+from neuroharm.plugin.contrast import contrast_of
+from neuroharm.plugin.linear import CovariateCoder, indicators, least_squares
+from neuroharm_plugins.group_sparse import options
+from neuroharm_plugins.group_sparse.problem import Problem, Sites
+
+_Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+@dataclass(eq=False, repr=False)
+class Joint(JointHarmonizer):
+    """Site offsets learnt together with a group-sparse classifier.
+
+    A classification chooses among the values of ``k`` and ``lam``. A plain ``fit`` takes the middle one of each.
+    """
+
+    k: options.GroupLimit = options.PAPER_LIMITS
+    lam: Annotated[
+        _Share | Annotated[tuple[_Share, ...], Field(min_length=1)],
+        Field(description="λ, the weight of harmonization against classification, or several to choose from"),
+    ] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+    solver: options.SolverOption = "swap"
+    ridge: options.Ridge = options.RIDGE
+    standardize: Annotated[
+        bool, Field(description="Whether a plain fit scales each region; a classification always does")
+    ] = True
+
+    pairs_with = ("group-sparse",)
+
+    def settings(self) -> Sequence[Setting]:
+        # Ties go to fewer groups, and then to the offsets that stay nearest the controls'.
+        return [
+            {"k": k, "lam": lam}
+            for k in options.limits_of(self.k)
+            for lam in np.unique(self.lam)[::-1].tolist()
+        ]
+
+    def fit_grid(
+        self,
+        settings: Sequence[Setting],
+        training: Scans,
+        labels: IntArray,
+        is_control: BoolArray,
+        groups: IntArray,
+        new: Scans,
+    ) -> GridFit:
+        problem, sites = _problem(
+            training, labels, is_control, groups, max(training.site.max(), new.site.max()) + 1
+        )
+        residuals = new.features - sites.levels[new.site]
+        scores, weights = np.empty((len(settings), len(residuals))), np.empty((len(settings), len(groups)))
+        for lam in {setting["lam"] for setting in settings}:
+            rows = [row for row, setting in enumerate(settings) if setting["lam"] == lam]
+            solved = problem.solve(self.solver, [settings[row]["k"] for row in rows], lam, self.ridge)
+            weights[rows] = solved.weights
+            scores[rows] = (
+                solved.weights @ residuals.T + solved.intercepts[:, None] + solved.shifts[:, new.site]
+            )
+        return GridFit(scores, weights)
+
+    def learn(self, study: Study) -> None:
+        study = study.take(study.is_first_scan)
+        if bare := sorted(set(self.sites_) - set(study.controls().site.present)):
+            raise DesignError(f"joint needs controls at every site, and there are none at {listing(bare)}.")
+        coder = CovariateCoder.of(study.controls())
+        self.coder_ = coder.to_state()
+        design = np.hstack([coder.matrix(study), indicators(study.site, self.sites_)])
+        applies, fit = coder.applies(study, design.shape[1]), np.zeros((design.shape[1], len(study.regions)))
+        for block in study.blocks:
+            columns = applies[:, block.regions[0]]
+            controls = study.values[np.ix_(study.is_control, block.regions)]
+            fit[np.ix_(columns, block.regions)] = least_squares(
+                design[np.ix_(study.is_control, columns)], controls
+            )
+        self.slopes_, self.levels_ = np.split(fit, [len(coder.owners)])
+        self.centre_ = design[study.is_control, len(coder.owners) :].mean(axis=0) @ self.levels_
+        self.coef_, self.intercept_ = np.zeros(len(study.regions)), 0.0
+        if not study.is_control.all():
+            self._learn_classifier(study, np.nan_to_num(study.values - design @ fit))
+
+    def _learn_classifier(self, study: Study, residuals: FloatArray) -> None:
+        contrast = contrast_of(study)
+        self.classes_ = contrast.names
+        spread = residuals.std(axis=0) if self.standardize else np.ones(len(study.regions))
+        scale = np.where(spread > 1e-12 * np.abs(self.centre_), spread, 1.0)
+        site = study.site.codes_in(self.sites_)
+        scans = Scans((residuals + self.levels_[site]) / scale, site)
+        problem, sites = _problem(
+            scans, contrast.labels, study.is_control, study.region_groups.codes, len(self.sites_)
+        )
+        limits, lams = options.limits_of(self.k), np.unique(self.lam)
+        k, lam = limits[(len(limits) - 1) // 2], lams[(len(lams) - 1) // 2]
+        (weights,), (intercept,), (shifts,) = problem.solve(self.solver, [k], lam, self.ridge)
+        self.levels_ = (sites.levels - np.outer(shifts, weights) / max(weights @ weights, 1e-300)) * scale
+        self.coef_, self.intercept_ = weights / scale, float(intercept)
+
+    def harmonize(self, study: Study) -> FloatArray:
+        return study.values - (self.levels_ - self.centre_)[self.site_rows(study)]
+
+    def decision_function(self, data: Study | pd.DataFrame) -> FloatArray:
+        """The classifier's scores: above zero for ``classes_[1]``. A missing cell counts as a control's."""
+        study = self.aligned(data)
+        expected = self.centre_ + CovariateCoder(**self.coder_).matrix(study) @ self.slopes_
+        residuals = np.where(np.isnan(study.values), 0.0, self.harmonized(study) - expected)
+        return residuals @ self.coef_ + self.intercept_
+
+    def caveats(self, study: Study) -> list[str]:
+        return [
+            "The offsets of joint were chosen to separate the groups: test no group difference on these values."
+        ]
+
+    def methods(self) -> Methods:
+        lams = ", ".join(f"{lam:g}" for lam in np.unique(self.lam))
+        text = f"Site offsets were learnt jointly (λ = {lams}) with {options.describe(self.k, self.solver)}"
+        return Methods(text, (options.PAPER,))
+
+
+def _problem(
+    training: Scans, labels: IntArray, is_control: BoolArray, groups: IntArray, n_sites: int
+) -> tuple[Problem, Sites]:
+    membership = np.arange(n_sites)[:, None] == training.site[is_control]
+    # A site without controls here keeps its first estimate, held as firmly as by one control.
+    counts = np.maximum(membership.sum(axis=1), 1)
+    levels = membership @ training.features[is_control] / counts[:, None]
+    labelled = labels >= 0
+    sites = Sites(training.site[labelled], levels, counts / max(is_control.sum(), 1))
+    residuals = training.features[labelled] - levels[sites.of_scan]
+    return Problem(residuals, labels[labelled] == 1, groups, sites), sites

@@ -1,0 +1,89 @@
+"""Small compiled pieces that both solvers share."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from neuroharm.plugin import FloatArray
+
+Single = NDArray[np.float32]
+
+# Sums may be reordered, which lets them use vector instructions; NaN and infinity keep their meaning.
+compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+@compiled
+def logistic_loss(scores: FloatArray, y: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+    """The mean of θ(y·score) (Eq. 2). Fills in its first and second derivative in each score."""
+    n = len(y)
+    total = 0.0
+    # One logarithm serves a whole block: each factor is at most 2, so their product cannot overflow.
+    for start in range(0, n, 512):
+        stop = min(start + 512, n)
+        block, signs, first, second = (
+            scores[start:stop],
+            y[start:stop],
+            slope[start:stop],
+            curvature[start:stop],
+        )
+        product = 1.0
+        for i in range(stop - start):
+            margin = signs[i] * block[i]
+            # exp(-|margin|) as a series and six squarings: unlike a call to exp, this is vectorized.
+            x = -min(abs(margin), 36.0) / 64
+            odds = 1.0
+            for term in range(12, 0, -1):
+                odds = 1.0 + odds * x * (1.0 / term)
+            for _ in range(6):
+                odds *= odds
+            likelier = 1.0 / (1.0 + odds)
+            first[i] = -signs[i] * likelier * (odds if margin > 0 else 1.0) / n
+            second[i] = odds * likelier * likelier / n
+            product *= 1.0 + odds
+            total += max(-margin, 0.0)
+        total += np.log(product)
+    return total / n
+
+
+@compiled
+def dot(a: FloatArray, b: FloatArray) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@compiled
+def add_scaled(target: FloatArray, factor: float, source: FloatArray) -> None:
+    for i in range(len(target)):
+        target[i] += factor * source[i]
+
+
+@compiled
+def cholesky(matrix: FloatArray) -> None:
+    """Overwrite the lower triangle with its factor, turning round any curvature that is not positive."""
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            rest = matrix[i, j]
+            for k in range(j):
+                rest -= matrix[i, k] * matrix[j, k]
+            if i == j:
+                matrix[i, i] = np.sqrt(max(abs(rest), 1e-6 * abs(matrix[i, i]), 1e-12))
+            else:
+                matrix[i, j] = rest / matrix[j, j]
+
+
+@compiled
+def solve(factor: FloatArray, vector: FloatArray) -> None:
+    """Overwrite ``vector`` with (LL')⁻¹ vector."""
+    d = len(vector)
+    for i in range(d):
+        rest = vector[i]
+        for k in range(i):
+            rest -= factor[i, k] * vector[k]
+        vector[i] = rest / factor[i, i]
+    for i in range(d - 1, -1, -1):
+        solved = vector[i] / factor[i, i]
+        vector[i] = solved
+        for k in range(i):
+            vector[k] -= factor[i, k] * solved

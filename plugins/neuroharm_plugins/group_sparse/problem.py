@@ -1,0 +1,106 @@
+"""One training set, and its solutions under either solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroharm.plugin import BoolArray, FloatArray, IntArray
+from neuroharm_plugins.group_sparse.decomposition import decompose
+from neuroharm_plugins.group_sparse.newton import Objective, refit
+from neuroharm_plugins.group_sparse.options import Solver
+from neuroharm_plugins.group_sparse.search import search
+
+TRIES = 4
+
+
+class Solutions(NamedTuple):
+    """One row per k. A scan's score is ``weights @ residual + intercepts + shifts[site]``."""
+
+    weights: FloatArray
+    intercepts: FloatArray
+    shifts: FloatArray
+
+
+class Sites(NamedTuple):
+    """What the joint model needs to know of the sites."""
+
+    of_scan: IntArray
+    levels: FloatArray
+    """Û: sites x regions."""
+    share: FloatArray
+    """Each site's share of the controls."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    residuals: FloatArray
+    labels: BoolArray
+    groups: IntArray
+    sites: Sites | None = None
+    """``None`` for the sequential model."""
+
+    def solve(
+        self, solver: Solver, ks: Sequence[int | None], lam: float = 0.0, ridge: float = 1.0
+    ) -> Solutions:
+        """The solution for each k, where ``None`` leaves the number of groups free."""
+        order, sizes = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
+        starts = np.concatenate([[0], np.cumsum(sizes[sizes > 0])])
+        limits = np.array([min(k or len(starts), len(starts) - 1) for k in ks])
+        if solver == "swap":
+            solutions = self._searched(order, starts, limits, lam, ridge)
+        else:
+            solutions = self._decomposed(order, starts, limits, lam)
+        return solutions._replace(weights=solutions.weights[:, np.argsort(order)])
+
+    def _decomposed(self, order: IntArray, starts: IntArray, limits: IntArray, lam: float) -> Solutions:
+        n, p = self.residuals.shape
+        site, levels, share = self.sites or (np.zeros(n, dtype=np.intp), np.zeros((1, p)), np.ones(1))
+        residuals, levels = (
+            np.array(array[:, order], np.float64, order="C") for array in (self.residuals, levels)
+        )
+        y, site = np.where(self.labels, 1.0, -1.0), np.array(site)
+        fits = [decompose(residuals, y, site, levels, share, starts, k, float(lam)) for k in limits.tolist()]
+        return Solutions(*map(np.array, zip(*fits, strict=True)))
+
+    def _searched(
+        self, order: IntArray, starts: IntArray, limits: IntArray, lam: float, ridge: float
+    ) -> Solutions:
+        n, p = self.residuals.shape
+        if self.sites is None:
+            present, indicators, share = np.zeros(1, dtype=np.intp), np.ones((1, n)), np.ones(1)
+        else:
+            present = np.unique(self.sites.of_scan)
+            indicators, share = present[:, None] == self.sites.of_scan, self.sites.share[present]
+        m = len(present)
+        columns = np.empty((m + p, n))
+        columns[:m], columns[m:] = indicators, self.residuals.T[order]
+        centre = columns[m:].mean(axis=1)
+        columns[m:] -= centre[:, None]
+        y = np.where(self.labels, 1.0, -1.0)
+        objective = Objective(
+            columns, columns.astype(np.float32), y, starts + m, lam / (1 - lam) * share, ridge / n
+        )
+
+        start = np.zeros(m + p)
+        start[:m] = np.log((self.labels.sum() + 1e-9) / ((~self.labels).sum() + 1e-9))
+        is_free = limits == len(starts) - 1
+        fits = np.empty((len(limits), m + p))
+        if not is_free.all():
+            path = np.empty((limits[~is_free].max(), m + p))
+            search(objective, start, path, int(np.diff(starts).max()), TRIES)
+            fits[~is_free] = path[limits[~is_free] - 1]
+        if is_free.any():
+            if m > 1:
+                # The joint objective is singular at w = 0: start along the difference of the class means.
+                difference = columns[m:] @ y + 1e-12
+                start[m:] = difference / np.linalg.norm(difference)
+            refit(objective, np.arange(m + p), start, np.inf)
+            fits[is_free] = start
+
+        weights, offsets = fits[:, m:], fits[:, :m]
+        intercepts = offsets @ share / share.sum()
+        shifts = np.zeros((len(limits), len(self.sites.share) if self.sites else 1))
+        shifts[:, present] = offsets - intercepts[:, None]
+        return Solutions(weights, intercepts - weights @ centre, shifts)
