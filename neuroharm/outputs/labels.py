@@ -7,14 +7,14 @@ import unicodedata
 _LONGEST = 48
 
 
-def bids_label(*parts: str, case_proof: bool = False, marked: bool = False) -> str:
+def bids_label(*parts: str, marked: bool = False) -> str:
     """Letters and digits that stand for ``parts`` and for nothing else, whatever other labels there are.
 
     Plain text is kept as it is. Anything else loses its other characters and gains a digest of what it was.
-    With ``case_proof``, so does text with capitals, since some file systems ignore case.
+    So does text that is ``marked``.
     """
     text = "\0".join(parts)
     plain = re.sub("[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", text))[:_LONGEST]
-    if plain and plain == text and not marked and not (case_proof and text != text.lower()):
+    if plain and plain == text and not marked:
         return plain
     return f"{plain}x{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"

@@ -23,7 +23,7 @@ def write_maps(results: Results, folder: Path, atlas: UserAtlas | None = None) -
 
 
 def described_paintings(brain: Brain, values: pd.Series, desc: str) -> Iterator[tuple[Painting, str]]:
-    """A map's images, each with a ``desc-`` label that names its measure and atlas where there are several."""
+    """A map's images, with ``desc-`` labels that name the measure and atlas where there are several."""
     paintings = brain.paintings(values)
     for painting in paintings:
         if len(paintings) == 1:

@@ -1,6 +1,9 @@
 """Which of a run's numbers are maps. The NIfTI files and the report's brain figures both come from here."""
 
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -17,17 +20,31 @@ class RegionMap:
     """What the values are: the colour scale's title."""
     values: pd.Series
     signed: bool
-
-    @property
-    def desc(self) -> str:
-        """Its BIDS ``desc-`` label."""
-        whose = bids_label(self.of, case_proof=True) if self.of else ""
-        return self.kind + whose[:1].upper() + whose[1:]
+    desc: str = ""
+    """Its BIDS ``desc-`` label, unique in the run."""
 
 
 def region_maps(results: Results) -> list[RegionMap]:
     found = [*_pattern_maps(results), *_deviation_maps(results), *_pooled_maps(results)]
-    return [entry for entry in found if entry.values.notna().any()]
+    whose = _labels(entry.of for entry in found)
+    return [
+        replace(entry, desc=entry.kind + whose[entry.of]) for entry in found if entry.values.notna().any()
+    ]
+
+
+def _labels(names: Iterable[str]) -> dict[str, str]:
+    """``disease A`` becomes ``DiseaseA``, unless that would be another name's label too."""
+    plain = {
+        name: "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", name))
+        for name in names
+    }
+    counts = Counter(label.lower() for label in plain.values())
+    return {
+        name: label
+        if not name or (0 < len(label) < 40 and counts[label.lower()] == 1)
+        else bids_label(name, marked=True)
+        for name, label in plain.items()
+    }
 
 
 def _column(frame: pd.DataFrame, name: str) -> pd.Series:

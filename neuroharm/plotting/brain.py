@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from nibabel import Nifti1Image
 from nibabel.orientations import io_orientation, ornt_transform
 
-from neuroharm.errors import DataError, NeuroharmWarning, UsageError, listing
+from neuroharm.errors import DataError, NeuroharmWarning, UsageError, listing, suggestion
 from neuroharm.plotting.montage import Row, Scale, Tile, draw_rows, wrapped
 from neuroharm.plotting.views import View, slice_views, surface_views, voxel_view
 from neuroharm.regions.geometry import Layer, Placement, UserAtlas, place
@@ -61,6 +61,10 @@ class Brain:
         """The brain for a user's Series, and that Series under its regions' standard names."""
         check_series(values)
         own, named = (atlas, None) if isinstance(atlas, UserAtlas) else (None, atlas)
+        if named is not None and named not in get_args(Atlas):
+            raise UsageError(
+                f"{named!r} is no UserAtlas, nor a known atlas. {suggestion(str(named), get_args(Atlas))}"
+            )
         regions = describe_regions(list(map(str, values.index)), named)
         brain = cls(regions, own, Path(annotations) if annotations else None)
         if not brain.is_drawable:

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from neuroharm.plotting.style import BLUE, VERMILION, WIDTH, Sheet, colours_for, key_height, shortened, styled
 from neuroharm.study import FloatArray
 
+_PER_ROW = 3
 _PANEL_HEIGHT, _ABOVE, _BELOW, _LEFT = 1.3, 0.26, 0.42, 0.56
 
 
@@ -28,20 +29,20 @@ class Chart(NamedTuple):
 
 
 @styled
-def draw_centiles(charts: Sequence[Chart], per_row: int = 3, one_person: bool = False) -> Figure:
+def draw_centiles(charts: Sequence[Chart], one_person: bool = False) -> Figure:
     labels = [curves.label for curves in charts[0].curves]
     colours = [BLUE] if len(labels) == 1 else colours_for(labels)
     top = key_height(labels) if len(labels) > 1 else 0.0
     step = _ABOVE + _PANEL_HEIGHT + _BELOW
-    sheet = Sheet(top + step * -(-len(charts) // per_row))
+    sheet = Sheet(top + step * -(-len(charts) // _PER_ROW))
     if top:
         sheet.key([Line2D([], [], color=colour) for colour in colours], labels, 0.03)
-    cell = (WIDTH - 0.12) / per_row
+    cell = (WIDTH - 0.12) / _PER_ROW
     for number, chart in enumerate(charts):
-        row, column = divmod(number, per_row)
+        row, column = divmod(number, _PER_ROW)
         above = top + row * step + _ABOVE
         axes = sheet.panel((column * cell + _LEFT, above, cell - _LEFT - 0.08, _PANEL_HEIGHT), xlabel="Age")
-        title = shortened(chart.title, int(cell * 15))
+        title = shortened(chart.title, 38)
         sheet.write(column * cell + 0.1, above - 0.14, title, weight="bold", size=7.5)
         for curves, colour in zip(chart.curves, colours, strict=False):
             for low, high in ((0, 4), (1, 3)):

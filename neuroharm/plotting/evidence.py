@@ -29,11 +29,13 @@ _MOST_DOTS = 600
 _GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": (0, (3, 2)), "zorder": 1}
 
 
-def _forest(axes: Axes, labels: Sequence[str], value: Any, low: Any, high: Any, colour: Any) -> None:
+def _forest(
+    axes: Axes, labels: Sequence[str], value: Any, low: Any, high: Any, colour: Any, most: int = 24
+) -> None:
     rows = np.arange(len(labels))
     axes.hlines(rows, low, high, color=colour, linewidth=1)
     axes.scatter(value, rows, s=14, color=colour, linewidths=0, zorder=3)
-    name_rows(axes, labels, most=24)
+    name_rows(axes, labels, most)
 
 
 def _thinned(values: Any) -> Any:
@@ -44,34 +46,36 @@ def _thinned(values: Any) -> Any:
 def draw_harmonization(regions: pd.DataFrame, sites: pd.DataFrame, covariate: str | None) -> Figure:
     """Site's share of variance and a covariate's effect per region, beside each site's offset."""
     checked = "site_variance_before" in regions
-    height = max(_ROW * len(sites), 3.3 if checked and covariate else 1.5)
+    side_by_side = len(sites) <= 12 and room_for(sites["site"], 24) < 0.8
+    height = max(_ROW * len(sites), 3.3 if checked and covariate and not side_by_side else 1.6)
     sheet = Sheet(height + 1.0)
     keys = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in (VERMILION, BLUE)]
     sheet.key(
         keys[: 1 + checked], ["Before harmonization", "After, in held-out controls"][: 1 + checked], 0.02
     )
-    left = 3.5 * checked + room_for(sites["site"], 24)
-    axes = sheet.panel(
-        (left, 0.52, WIDTH - left - 0.2, height), "Site offsets", "Offset (SD, mean over regions)"
-    )
+    left = (4.75 if side_by_side and covariate else 3.5) * checked + room_for(sites["site"], 24)
+    axes = sheet.panel((left, 0.52, WIDTH - left - 0.2, height), "Site offsets", "Mean offset (SD)")
     axes.axvline(0, **_GUIDE)
     _forest(axes, sites["site"], sites["offset"], sites["ci_low"], sites["ci_high"], VERMILION)
     if not checked:
         return sheet
     axes.plot(sites["offset_after"], np.arange(len(sites)), "D", color=BLUE, markersize=3.2, mew=0, zorder=4)
 
-    each = (height - 0.75) / 2 if covariate else height
-    axes = sheet.panel((0.6, 0.52, 2.7, each), "Variance due to site", "Regions, in order", "Share (%)")
+    boxes = [(0.6, 0.52, 2.7, height)]
+    if covariate and side_by_side:
+        boxes = [(0.6, 0.52, 1.7, height), (2.95, 0.52, 1.7, height)]
+    elif covariate:
+        boxes = [(0.6, top, 2.7, (height - 0.6) / 2) for top in (0.52, 0.52 + (height + 0.6) / 2)]
+    axes = sheet.panel(boxes[0], "Variance due to site", "Regions, in order", "Share (%)")
     ordered = _thinned(regions.sort_values("site_variance_before", ascending=False))
     for when, colour in (("before", VERMILION), ("after", BLUE)):
         axes.plot(100 * ordered[f"site_variance_{when}"].to_numpy(), "o", color=colour, markersize=2.4, mew=0)
     axes.axhline(0, **_GUIDE)
     axes.set_xticks([])
-    axes.xaxis.set_label_coords(0.5, -0.08 / each)
+    axes.xaxis.set_label_coords(0.5, -0.08 / boxes[0][3])
     if covariate:
-        title = f"Effect of {shortened(covariate, 20)} in each region"
-        box = 0.6, 0.52 + height - each, 2.7, each
-        axes = sheet.panel(box, title, "Within sites, before (SD)", "After (SD)", ylabel_gap=0.42)
+        title = f"Effect of {shortened(covariate, 18)}"
+        axes = sheet.panel(boxes[1], title, "Within sites, before (SD)", "After (SD)", ylabel_gap=0.42)
         effects = _thinned(regions[[f"{covariate}_effect_{when}" for when in ("before", "after")]].to_numpy())
         ends = np.nanmin(effects), np.nanmax(effects)
         axes.plot(ends, ends, **_GUIDE)
@@ -84,13 +88,13 @@ def draw_classification(methods: pd.DataFrame, null: pd.Series) -> Figure:
     """The chosen method, in the first row, against its null distribution and beside the other methods."""
     height = max(1.6, 0.2 * len(methods))
     sheet = Sheet(height + 0.75)
-    left = (3.3 if len(null) else 0.8) + room_for(methods["method"], 24)
+    left = (3.3 if len(null) else 0.8) + room_for(methods["method"], 28)
     axes = sheet.panel(
         (left, 0.28, min(WIDTH - left - 0.2, 4), height), "Methods and baselines", "Held-out AUC"
     )
     axes.axvline(0.5, **_GUIDE)
     colours = methods["role"].map({"chosen": VERMILION, "baseline": MUTED}).fillna(BLUE).tolist()
-    _forest(axes, methods["method"], methods["auc"], methods["ci_low"], methods["ci_high"], colours)
+    _forest(axes, methods["method"], methods["auc"], methods["ci_low"], methods["ci_high"], colours, most=28)
     if len(null):
         observed = methods["auc"].iloc[0]
         axes = sheet.panel((0.55, 0.28, 2.6, height), "Against the null", "Held-out AUC", "Null reruns")
@@ -101,11 +105,11 @@ def draw_classification(methods: pd.DataFrame, null: pd.Series) -> Figure:
         axes.set_ylim(0, 1.2 * counts.max())
         axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         on_right = observed > np.mean(axes.get_xlim())
-        text = f" Observed {observed:.2f} "
-        axes.text(
-            observed,
-            1.12 * counts.max(),
-            text,
+        axes.annotate(
+            f"Observed {observed:.2f}",
+            (observed, 1.12 * counts.max()),
+            xytext=(-4 if on_right else 4, 0),
+            textcoords="offset points",
             color=VERMILION,
             va="center",
             ha="right" if on_right else "left",

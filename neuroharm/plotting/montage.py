@@ -19,7 +19,7 @@ from neuroharm.study import FloatArray
 _NO_VALUE = (0.76, 0.76, 0.76)
 # Inches.
 _MARGIN, _GAP, _HEADING, _CAPTION, _BAR, _TALLEST = 0.05, 0.1, 0.24, 0.22, 0.56, 1.4
-_PRINT_DPI = 220
+_PRINT_DPI = 180
 _SMALL: dict[str, Any] = {"size": 7, "color": MUTED}
 
 
@@ -79,7 +79,10 @@ class Tile(NamedTuple):
             colours[0] = 1
         pixels = self.view.coloured(colours)
         spare = int(pixels.shape[1] / (inches * _PRINT_DPI))
-        return np.asarray(Image.fromarray(pixels).reduce(spare)) if spare > 1 else pixels
+        if spare < 2:
+            return pixels
+        # Averaging makes thousands of shades that no one can see, and they would double the file's size.
+        return np.asarray(Image.fromarray(pixels).reduce(spare)) | np.array([3, 3, 3, 0], dtype=np.uint8)
 
 
 class Row(NamedTuple):

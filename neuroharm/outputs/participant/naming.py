@@ -37,7 +37,10 @@ def _clashing(names: Sequence[str], prefix: str) -> set[str]:
     counts = Counter(labels.values())
     clashing = {name for name, label in labels.items() if counts[label] > 1}
     if clashing:
-        message = f"These names differ only in case or prefix, so their files get a suffix: {listing(sorted(clashing))}."
+        message = (
+            "These names differ only in case or prefix, so their files get a suffix: "
+            f"{listing(sorted(clashing))}."
+        )
         warnings.warn(message, NeuroharmWarning, stacklevel=4)
     return clashing
 

@@ -35,8 +35,8 @@ def participant_page(who: Mapping[str, Any], scores: Scores, z: pd.Series, brain
         finding=_finding(z.dropna(), "voxel" if brain.grid else "region"),
         cautions=scores.cautions,
         blocks=_blocks(scores, z, brain) if z.notna().any() else [],
-        footer=f"Scored by neuroharm {__version__} with a saved {model} model. If the model was fitted to this "
-        "person, these scores are too close to zero.",
+        footer=f"Scored by neuroharm {__version__} with a saved {model} model. If the model was fitted to "
+        "this person, these scores are too close to zero.",
     )
     return Page(html)
 
@@ -51,12 +51,15 @@ def _finding(z: pd.Series, unit: str) -> Finding:
         "fewer than 1 in 1,000" if chance < 0.001 else f"up to {percent(chance, int(chance < 0.1))} of"
     )
     verdict = (
-        f"{low + high:,} of {count(len(z), unit)} {'is' if low + high == 1 else 'are'} outside the normal range, "
+        f"{low + high:,} of {count(len(z), unit)} {'is' if low + high == 1 else 'are'} outside the "
+        "normal range, "
         f"where chance alone would give {number(2 * ndtr(-_THRESHOLD) * len(z), 1)} on average."
     )
     detail = (
-        f"That is {low:,} below the 2.5th centile and {high:,} above the 97.5th. Because {unit}s vary together, "
-        f"healthy people often have many more or fewer. The largest |z| is {number(largest)}; if the norms hold, "
+        f"That is {low:,} below the 2.5th centile and {high:,} above the 97.5th. Because {unit}s vary "
+        "together, "
+        f"healthy people often have many more or fewer. The largest |z| is {number(largest)}; if the "
+        "norms hold, "
         f"{how_often} healthy people have one as large."
     )
     return Finding(verdict, detail)
@@ -73,10 +76,11 @@ def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[Block]:
     blocks: list[Block] = [Figure("map_z", "Deviations from the norm", caption, to_svg(drawn))]
     if scores.charts:
         caption = (
-            "This person (the dot) on the median and the central 50% and 95% of controls with the same site and "
+            "This person (the dot) on the median and the central 50% and 95% of controls with the "
+            "same site and "
             "other covariates."
         )
-        svg = to_svg(draw_centiles(scores.charts, per_row=4, one_person=True))
+        svg = to_svg(draw_centiles(scores.charts, one_person=True))
         blocks.append(Figure("centiles", "The most deviant regions", caption, svg))
     top = most_deviant(scores.z, _TOP_REGIONS)
     columns = {

@@ -13,7 +13,7 @@ from neuroharm.plotting.centiles import Chart, Curves
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.study import AGE, FloatArray, Study
 
-_CHARTS = 4
+_CHARTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,4 +93,7 @@ def _caution(flag: str, model: NormativeModel) -> str:
     name = flag.removesuffix("_out_of_range")
     low, high = model.ranges_[name]
     form = ",.0f" if high - low > 100 else ".3g"
-    return f"This person's {name} is outside the model's range (about {low:{form}} to {high:{form}}), so the scores are extrapolated."
+    return (
+        f"This person's {name} is outside the model's range (about {low:{form}} to {high:{form}}), so the "
+        "scores are extrapolated."
+    )

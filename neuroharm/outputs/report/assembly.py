@@ -63,10 +63,11 @@ def build_report(results: Results, context: Context | None = None, atlas: UserAt
     answers = list(zip(_TOPICS, built, strict=True))
 
     study = study_section(results, anonymous)
+    study.blocks.extend(brains.undrawn())
     study.blocks.append(Notes([anonymous(note) for note in results.analyses["study"].notes]))
     sections = {"Study": study, **{topic.title: section for topic, section in answers if section.blocks}}
-    if explorer := brains.explorer():
-        sections["Explore"] = Section(explorer)
+    if viewer := brains.viewer():
+        sections["Explore"] = Section(viewer)
     figures = [
         block for section in sections.values() for block in section.blocks if isinstance(block, Figure)
     ]

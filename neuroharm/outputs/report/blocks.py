@@ -1,6 +1,6 @@
 """What a page is made of. Everything is plain text, which the templates escape."""
 
-import base64
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -22,7 +22,9 @@ class Figure:
     @property
     def uri(self) -> str:
         # As an image, an SVG can neither run scripts nor fetch anything, whoever made it.
-        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode(errors="replace")).decode()
+        # Its pictures are in base64 already, so escaping it is a quarter shorter than encoding it again.
+        escaped = re.sub(r"[%#\n\r\t]", lambda match: f"%{ord(match[0]):02X}", self.svg)
+        return f"data:image/svg+xml;charset=utf-8,{escaped}"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Notes:
 class Viewer:
     caption: str
     html: str
+    aspect: float
 
 
 Block = Figure | Table | Paragraph | Notes | Viewer

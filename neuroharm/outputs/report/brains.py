@@ -1,6 +1,6 @@
 """A run's maps as figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,8 @@ from neuroharm.outputs.region_maps import RegionMap, region_maps
 from neuroharm.outputs.report.blocks import Block, Figure, Paragraph, Viewer
 from neuroharm.outputs.report.wording import count, joined
 from neuroharm.plotting.brain import Brain
-from neuroharm.plotting.interactive import viewer_html
-from neuroharm.plotting.montage import Scale, condensed, draw_rows
+from neuroharm.plotting.interactive import slice_viewer
+from neuroharm.plotting.montage import Row, Scale, condensed, draw_rows
 from neuroharm.plotting.regions import plot_regions
 from neuroharm.plotting.style import to_svg
 from neuroharm.regions.geometry import UserAtlas
@@ -43,6 +43,7 @@ class Brains:
             caption = " ".join([caption, *self.brain.caveats])
         else:
             drawn = plot_regions(entry.values, entry.label)
+            caption += " No atlas holds these regions, so the largest values are drawn as bars."
         return Figure(f"map_{entry.desc}", title, caption, to_svg(drawn))
 
     def compared(self, maps: Sequence[RegionMap], title: str, caption: str, prefix: str = "") -> list[Block]:
@@ -57,30 +58,54 @@ class Brains:
         if len(shown) < len(maps):
             caption += f" The first {len(shown)} of {len(maps)} are shown; the NIfTI files hold them all."
         if not self.brain.grid:
-            caption += " The views are those of Figure 1."
+            caption += f" {_views_in_words(parts[0])}" * (not parts[0][0].captioned)
         drawn = draw_rows([row for part in parts for row in part], _scale(shown))
         return [
             Figure(f"maps_{maps[0].kind}", title, " ".join([caption, *self.brain.caveats]), to_svg(drawn))
         ]
 
-    def explorer(self) -> list[Block]:
-        """The interactive view of the leading map, and what no map could show."""
-        blocks: list[Block] = []
-        if self.leading and self.brain.is_drawable:
-            entry = self.leading
-            painting = max(self.brain.paintings(entry.values), key=lambda p: np.isfinite(p.by_label).sum())
-            contents = joined(layer.title[0].lower() + layer.title[1:] for layer in painting.layers)
-            caption = f"{entry.label}{entry.of and ', ' + entry.of}{contents and ': ' + contents}."
-            blocks.append(Viewer(caption, viewer_html(painting, _scale([entry]))))
-        if self.maps and (undrawn := self.brain.undrawn):
-            blocks.append(
-                Paragraph(
-                    f"{count(len(undrawn), 'region')} cannot be drawn on the brain, though every analysis and "
-                    f"table includes them: {joined(undrawn, most=500)}. To draw another atlas, give "
-                    "--atlas-image and --atlas-labels."
-                )
+    def viewer(self) -> list[Block]:
+        """The interactive view of the leading map."""
+        if not (entry := self.leading) or not self.brain.is_drawable:
+            return []
+        painting = max(self.brain.paintings(entry.values), key=lambda p: np.isfinite(p.by_label).sum())
+        contents = joined(layer.title[0].lower() + layer.title[1:] for layer in painting.layers)
+        caption = f"Colours: {entry.label}{entry.of and ' in ' + entry.of}{contents and ', for ' + contents}."
+        return [Viewer(caption, *slice_viewer(painting, _scale([entry])))]
+
+    def undrawn(self) -> list[Block]:
+        if not self.maps or not (names := self.brain.undrawn):
+            return []
+        return [
+            Paragraph(
+                f"{count(len(names), 'region')} cannot be drawn on the brain, though analysed like "
+                "any other: "
+                f"{joined(names, most=500)}. To draw another atlas, give --atlas-image and --atlas-labels."
             )
-        return blocks
+        ]
+
+    def in_words(self, names: Iterable[str]) -> list[str]:
+        """Regions as a sentence names them, with left and right together."""
+        regions = {region.name: region for region in self.brain.regions}
+        mixed = len({layer.measure for layer in self.brain.placement.layers if layer.on_surface}) > 1
+        found: dict[str, set[str]] = {}
+        for region in map(regions.__getitem__, names):
+            if region.hemisphere and region.atlas not in (None, "wmparc"):
+                name = f"{region.structure} {region.measure}" if mixed else region.structure
+                found.setdefault(name, set()).add(region.hemisphere)
+            else:
+                found[region.name] = set()
+        return [
+            f"{'bilateral' if len(sides) > 1 else ''.join(sides)} {name}".strip()
+            for name, sides in found.items()
+        ]
+
+
+def _views_in_words(rows: Sequence[Row]) -> str:
+    views = [tile.view for row in rows for tile in row.tiles]
+    captions = dict.fromkeys(view.caption.lower() for view in views)
+    sides = " In slices, left is left." * any(view.sided for view in views)
+    return f"Views: {', '.join(captions)}.{sides}"
 
 
 def _scale(maps: Sequence[RegionMap]) -> Scale:

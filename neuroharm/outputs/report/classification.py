@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from neuroharm.outputs.report.blocks import Block, Figure, Finding, Paragraph, Section, Table
+from neuroharm.outputs.report.blocks import Block, Figure, Finding, Section, Table
 from neuroharm.outputs.report.brains import Brains
 from neuroharm.outputs.report.wording import (
     ALPHA,
     count,
+    discoveries,
     each,
     interval,
     intervals,
@@ -26,11 +27,6 @@ from neuroharm.plotting.style import to_svg
 from neuroharm.results import Results
 
 _TOP_REGIONS, _MOST_SELECTED = 12, 24
-_WHY_THEY_DIFFER = (
-    "Where each disease has its own sites, the site is the label, so any site offset left in the score raises "
-    "disease accuracy even if the diseases are identical. The site-proof AUC compares each patient with "
-    "held-out controls of the same site, so no offset can change it, and the verdict rests on it alone."
-)
 
 
 def classification_section(results: Results, brains: Brains) -> Section:
@@ -39,11 +35,12 @@ def classification_section(results: Results, brains: Brains) -> Section:
     first, second = about["Groups"]
     blocks: list[Block] = [_performance(results), _methods_table(methods[methods["role"] != "paper"], about)]
     if len(paper := methods[methods["role"] == "paper"]):
-        blocks += [Paragraph(_WHY_THEY_DIFFER), _paper_table(paper)]
+        blocks.append(_paper_table(paper))
     for entry in brains.of_kind("effect"):
         caption = (
-            f"The difference in residual SDs, with site and covariates in the model: red is larger in {second}, "
-            f"blue in {first}. The map is not thresholded: {_discoveries(pattern, brains.unit)}."
+            "The difference in residual SDs, with site and covariates in the model: red is larger in "
+            f"{second}, "
+            f"blue in {first}. Not thresholded: {discoveries(pattern['effect_q_value'], brains.unit)}."
         )
         blocks.append(brains.figure(entry, f"Where {second} differs from {first}", caption))
     blocks.append(_pattern_table(pattern, first, second))
@@ -60,11 +57,11 @@ def classification_section(results: Results, brains: Brains) -> Section:
     for entry in brains.of_kind("jointWeight"):
         caption = "Mean weights of the joint method of Zhang et al. (2016), under that paper's protocol."
         blocks.append(brains.figure(entry, "JointGroup's pattern", caption))
-    return Section(blocks, [_finding(chosen, about, pattern, brains.unit)])
+    return Section(blocks, [_finding(chosen, about, pattern, brains)])
 
 
-def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame, unit: str) -> Finding:
-    first, second = about["Groups"]
+def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame, brains: Brains) -> Finding:
+    (first, second), unit = about["Groups"], brains.unit
     auc = f"Held-out AUC {number(chosen.auc)}"
     if pd.isna(chosen.p_value):
         detail = f"{auc}, where chance is 0.50. Without resamples there is no interval and no p-value."
@@ -77,22 +74,19 @@ def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame,
         detail += f" With {count(about['Resamples'], 'resample')}, p cannot reach {ALPHA}: use at least 19."
         return Finding(f"Too few resamples to tell whether {first} and {second} differ.", detail, "caution")
     if chosen.p_value > ALPHA:
-        detail += f" Tested one by one, {_discoveries(pattern, unit)}."
+        detail += f" Tested one by one, {discoveries(pattern['effect_q_value'], unit)}."
         return Finding(f"No evidence that the classifier can tell {second} from {first}.", detail, "none")
     stable = pattern[(pattern["selection_frequency"] > 0.5) & (pattern["effect_q_value"] <= ALPHA)]
-    if len(stable) and (pattern["selection_frequency"] < 1).any():
+    if len(stable) and (pattern["selection_frequency"] <= 0.5).any():
         strongest = stable.sort_values("effect_size", key=abs, ascending=False)["region"]
-        detail += f" Selected in most folds, and different in their own right: {joined(strongest, most=4)}."
+        detail += (
+            " Selected in most folds, and different in their own right: "
+            f"{joined(brains.in_words(strongest), most=4)}."
+        )
     else:
-        detail += f" Tested one by one, {_discoveries(pattern, unit)}."
+        detail += f" Tested one by one, {discoveries(pattern['effect_q_value'], unit)}."
     degree = " weakly" if chosen.auc < 0.7 else ""
     return Finding(f"The measures separate {second} from {first}{degree}.", detail, "found")
-
-
-def _discoveries(pattern: pd.DataFrame, unit: str) -> str:
-    found = int((pattern["effect_q_value"] <= ALPHA).sum())
-    verb = "differs" if found <= 1 else "differ"
-    return f"{f'{found:,}' if found else 'none'} of {count(len(pattern), unit)} {verb} at a false discovery rate of 5%"
 
 
 def _performance(results: Results) -> Figure:
@@ -102,7 +96,8 @@ def _performance(results: Results) -> Figure:
         reruns = results["classification_null"]
         null = reruns.loc[reruns["method"] == methods["method"].iloc[0], "auc"]
         caption = (
-            f"Left: the chosen method against {count(len(null), 'rerun')} of the whole cross-validation on data "
+            f"Left: the chosen method against {count(len(null), 'rerun')} of the whole "
+            "cross-validation on data "
             f"with no group difference. Right: {caption[0].lower()}{caption[1:]} Lines are 95% intervals."
         )
     return Figure(
@@ -122,7 +117,8 @@ def _methods_table(rows: pd.DataFrame, about: Mapping[str, Any]) -> Table:
         "Accuracy": each(rows["disease_accuracy"], percent),
     }
     caption = (
-        f"AUC: {about['Statistic'].rstrip('.')}. Naive AUC and balanced accuracy compare people across sites, "
+        f"AUC: {about['Statistic'].rstrip('.')}. Naive AUC and balanced accuracy compare people "
+        "across sites, "
         "so site differences can inflate them."
     )
     return Table("Held-out performance", columns, caption, text_columns=2)
@@ -143,7 +139,9 @@ def _paper_table(rows: pd.DataFrame) -> Table:
     }
     caption = (
         "Control accuracy and AUC are for telling the two diseases' controls apart, and should be at chance. "
-        "The p-values are Fisher's, as in the paper, and are not a valid test of a disease effect."
+        "The p-values are Fisher's, as in the paper, and are not a valid test of a disease effect: "
+        "the verdict "
+        "rests on the site-proof AUC alone."
     )
     return Table("The four methods of Zhang et al. (2016)", columns, caption)
 

@@ -50,12 +50,14 @@ def _finding(evidence: pd.DataFrame, unit: str) -> Finding:
         return Finding("Sites differed little to begin with.", detail)
     removed = 1 - variance.after / variance.before
     still_told = accuracy.after - accuracy.ideal > 0.5 * (accuracy.before - accuracy.ideal) > 0
-    if removed >= 0.5 and not still_told:
-        return Finding("Harmonization removed most of the site effect.", detail, "found")
-    verdict = (
-        "reduced the site effect, but much remains" if removed > 0.1 else "did not reduce the site effect"
-    )
-    return Finding(f"Harmonization {verdict}.", detail, "caution")
+    if removed < 0.5:
+        verdict = (
+            "reduced the site effect by less than half" if removed > 0.1 else "did not reduce the site effect"
+        )
+        return Finding(f"Harmonization {verdict}.", detail, "caution")
+    if still_told:
+        return Finding("Sites now agree on average, but can still be told apart.", detail, "caution")
+    return Finding("Harmonization removed most of the site effect.", detail, "found")
 
 
 def _figure(regions: pd.DataFrame, sites: pd.DataFrame) -> Figure:

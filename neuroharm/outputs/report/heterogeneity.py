@@ -55,7 +55,7 @@ def heterogeneity_section(results: Results, brains: Brains) -> Section:
         blocks.append(
             Table(f"{name} at every setting", columns, caption, len(about["Settings"]) + 1, folded=True)
         )
-    return Section(blocks, [_finding(chosen, about, name)])
+    return Section(blocks, [_finding(chosen, values, about, name)])
 
 
 def _columns(rows: pd.DataFrame) -> dict[str, list[str]]:
@@ -68,7 +68,7 @@ def _columns(rows: pd.DataFrame) -> dict[str, list[str]]:
     }
 
 
-def _finding(rows: pd.DataFrame, about: Mapping[str, Any], name: str) -> Finding:
+def _finding(rows: pd.DataFrame, every: pd.DataFrame, about: Mapping[str, Any], name: str) -> Finding:
     def stated(row: Any) -> str:
         test = "" if pd.isna(row.p_value) else f"; {p_is(row.p_value)}"
         return f"{measured(row.value)} in {row.group} ({interval(row.ci_low, row.ci_high, measured)}{test})"
@@ -84,8 +84,20 @@ def _finding(rows: pd.DataFrame, about: Mapping[str, Any], name: str) -> Finding
     if 1 / (1 + about["Resamples"]) > ALPHA:
         return Finding("Too few resamples to tell whether heterogeneity differs.", detail, "caution")
     if len(tested) > 1:
-        detail += " The p-values are not adjusted for the number of groups."
+        detail += " Each group has its own test, unadjusted."
     differing = tested[tested["p_value"] <= ALPHA]
+    elsewhere = every[every["p_adjusted"] <= ALPHA]
+    if differing.empty and len(elsewhere):
+        best = elsewhere.loc[elsewhere["p_adjusted"].idxmin()]
+        setting = ", ".join(f"{key} = {best[key]}" for key in about["Settings"])
+        direction = "lower" if best["difference"] < best["null_mean"] else "higher"
+        detail += (
+            f" At {setting} it is {direction} in {best['group']} than in controls "
+            f"({p_is(best['p_adjusted'])}, adjusted for trying every setting)."
+        )
+        return Finding(
+            "Heterogeneity differs from controls, though not at the chosen setting.", detail, "found"
+        )
     if differing.empty:
         return Finding(
             "No evidence that patients are more or less heterogeneous than controls.", detail, "none"
@@ -111,7 +123,8 @@ def _trends(values: pd.DataFrame, curves: pd.DataFrame, about: Mapping[str, Any]
     ends = at_first_setting(curves, about["Settings"]).drop_duplicates("group")
     if len(rising := ends.loc[~ends["levelled_off"].astype(bool), "group"]):
         caption += (
-            f" The curve has not levelled off for {joined(rising, most=6)}: a larger sample would give another "
+            f" The curve has not levelled off for {joined(rising, most=6)}: a larger sample would "
+            "give another "
             "value, so this one describes the sample and not the population."
         )
     else:

@@ -8,6 +8,7 @@ from neuroharm.outputs.report.brains import Brains
 from neuroharm.outputs.report.wording import (
     ALPHA,
     count,
+    discoveries,
     each,
     intervals,
     joined,
@@ -44,7 +45,7 @@ def normative_section(results: Results, brains: Brains) -> Section:
     blocks += brains.compared(brains.of_kind("extreme"), "Where extreme values occur", caption)
     if len(tested := regions.dropna(subset="q_value")):
         blocks.append(_regions_table(tested))
-    return Section(blocks, [*_doubts(results), _finding(groups, regions, threshold, brains.unit)])
+    return Section(blocks, [*_doubts(results), _finding(groups, regions, threshold, brains)])
 
 
 def _overall(results: Results) -> pd.Series | None:
@@ -66,8 +67,10 @@ def _fit(results: Results, unit: str) -> str:
     if len(explained):
         sentence += (
             f" The model explained {percent(explained.median())} of the median {unit}'s variance (range "
-            f"{percent(explained.min())} to {percent(explained.max())}), with a mean standardized log loss of "
-            f"{number(results['normative_fit']['msll'].mean())} (lower is better; 0 is no better than the mean)."
+            f"{percent(explained.min())} to {percent(explained.max())}), with a mean standardized log "
+            "loss of "
+            f"{number(results['normative_fit']['msll'].mean())} (lower is better; 0 is no better than "
+            "the mean)."
         )
     return sentence
 
@@ -78,13 +81,15 @@ def _doubts(results: Results) -> list[Finding]:
     if overall is None or (low <= overall["z_sd"] <= high and abs(overall["z_mean"]) <= 0.2):
         return []
     detail = (
-        f"Held-out controls' z has mean {number(overall['z_mean'])} and SD {number(overall['z_sd'])}, where 0 "
+        f"Held-out controls' z has mean {number(overall['z_mean'])} and SD {number(overall['z_sd'])}, "
+        "where 0 "
         "and 1 are ideal, so read z-scores and counts of extremes with care."
     )
     return [Finding("The norms are poorly calibrated.", detail, "caution")]
 
 
-def _finding(groups: pd.DataFrame, regions: pd.DataFrame, threshold: float, unit: str) -> Finding:
+def _finding(groups: pd.DataFrame, regions: pd.DataFrame, threshold: float, brains: Brains) -> Finding:
+    unit = brains.unit
     patients, tested = groups[~groups["is_control"]], regions.dropna(subset="q_value")
     extremes = joined((f"{number(g.mean_n_extreme, 1)} in {g.group}" for g in groups.itertuples()), most=4)
     detail = (
@@ -101,17 +106,14 @@ def _finding(groups: pd.DataFrame, regions: pd.DataFrame, threshold: float, unit
     if untested := [group for group in patients["group"] if group not in found.index]:
         detail += f" Not tested: {joined(untested, most=4)}."
     if not found.any():
-        verdict = (
-            f"No evidence that {joined(found.index, most=3)} deviate{'s' * (len(found) == 1)} from controls"
-        )
-        return Finding(
-            f"{verdict} in any {unit}.", f"None passes a false discovery rate of 5%. {detail}", "none"
-        )
-    where = joined((f"{count(n, unit) if n else 'none'} in {group}" for group, n in found.items()), most=4)
+        verdict = f"No evidence that any {unit} deviates from controls in {joined(found.index, most=3)}."
+        return Finding(verdict, f"None passes a false discovery rate of 5%. {detail}", "none")
+    where = joined((f"{count(n, unit) if n else 'none'} in {group}" for group, n in found.items()), most=3)
     top = tested.loc[tested["difference"].abs().where(tested["q_value"] <= ALPHA).idxmax()]
     detail = (
-        f"At a false discovery rate of 5%. The largest is {top.region} in {top.group}: z {number(top.difference)} "
-        f"(95% CI {number(top.ci_low)} to {number(top.ci_high)}). {detail}"
+        f"These pass a false discovery rate of 5%. The largest is {brains.in_words([top.region])[0]} in "
+        f"{top.group}: z {number(top.difference)} (95% CI {number(top.ci_low)} to "
+        f"{number(top.ci_high)}). {detail}"
     )
     return Finding(f"Patients deviate from controls: {where}.", detail, "found")
 
@@ -143,7 +145,8 @@ def _centiles(results: Results) -> Figure:
     )
     if len(points):
         caption += (
-            f" Points are {'a sample of ' * (step > 1)}held-out controls, moved to that site and those covariates."
+            f" Points are {'a sample of ' * (step > 1)}held-out controls, moved to that site and "
+            "those covariates."
             " These are the regions that the covariates explain best; group/centiles.tsv has all."
         )
     return Figure("centiles", "Centile curves", caption, to_svg(draw_centiles(charts)))
@@ -188,8 +191,8 @@ def _deviation_maps(regions: pd.DataFrame, brains: Brains) -> list[Block]:
         else:
             rest = []
         for entry in maps:
-            found = int((regions.loc[regions["group"] == entry.of, "q_value"] <= ALPHA).sum())
-            passing = f" The map is not thresholded; {found:,} of {count(len(entry.values), brains.unit)} pass a false discovery rate of 5%."
+            q_values = regions.loc[regions["group"] == entry.of, "q_value"]
+            passing = f" Not thresholded: {discoveries(q_values, brains.unit)}."
             blocks.append(
                 brains.figure(entry, f"Deviations in {entry.of}", caption + passing * (kind == "deviation"))
             )

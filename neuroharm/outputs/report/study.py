@@ -27,15 +27,17 @@ _MEASURES = {"volume": "volumes", "thickness": "thicknesses", "area": "areas"}
 
 def overview(results: Results) -> str:
     """The study in one sentence."""
-    scans = results["measures"]
-    who = scans[[name for name in ("dataset", "participant_id", "group") if name in scans]]
-    people = who.drop_duplicates(subset=who.columns[:-1])
-    sizes = people["group"].fillna("no group").value_counts()
-    groups = joined((f"{size:,} {group}" for group, size in sizes.items()), most=5)
-    repeats = f", with {len(scans):,} scans," if len(scans) > len(people) else ""
+    groups = results["audit_groups"].sort_values("is_control", ascending=False, kind="stable")
+    sizes = joined(
+        (f"{g.people:,} {'in no group' if pd.isna(g.group) else g.group}" for g in groups.itertuples()),
+        most=5,
+    )
+    people, scans = groups["people"].sum(), groups["scans"].sum()
+    repeats = f", with {scans:,} scans," if scans > people else ""
     return (
-        f"{count(len(people), 'person', 'people')}{f' ({groups})' if len(sizes) > 1 else ''}{repeats} from "
-        f"{count(scans['site'].nunique(), 'site')}, each measured in {_measures(results)}."
+        f"{count(people, 'person', 'people')}{f' ({sizes})' if len(groups) > 1 else ''}{repeats} from "
+        f"{count(results['participants_by_site']['site'].nunique(), 'site')}, measured in "
+        f"{_measures(results)}."
     )
 
 

@@ -67,6 +67,12 @@ def count(n: int, noun: str, plural: str = "") -> str:
     return f"{int(n):,} {noun if n == 1 else plural or noun + 's'}"
 
 
+def discoveries(q_values: pd.Series, unit: str) -> str:
+    found = int((q_values <= ALPHA).sum())
+    share = f"{whole(found) if found else 'none'} of {count(q_values.count(), unit)}"
+    return f"{share} {'differs' if found <= 1 else 'differ'} at a false discovery rate of 5%"
+
+
 def joined(items: Iterable[object], most: int = 1000) -> str:
     words = [str(item) for item in items]
     if len(words) > most + 1:

@@ -136,7 +136,8 @@ def _image(path: Path, option: str) -> Any:
 def _keys(region: Region) -> tuple[str, ...]:
     """What a region may be called in the table, the most literal first."""
     bare = re.sub(r"[-_. ](volume|thickness|area)$", "", region.name)
-    return region.name, _plain(region.name), _plain(bare), f"{region.hemisphere}|{_plain(region.structure)}"
+    parts = f"{region.hemisphere}|{region.atlas == 'wmparc'}|{_plain(region.structure)}"
+    return region.name, _plain(region.name), _plain(bare), parts
 
 
 def _plain(name: str) -> str:

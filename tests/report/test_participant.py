@@ -1,0 +1,163 @@
+import json
+import re
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import neuroharm
+from neuroharm.errors import NeuroharmWarning
+from neuroharm.execution import Context
+from neuroharm.outputs.participant import write_participants
+from neuroharm.outputs.participant.naming import file_stems
+from neuroharm.outputs.participant.scans import scored
+from neuroharm.outputs.tsv import read_tsv
+from neuroharm.plugin.normative import NormativeModel
+from neuroharm.regions.geometry import surfaces, volumes
+from neuroharm.simulate import Cohort, simulate_frame, simulate_study
+from neuroharm.study import Study
+from tests.report.browser import faults_of
+
+
+def study_of(frame):
+    return Study.build(frame.iloc[:, 6:].to_numpy(), list(frame)[6:], frame.iloc[:, :6])
+
+
+def scans(**columns):
+    frame = pd.DataFrame(columns)
+    return Study.build(np.ones((len(frame), 1)), ["Left-Putamen"], frame)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return neuroharm.create("gp").fit(simulate_study([Cohort("north", 150)]))
+
+
+@pytest.fixture(scope="module")
+def people():
+    frame = simulate_frame([Cohort("north", 3), Cohort("<i>new</i>", 1)], seed=1)
+    frame.loc[0, "Left-Hippocampus"] *= 0.5
+    frame.loc[1, "age"] = 99
+    frame.loc[2, "age"] = np.nan
+    return study_of(frame)
+
+
+@pytest.fixture(scope="module")
+def folder(model, people, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("participants")
+    with pytest.warns(NeuroharmWarning, match="lack a site or a covariate"):
+        write_participants(people, model, folder, Context(), report=True)
+    return folder
+
+
+def file_of(folder, number, ending):
+    return folder / f"sub-000{number}/anat/sub-000{number}_{ending}"
+
+
+def test_tables_and_map_hold_the_persons_numbers(folder, model, people):
+    z = model.zscores(people.take(slice(1))).iloc[0]
+    measures, scores = (read_tsv(file_of(folder, 1, name)) for name in ("morph.tsv", "zscores.tsv"))
+    assert measures["name"].tolist() == scores["region"].tolist() == list(people.region_names)
+    np.testing.assert_allclose(measures["volume"], people.values[0])
+    np.testing.assert_allclose(scores["z"], z)
+    image = nib.load(file_of(folder, 1, "space-MNI152NLin6Asym_desc-z_T1w.nii.gz"))
+    voxel = np.linalg.solve(image.affine, [-26, -21, -14, 1])[:3].round().astype(int)
+    assert image.dataobj[tuple(voxel)] == pytest.approx(z["Left-Hippocampus"])
+
+
+def test_the_page_counts_extremes_against_chance(folder):
+    z = read_tsv(file_of(folder, 1, "zscores.tsv"))["z"]
+    page = file_of(folder, 1, "report.html").read_text()
+    assert f"{(z.abs() > 1.96).sum()} of 100 regions" in page
+    assert "chance alone would give 5.0" in page and "For research use only" in page
+    assert re.search(r"<tbody>\s*<tr><td>Left-Hippocampus<", page)
+    assert page.count("<figure>") == 2
+
+
+def test_centile_charts_put_the_person_where_their_z_says(model, people):
+    scores = next(scored(model.aligned(people.take(slice(1))), model, with_charts=True))
+    assert scores.charts[0].title == "Left-Hippocampus"
+    for chart in scores.charts:
+        (curves,) = chart.curves
+        ((age, value),) = curves.points
+        below = sum(np.interp(age, curves.ages, line) < value for line in curves.centiles)
+        z = scores.z[people.region_names.index(chart.title)]
+        assert below == np.searchsorted([-1.96, -0.674, 0, 0.674, 1.96], z)
+
+
+def test_doubtful_scores_say_why(folder):
+    pages = {number: file_of(folder, number, "report.html").read_text() for number in (2, 3, 4)}
+    assert "age is outside the model" in pages[2]
+    assert "could not be scored" in pages[3]
+    assert "no controls from this site" in pages[4] and "<i>" not in pages[4]
+    assert json.loads(file_of(folder, 4, "zscores.json").read_text())["Cautions"]
+
+
+def test_pages_load_offline_and_print_on_one_sheet(folder, browser):
+    path = file_of(folder, 4, "report.html")
+    assert faults_of(browser, path) == []
+    page = browser.new_page()
+    page.goto(path.as_uri())
+    assert b"/Count 1\n" in page.pdf(format="Letter")
+
+
+def test_more_people_load_no_atlas_again(folder, model, people, tmp_path):
+    caches = (volumes.freesurfer_volume, surfaces.mesh, surfaces.vertex_labels)
+    before = [cache.cache_info().misses for cache in caches]
+    write_participants(people.take(slice(1)), model, tmp_path, Context(), report=True)
+    assert [cache.cache_info().misses for cache in caches] == before
+    assert file_of(tmp_path, 1, "report.html").read_bytes() == file_of(folder, 1, "report.html").read_bytes()
+
+
+def test_without_a_model_only_measures_are_written(tmp_path):
+    frame = simulate_frame([Cohort("north", 1)], regions=["Left-Putamen", "lh_insula_thickness"])
+    write_participants(study_of(frame), None, tmp_path, Context(), report=True)
+    assert sorted(path.suffix for path in tmp_path.rglob("*.*")) == [".json", ".tsv"]
+    table = read_tsv(file_of(tmp_path, 1, "morph.tsv"))
+    assert table[["volume", "thickness"]].notna().to_numpy().tolist() == [[True, False], [False, True]]
+
+
+class Centred(NormativeModel):
+    def learn(self, study):
+        self.mean_ = study.values.mean(axis=0)
+
+    def standardize(self, study):
+        return study.values - self.mean_
+
+
+def test_a_minimal_model_without_age_or_atlas_still_gets_a_page(tmp_path):
+    study = Study.build(np.random.default_rng(0).normal(size=(20, 2)), ["$x_1$", "y"])
+    write_participants(study.take(slice(1)), Centred().fit(study), tmp_path, Context(), report=True)
+    (page,) = tmp_path.rglob("*.html")
+    assert "No atlas holds" in page.read_text() and not list(tmp_path.rglob("*.gz"))
+
+
+@pytest.mark.filterwarnings("ignore::neuroharm.errors.NeuroharmWarning")
+@given(st.sets(st.tuples(st.sampled_from(["a", "a1", "b/"]), st.text("aA1_-./é\\ ", max_size=3)), min_size=1))
+def test_file_names_are_valid_distinct_and_independent_of_who_is_selected(people):
+    datasets, ids = zip(*people, strict=True)
+    study = scans(dataset=datasets, participant_id=ids)
+    stems = file_stems(study, qualify_by_dataset=True)
+    assert all(re.fullmatch(r"(sub-[A-Za-z0-9]+)/anat/\1", stem.as_posix()) for stem in stems)
+    assert len({str(stem).lower() for stem in stems}) == len(stems)
+    assert file_stems(study.take(slice(1)), qualify_by_dataset=True) == stems[:1]
+
+
+def test_bids_ids_are_kept_and_repeat_scans_get_their_own_files():
+    study = scans(participant_id=["sub-CON01"] * 3 + ["02"], session_id=["ses-a", "b", "b", None])
+    assert file_stems(study, qualify_by_dataset=False) == [
+        Path("sub-CON01/ses-a/anat/sub-CON01_ses-a"),
+        Path("sub-CON01/ses-b/anat/sub-CON01_ses-b_run-1"),
+        Path("sub-CON01/ses-b/anat/sub-CON01_ses-b_run-2"),
+        Path("sub-02/anat/sub-02"),
+    ]
+
+
+def test_ids_that_differ_only_in_case_do_not_share_a_folder():
+    with pytest.warns(NeuroharmWarning, match="differ only in case"):
+        stems = file_stems(scans(participant_id=["ab", "AB", "sub-ab"]), qualify_by_dataset=False)
+    assert len({stem.parts[0].lower() for stem in stems}) == 3
