@@ -21,7 +21,7 @@ DATASET_FILES = ("dataset_description.json", ".bidsignore")
 _INDEX = "code/results.json"
 _GRID = "code/grid.npz"
 # BIDS has no name yet for these. The NIfTI maps are standard, and so are not listed.
-_NOT_IN_BIDS = ("group", "figures", "inputs", "logs", "*.html", "*_morph.tsv", "*_morph.json")
+_NOT_IN_BIDS = ("group", "figures", "inputs", "logs", "*.html", "*_morph.*", "*_zscores.*")
 _SCAN_COLUMNS = {
     "participant_id": "The person's id within their data set.",
     "session_id": "The scan's session.",

@@ -13,7 +13,6 @@ from pydantic import Field
 
 from neuroharm.errors import NoInputError, UsageError, suggestion
 from neuroharm.plugin.options import checked_options, options_of
-from neuroharm.readers.loading import inputs_of
 from neuroharm.readers.options import ReadOptions
 
 Source = Path | pd.DataFrame
@@ -113,10 +112,9 @@ def _inputs(
 
 
 def _listed(first: Any, added: list[Any], reading: dict[str, Any]) -> list[tuple[Source, ReadOptions]]:
-    return [
-        (source if isinstance(source, pd.DataFrame) else Path(source), options)
-        for source, options in inputs_of(first, added, **reading)
-    ]
+    options = ReadOptions.checked(reading, "neuroharm")
+    inputs = [(first, options), *((source, options.for_added_input()) for source in added)]
+    return [(source if isinstance(source, pd.DataFrame) else Path(source), own) for source, own in inputs]
 
 
 def _refuse_unknown(given: Iterable[str], known: list[str], complaint: str) -> None:

@@ -67,6 +67,8 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
     if study.grid:
         # Every image of a run is on one mask: that of the voxels that were analysed.
         read = study
+    if atlas and not study.grid:
+        atlas.check(study.regions)
     findings = audit(study)
     _log_audit(study, findings)
     provenance = {
@@ -106,6 +108,8 @@ def _participant_level(config: Config, record: RunLog) -> None:
         raise UsageError("--set has no effect at participant level, which fits nothing. Leave it out.")
     model, atlas = saved_model(config), _user_atlas(options)
     study = load_inputs(config.inputs)
+    if atlas and not study.grid:
+        atlas.check(study.regions)
     log.info("Read %d scan(s) and %d regions", len(study), len(study.regions))
     for note in study.history.notes:
         log.info("  %s", note)

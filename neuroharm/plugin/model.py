@@ -102,7 +102,8 @@ class StudyModel(Plugin, ABC):
 
     def labelled(self, cells: FloatArray, data: Study | pd.DataFrame) -> pd.DataFrame:
         index = data.index if isinstance(data, pd.DataFrame) else None
-        return pd.DataFrame(cells, index=index, columns=[region.name for region in self.schema_.regions])
+        names = [region.name for region in self.schema_.regions]
+        return pd.DataFrame(cells, index=index, columns=names, copy=not cells.flags.writeable)
 
     def get_state(self) -> dict[str, Any]:
         return {**super().get_state(), "schema_": self.schema_.to_state()}

@@ -236,7 +236,8 @@ class Study:
 
     def region_table(self, values: FloatArray | None = None) -> pd.DataFrame:
         """``values``, by default the study's own, with one named column per region."""
-        return pd.DataFrame(self.values if values is None else values, columns=list(self.region_names))
+        cells = self.values if values is None else values
+        return pd.DataFrame(cells, columns=list(self.region_names), copy=not cells.flags.writeable)
 
     def to_frame(self, values: FloatArray | None = None) -> pd.DataFrame:
         """The layout of ``measures.tsv``: who each scan is, its covariates, then the regions."""

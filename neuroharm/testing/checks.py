@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from neuroharm.errors import PluginError
-from neuroharm.plugin import Metric, Plugin, Reader
+from neuroharm.plugin import Harmonizer, Metric, Plugin, Reader
 from neuroharm.plugin.model_file import load_model, save_model
 from neuroharm.plugin.options import options_of
 from neuroharm.study import FloatArray, Study
@@ -34,7 +34,10 @@ def checks_for(plugin: Plugin) -> list[Check]:
     if not isinstance(plugin, Reader):
         checks += [check_no_mutation, check_order_invariance, check_seeding]
     if not isinstance(plugin, Reader | Metric):
-        checks += [check_ignores_held_out_diagnoses, check_scores_each_scan_alone, check_save_and_load]
+        checks += [check_scores_each_scan_alone, check_save_and_load]
+        # A harmonizer that declares its use of diagnoses never feeds a classifier.
+        if not (isinstance(plugin, Harmonizer) and plugin.uses_diagnosis):
+            checks.append(check_ignores_held_out_diagnoses)
     return checks
 
 

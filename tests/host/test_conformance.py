@@ -3,16 +3,15 @@
 import numpy as np
 import pytest
 
-from neuroharm import create
 from neuroharm.plugin import Classifier, Harmonizer, Metric, PluginSpec
 from neuroharm.plugin.registry import Registration, installed
 from neuroharm.testing import checks, checks_for, parametrize_with_checks
 
-QUICK_OPTIONS = {}
 BUILT_INS = [name for name, known in installed().plugins.items() if known.distribution == "neuroharm"]
 
 
-@parametrize_with_checks(*(create(name, **QUICK_OPTIONS.get(name, {})) for name in BUILT_INS))
+@pytest.mark.filterwarnings("ignore::neuroharm.errors.NeuroharmWarning")
+@parametrize_with_checks(*BUILT_INS)
 def test_built_ins_conform(plugin, check):
     check(plugin)
 
@@ -47,7 +46,7 @@ class CentresTheTestSet(Sound):
 
 class WritesToInput(Sound):
     def harmonize(self, study):
-        study.values.base[...] -= self.mean_
+        study.values[...] -= self.mean_
         return study.values
 
 
@@ -62,12 +61,12 @@ class TrustsFirstRow(Sound):
         self.mean_ = np.nan_to_num(study.values[0])
 
 
-class TrustsFirstRegion(Classifier):
+class TrustsRegionOrder(Classifier):
     def learn(self, features, labels, groups):
         pass
 
     def scores(self, features):
-        return features[:, 0]
+        return features @ np.arange(features.shape[1])
 
 
 class SortsInPlace(Metric):
@@ -106,7 +105,7 @@ BREAKERS = {
     LearnsWhileScoring: checks.check_no_mutation,
     SortsInPlace: checks.check_no_mutation,
     TrustsFirstRow: checks.check_order_invariance,
-    TrustsFirstRegion: checks.check_order_invariance,
+    TrustsRegionOrder: checks.check_order_invariance,
     Unseeded: checks.check_seeding,
     KeepsStateOutOfSight: checks.check_save_and_load,
     KeepsAnObject: checks.check_save_and_load,
