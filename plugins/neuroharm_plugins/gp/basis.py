@@ -124,7 +124,10 @@ class Basis:
         total = np.zeros(len(study))
         for curve in self.curves:
             numbers = study.numbers(curve.name)
-            total += (curve.position(numbers) - curve.position(numbers.clip(curve.low, curve.high))) ** 2
+            inside = numbers.clip(curve.low, curve.high)
+            # A logarithm alone would make light of old ages. A quarter of the range is about an SD.
+            plain = 4 * (numbers - inside) / (curve.high - curve.low)
+            total += np.maximum(plain**2, (curve.position(numbers) - curve.position(inside)) ** 2)
         return total
 
     def _levels(self, study: Study) -> dict[str, FloatArray]:

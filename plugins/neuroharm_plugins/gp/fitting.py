@@ -13,7 +13,7 @@ from neuroharm_plugins.gp.robust import median, robust_sd, trust
 from neuroharm_plugins.gp.scans import Scans
 from neuroharm_plugins.gp.tails import Tails
 from neuroharm_plugins.gp.travellers import offset_corrections
-from neuroharm_plugins.gp.warp import Warp, better_skew, bow
+from neuroharm_plugins.gp.warp import NO_SKEW, Warp, skew_derivatives, skew_step, warp_of
 
 # The mean's variances are in units of the region's noise variance, and the spread's are of log SD.
 _MEAN_TERM, _MEAN_SITE = Hyperprior(0.3, 15.0), Hyperprior(0.25, 5.0)
@@ -31,7 +31,7 @@ def fit_norms(
     for sweep in range(sweeps):
         last = sweep == sweeps - 1
         for regions in fit.blocks:
-            fit.sweep(regions, warp=warp and sweep > 0, last=last)
+            fit.sweep(regions, warp=warp, last=last)
         if not last:
             fit.mean.pool()
             fit.spread.pool()
@@ -58,7 +58,8 @@ class _Fit:
         )
         self.centre, self.scale = np.empty((2, n_regions))
         self.people = np.empty((n_regions, scans.n_sites))
-        self.skew, self.screened = self.mean.array(np.zeros((2, n_regions)))
+        self.skew = self.mean.array(np.full(n_regions, NO_SKEW))
+        self.screened = self.mean.array(np.empty(n_regions))
         self.cells = self.mean.array(np.empty((n_regions, n_scans)))
         # Exact for whole numbers, and ample for a weight.
         self.counts = self.mean.array(np.empty((n_regions, n_scans), dtype=np.float32))
@@ -90,17 +91,18 @@ class _Fit:
 
     def sweep(self, block: slice, *, warp: bool, last: bool) -> None:
         u, counts, xp = self.cells[block], self.counts[block], namespace(self.cells)
-        bowed, bow_slope = bow(u)
+        warped, slope = warp_of(u, self.skew[block, None])
         log_sd = self.spread.predict(block).clip(*LOG_SD_RANGE)
         precision = xp.exp(-2 * log_sd)
-        residual = u + self.skew[block, None] * bowed - self.mean.predict(block)
+        residual = warped - self.mean.predict(block)
         trusted = trust(residual * residual * precision * self.screened[block, None])
         counts = counts * trusted
 
         system = self.mean.system(block, counts * precision, self._noise(block))
-        coefficients, offsets, residual = self._fit_mean(
-            block, system, (u, bowed), bow_slope if warp else None, counts
-        )
+        solution = _solve(system, warped)
+        if warp and not last:
+            solution = self._move_skew(block, system, solution, warped, slope, counts)
+        coefficients, offsets, residual = solution
         # A person's scans together have the leverage that one would have at full weight.
         unexplained = 1 - (system.variance() * precision * trusted).clip(0, _MOST_LEVERAGE)
 
@@ -116,26 +118,29 @@ class _Fit:
             self.cells[block] = residual / xp.sqrt(unexplained) * xp.exp(-held_out - variance)
         self.mean.keep(block, system, coefficients, offsets, self._noise(block))
 
-    def _fit_mean(
-        self, block: slice, system: System, parts: tuple[Array, Array], bow_slope: Array | None, counts: Array
-    ) -> tuple[Array, Array, Array]:
-        """Coefficients, offsets and residuals. All are linear in the skew, so one system serves every skew."""
-        u, bowed = parts
-        plain, bent = system.solve(u), system.solve(bowed)
-        plain_left, bent_left = u - system.design.predict(*plain), bowed - system.design.predict(*bent)
-        if bow_slope is not None:
-            weighted = system.weights * u
-            squares = (
-                row_dots(weighted, plain_left),
-                row_dots(weighted, bent_left),
-                row_dots(system.weights * bowed, bent_left),
-            )
-            self.skew[block] = better_skew(self.skew[block], squares, bow_slope, counts)
-        skew = self.skew[block, None]
-        return plain[0] + skew * bent[0], plain[1] + skew * bent[1], plain_left + skew * bent_left
+    def _move_skew(
+        self, block: slice, system: System, solution: list[Array], warped: Array, slope: Array, counts: Array
+    ) -> list[Array]:
+        """The solution is linear in its targets, so it follows the step without a new system."""
+        change, log_slope_change = skew_derivatives(self.cells[block], self.skew[block, None], warped, slope)
+        moved, weighted = _solve(system, change), system.weights * solution[-1]
+        squares = (
+            row_dots(weighted, warped),
+            row_dots(weighted, change),
+            row_dots(system.weights * moved[-1], change),
+        )
+        step = skew_step(self.skew[block], squares, log_slope_change, counts)
+        self.skew[block] += step
+        return [part + step[:, None] * shift for part, shift in zip(solution, moved, strict=True)]
 
     def _noise(self, block: slice) -> Array:
         return namespace(self.cells).exp(2 * self.spread.coefficients[block, :1].clip(*LOG_SD_RANGE))
+
+
+def _solve(system: System, targets: Array) -> list[Array]:
+    """Coefficients, offsets and residuals."""
+    effects = system.solve(targets)
+    return [*effects, targets - system.design.predict(*effects)]
 
 
 def _log_sd_target(log_sd: Array, ratio: Array, information: Array) -> Array:

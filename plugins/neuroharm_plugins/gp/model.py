@@ -82,13 +82,13 @@ class GaussianProcess(NormativeModel, Harmonizer):
         return self._convert(Prediction.slope, study, study.values)
 
     def harmonize(self, study: Study) -> FloatArray:
+        if self.aliasing_:
+            raise DesignError(self.aliasing_)
         # Called for its error: a site that was never seen cannot be harmonized.
         self.site_rows(study.take(~study.site.is_in(*self.columns_)))
         return self._convert(Prediction.harmonized, study, study.values)
 
     def caveats(self, study: Study) -> Iterator[str]:
-        if self.aliasing_:
-            yield self.aliasing_
         if lone := [site for site in study.site.present if site in self.lone_sites_]:
             yield f"Site {listing(lone)} has one control, too few to learn it from: its values stay as they are."
         unlearnt = [
@@ -119,15 +119,13 @@ class GaussianProcess(NormativeModel, Harmonizer):
         return converted
 
     def methods(self) -> Methods:
-        warp = "after a sinh-arcsinh warp (Jones and Pewsey 2009), " if self.warp else ""
+        warp = "after a shifted-log warp, " if self.warp else ""
         return Methods(
             f"Each region of the controls was modelled, {warp}by a reduced-rank Gaussian process (Matérn 5/2) "
             "over the covariates for its mean and another for its log SD, both with random site effects. Prior "
             "variances were estimated by empirical Bayes (Wood and Fasiolo 2017) and shrunk across regions, "
             "outliers were down-weighted, and the tails were calibrated on leave-one-out residuals.",
             (
-                *["Jones MC, Pewsey A (2009). Sinh-arcsinh distributions. Biometrika 96:761-780."]
-                * self.warp,
                 "Wood SN, Fasiolo M (2017). A generalized Fellner-Schall method for smoothing parameter "
                 "optimization with application to Tweedie location, scale and shape models. Biometrics "
                 "73:1071-1081.",

@@ -13,7 +13,11 @@ from neuroharm_plugins.gp.arrays import Array, beside, namespace, to_numpy
 _HINGE, _FAR = 2.0, 3.3
 _STRAIGHT = (0.0, 1.0, 0.0, 0.0)
 _PRIOR_PRECISION = (1.0, 1.0, 15.0, 15.0)
-_MOST_BEND = 0.6
+_SCALE_RANGE = (0.3, 3.0)
+# A tail keeps at least 60% of the middle's slope, however many failed scans lie in it.
+_MOST_BEND = 0.4
+# The skew and the bends are fitted to the same residuals, which makes those look this many people too small.
+_OPTIMISM = 2.5
 _GROSS_SDS = 6.0
 # Student's t has about this much damping for the bend that it would be given.
 _DAMPING_PER_BEND = 4.0
@@ -60,7 +64,11 @@ class Tails:
                 shape[block], pooled, *_derivatives(shape[block], residuals[block], counts[block])
             )
         bend = float(pooled[0, 2:].mean() / pooled[0, 1])
-        return cls(to_numpy(shape), float(np.clip(_DAMPING_PER_BEND * bend, 0, 1)))
+        people = to_numpy(counts).sum(axis=1, dtype=np.float64).clip(min=2 * _OPTIMISM)
+        return cls(
+            to_numpy(shape) * np.sqrt(1 - _OPTIMISM / people)[:, None],
+            float(np.clip(_DAMPING_PER_BEND * bend, 0, 1)),
+        )
 
     def apply(self, r: FloatArray, block: slice) -> tuple[FloatArray, FloatArray]:
         """z and dz/dr."""
@@ -111,9 +119,18 @@ def _derivatives(shape: Array, r: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def _step(shape: Array, prior_mean: Array, gradient: Array, curvature: Array) -> Array:
-    prior = beside(shape, np.diag(_PRIOR_PRECISION))
-    pull = gradient - (shape - prior_mean) @ prior
-    shape = shape + namespace(shape).linalg.solve(curvature + prior, pull[:, :, None])[:, :, 0]
-    shape[:, 1] = shape[:, 1].clip(0.3, 3)
-    shape[:, 2:] = shape[:, 1:2] * (shape[:, 2:] / shape[:, 1:2]).clip(-_MOST_BEND, _MOST_BEND)
+    """Where a bend meets its limit, the shift and the scale make up for it."""
+    solve, prior = namespace(shape).linalg.solve, beside(shape, np.diag(_PRIOR_PRECISION))
+    pull, curvature = gradient - (shape - prior_mean) @ prior, curvature + prior
+    shape = shape + solve(curvature, pull[:, :, None])[:, :, 0]
+    beyond = shape[:, 2:] - _limited(shape)
+    shape[:, 2:] -= beyond
+    shape[:, :2] += solve(curvature[:, :2, :2], curvature[:, :2, 2:] @ beyond[:, :, None])[:, :, 0]
+    shape[:, 1] = shape[:, 1].clip(*_SCALE_RANGE)
+    shape[:, 2:] = _limited(shape)
     return shape
+
+
+def _limited(shape: Array) -> Array:
+    scale = shape[:, 1:2].clip(*_SCALE_RANGE)
+    return scale * (shape[:, 2:] / scale).clip(-_MOST_BEND, _MOST_BEND)

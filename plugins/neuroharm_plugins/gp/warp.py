@@ -1,9 +1,10 @@
-"""The warp that takes the skew out of a region's values: u + skew * bow(u).
+"""The warp that takes the skew out of a region's values: log(1 + skew * u) / skew, a shifted logarithm.
 
-It is the sinh-arcsinh warp of Jones and Pewsey (2009) with a tail weight of one. Far out it is a straight
-line, so it cannot fold an extreme away.
+Where its slope has changed by a set factor it goes on as a straight line. So it is defined for every value,
+zero and negative ones included, and cannot fold an extreme away.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,36 +12,46 @@ import numpy as np
 from neuroharm.plugin import FloatArray
 from neuroharm_plugins.gp.arrays import Array, namespace, row_dots
 
-_WIDTH = 2.0  # Saved models depend on it.
-_MOST_SKEW = 0.9
-_PRIOR_PRECISION = 15.0
+# Saved models depend on these: the range of 1 + skew * u over which the warp is a logarithm.
+_LEAST, _MOST = 0.3, 5.0
+_SKEW_RANGE = (-0.5, 1.5)
+_PRIOR_SCALE = 0.1
 _LONGEST_STEP = 0.3
+NO_SKEW = 1e-6
+"""The formulas divide by the skew, so it keeps this far from zero."""
 # Its square is finite.
 _FARTHEST = 1e100
 
 
-def bow(u: Array) -> tuple[Array, Array]:
-    """The curved part of the warp, and its slope."""
-    root = namespace(u).sqrt(_WIDTH**2 + u * u)
-    return _WIDTH - root, -u / root
+def warp_of(u: Array, skew: Array) -> tuple[Array, Array]:
+    """The warp and its slope."""
+    line = skew * u
+    curved = line.clip(_LEAST - 1, _MOST - 1)
+    slope = 1 / (1 + curved)
+    return (namespace(u).log1p(curved) + (line - curved) * slope) / skew, slope
 
 
-def better_skew(skew: Array, squares: tuple[Array, Array, Array], bow_slope: Array, counts: Array) -> Array:
-    """Newton steps on the profile likelihood of a = skew: -n/2 log(uu + 2a ub + a² bb) + Σ log(1 + a bow').
+def skew_derivatives(u: Array, skew: Array, warped: Array, slope: Array) -> tuple[Array, Array]:
+    """Of the warp and of its log slope, with respect to the skew."""
+    tangent, line = u * slope, skew * u
+    return (tangent - warped) / skew, -tangent * ((line > _LEAST - 1) & (line < _MOST - 1))
 
-    ``squares`` holds uu, ub and bb: the penalised residual sums of squares and products of u and its bow.
+
+def skew_step(skew: Array, squares: Sequence[Array], log_slope_change: Array, counts: Array) -> Array:
+    """A Gauss-Newton step on the profile likelihood, -n/2 log(residual squares) + Σ log slope.
+
+    ``squares`` holds the penalised residual sums of squares and products of the warp and its derivative. The
+    prior is Cauchy, since most regions have little skew and the ventricles have much.
     """
-    uu, ub, bb = squares
-    count = counts.sum(axis=1)
-    for _ in range(2):
-        total = (uu + 2 * skew * ub + skew**2 * bb).clip(min=1e-12)
-        lean = (ub + skew * bb) / total
-        ratio = bow_slope / (1 + skew[:, None] * bow_slope)
-        gradient = row_dots(counts, ratio) - count * lean - _PRIOR_PRECISION * skew
-        curvature = row_dots(counts * ratio, ratio) + count * (bb / total - 2 * lean**2).clip(min=0)
-        step = (gradient / (curvature + _PRIOR_PRECISION)).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        skew = (skew + step).clip(-_MOST_SKEW, _MOST_SKEW)
-    return skew
+    own, cross, derivative = squares
+    count, own, weighted = counts.sum(axis=1), own.clip(min=1e-12), counts * log_slope_change
+    prior = 2 / (_PRIOR_SCALE**2 + skew**2)
+    gradient = weighted.sum(axis=1) - count * cross / own - prior * skew
+    curvature = count * (derivative / own - (cross / own) ** 2).clip(min=0) + row_dots(
+        weighted, log_slope_change
+    )
+    moved = (skew + (gradient / (curvature + prior)).clip(-_LONGEST_STEP, _LONGEST_STEP)).clip(*_SKEW_RANGE)
+    return namespace(skew).where(abs(moved) < NO_SKEW, NO_SKEW, moved) - skew
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +64,13 @@ class Warp:
 
     def apply(self, values: FloatArray, block: slice) -> tuple[FloatArray, FloatArray]:
         """Warped values, and their slope."""
-        scale, skew = self.scale[block, None], self.skew[block, None]
+        scale = self.scale[block, None]
         u = ((values - self.centre[block, None]) / scale).clip(-_FARTHEST, _FARTHEST)
-        bowed, bow_slope = bow(u)
-        return u + skew * bowed, (1 + skew * bow_slope) / scale
+        warped, slope = warp_of(u, self.skew[block, None])
+        return warped, slope / scale
 
     def invert(self, warped: FloatArray, block: slice) -> FloatArray:
         skew = self.skew[block, None]
-        shifted, gap = warped - skew * _WIDTH, 1 - skew**2
-        u = (shifted + skew * np.sqrt(shifted**2 + gap * _WIDTH**2)) / gap
+        curved = (skew * warped).clip(np.log(_LEAST), np.log(_MOST))
+        u = (np.expm1(curved) + (skew * warped - curved) * np.exp(curved)) / skew
         return self.centre[block, None] + self.scale[block, None] * u
