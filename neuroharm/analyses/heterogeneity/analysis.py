@@ -39,7 +39,7 @@ def heterogeneity(
     study: Study, model: NormativeModel, metric: Metric, options: Options, context: Context
 ) -> Result:
     """Score the study, then compare its groups. An unfitted ``model`` is cloned and fitted."""
-    if options.recipe != "paper" and scoring.has_seen(model, study):
+    if options.recipe != "paper" and scoring.is_fitted(model) and model.was_fitted_to(study):
         model, notes = clone(model), [_REFITTED_NOTE]
     else:
         notes = []

@@ -30,7 +30,7 @@ def check_controls(n_controls: int, options: Options) -> None:
 def measurable(z: Study, options: Options) -> Study:
     """The people who have a group of sufficient size, and some z."""
     z = without(z, (z.group.codes < 0) & ~z.is_control, "no group")
-    z = without(z, np.isnan(z.values).all(axis=1), "no z-score")
+    z = without(z, np.isfinite(z.values).sum(axis=1) == 0, "no z-score")
     check_controls(int(z.is_control.sum()), options)
     least = options.n or FEWEST_PEOPLE
     for name in z.group[~z.is_control].present:

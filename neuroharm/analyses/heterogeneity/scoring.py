@@ -12,9 +12,9 @@ from neuroharm.errors import DesignError, UsageError, listing
 from neuroharm.execution import Context
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
-from neuroharm.study import BoolArray, Exclusion, FloatArray, IntArray, Study
+from neuroharm.study import BoolArray, Exclusion, Factor, FloatArray, IntArray, Study
 
-_FEWEST_TO_LEARN_A_SITE = 3
+_FEWEST_TO_LEARN_A_SITE = 2
 
 
 class Scored(NamedTuple):
@@ -25,16 +25,6 @@ class Scored(NamedTuple):
 
 def is_fitted(model: NormativeModel) -> bool:
     return hasattr(model, "sites_")
-
-
-def has_seen(model: NormativeModel, study: Study) -> bool:
-    """Whether the model was fitted to just these controls: then their means are its training means."""
-    if not is_fitted(model):
-        return False
-    controls = model.aligned(study.take(study.is_control))
-    known = controls.site.is_in(*model.sites_)
-    means = (controls.region_table()[rows].mean().to_numpy() for rows in (known, slice(None)))
-    return any(np.allclose(mean, model.moments_[0], rtol=1e-9, atol=0) for mean in means)
 
 
 def without(study: Study, rows: BoolArray, reason: str) -> Study:
@@ -55,7 +45,7 @@ def with_known_sites(study: Study, model: NormativeModel) -> Study:
 
 
 def training_half(study: Study, model: NormativeModel, context: Context) -> BoolArray:
-    """Half of the controls of each site that the model has yet to learn, but three if there are three."""
+    """Half of the controls of each site that the model has yet to learn, but two where there are two."""
     known = model.sites_ if is_fitted(model) else ()
     rows = np.flatnonzero(study.is_control & ~study.site.is_in(*known))
     rows = rows[np.argsort(study.person[rows])]
@@ -80,11 +70,22 @@ def unseen_z(study: Study, training: BoolArray, model: NormativeModel) -> Scored
         )
     else:
         source = "fitted elsewhere"
-    compared = model.aligned(study.take(~training))
+    compared = study.take(~training)
+    reason = "a covariate has a level that no training control has"
+    compared = model.aligned(without(compared, _has_unknown_level(model, compared), reason))
     unseen = ~compared.site.is_in(*model.sites_)
     reason = f"too few controls to learn their site ({listing(compared.site[unseen].present)})"
     compared = without(compared, unseen, reason)
     return Scored(compared.with_values(model.z(compared)), f"The z-scores came from a model {source}.")
+
+
+def _has_unknown_level(model: NormativeModel, study: Study) -> BoolArray:
+    """A rare level, such as one left-handed control, may fall outside the training half."""
+    unknown = np.zeros(len(study), dtype=bool)
+    for name, levels in model.schema_.levels.items():
+        if levels is not None and isinstance(column := study.columns.get(name), Factor):
+            unknown |= ~column.is_in(*levels)
+    return unknown
 
 
 def paper_z(study: Study, model: NormativeModel, options: Options, context: Context) -> Scored:
@@ -104,7 +105,7 @@ def paper_z(study: Study, model: NormativeModel, options: Options, context: Cont
     z = np.empty(study.values.shape)
     z[study.is_control] = control_z
     if not study.is_control.all():
-        z[~study.is_control] = clone(model).fit(controls).z(study.take(~study.is_control))
+        z[~study.is_control] = _score(clone(model).fit(controls), study.take(~study.is_control), False)[0]
     scored = study.with_values(z)
     method = (
         f"As in that paper, controls were scored by {n_folds}-fold cross-validation and patients by a model "
@@ -120,9 +121,17 @@ def paper_z(study: Study, model: NormativeModel, options: Options, context: Cont
 
 def _score_fold(
     controls: Study, fold: IntArray, model: NormativeModel, predict: bool, index: int
-) -> tuple[FloatArray, FloatArray | float]:
-    fitted, held_out = clone(model).fit(controls.take(fold != index)), controls.take(fold == index)
-    return fitted.z(held_out), _expected(fitted, held_out) if predict else np.nan
+) -> FloatArray:
+    return _score(clone(model).fit(controls.take(fold != index)), controls.take(fold == index), predict)
+
+
+def _score(model: NormativeModel, study: Study, predict: bool) -> FloatArray:
+    """z and, if asked, the predicted values. Scans that the model cannot score stay NaN."""
+    scores = np.full((2, *study.values.shape), np.nan)
+    if (known := ~_has_unknown_level(model, study)).any():
+        scores[0, known] = model.z(study.take(known))
+        scores[1, known] = _expected(model, study.take(known)) if predict else np.nan
+    return scores
 
 
 def _expected(model: NormativeModel, study: Study) -> FloatArray:

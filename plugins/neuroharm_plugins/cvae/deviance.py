@@ -13,6 +13,7 @@ from neuroharm_plugins.cvae.training import Scans
 _IMPUTATIONS = 4
 # The training residuals' shape counts for this many held-back scans in each region's variance.
 _TRAINING_WORTH = 100
+_OUTLIER = 5.0
 
 
 class Deviations(NamedTuple):
@@ -55,9 +56,9 @@ def _posterior(
     missing = targets.isnan()
     guess = likelihood.mean(network.level)
     for _ in range(_IMPUTATIONS if missing.any() else 0):
-        mean, _ = network.encode(likelihood.encoder_input(torch.where(missing, guess, targets)), covariates)
+        mean, _ = network.encode(likelihood.capped(torch.where(missing, guess, targets)), covariates)
         guess = likelihood.mean(network.decode(mean, covariates))
-    return network.encode(likelihood.encoder_input(torch.where(missing, guess, targets)), covariates)
+    return network.encode(likelihood.capped(torch.where(missing, guess, targets)), covariates)
 
 
 def noise_variance(fitted: FloatArray, held_back: FloatArray) -> FloatArray:
@@ -69,6 +70,14 @@ def noise_variance(fitted: FloatArray, held_back: FloatArray) -> FloatArray:
     shape = np.nansum(fitted**2, axis=0) / np.maximum(np.isfinite(fitted).sum(axis=0), 1)
     # A pixel that never varied must not turn any change at all into an infinite deviance.
     shape = np.maximum(shape, 1e-4 * shape.mean() + np.finfo(np.float32).eps)
-    squares, counts = np.nansum(held_back**2, axis=0), np.isfinite(held_back).sum(axis=0)
-    level = squares.sum() / (counts * shape).sum()
-    return (squares + _TRAINING_WORTH * max(level, 1.0) * shape) / (counts + _TRAINING_WORTH)
+    expected = shape * max(_typical_size(held_back, shape) / _typical_size(fitted, shape), 1.0)
+    squares = np.minimum(held_back**2, _OUTLIER**2 * expected)
+    counts = np.isfinite(held_back).sum(axis=0)
+    return (np.nansum(squares, axis=0) + _TRAINING_WORTH * expected) / (counts + _TRAINING_WORTH)
+
+
+def _typical_size(residuals: FloatArray, shape: FloatArray) -> float:
+    """A geometric mean over scans, so that one failed scan among the held-back cannot shrink everyone's z."""
+    counts = np.isfinite(residuals).sum(axis=1)
+    sizes = np.nansum(residuals**2 / shape, axis=1)[counts > 0] / counts[counts > 0]
+    return float(np.exp(np.log(sizes + 1e-6).mean()))

@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from neuroharm.plugin import DataError, FloatArray
 
-# The encoder sees no value beyond this many SDs, so one failed segmentation cannot distort the other regions.
-_ENCODER_LIMIT = 4.0
+# The network sees no value beyond this many SDs, so one failed segmentation cannot distort other regions.
+_CAP = 4.0
 
 
 class Gaussian:
@@ -23,8 +23,8 @@ class Gaussian:
     def inverse_link(self, linked: FloatArray) -> FloatArray:
         return linked
 
-    def encoder_input(self, targets: torch.Tensor) -> torch.Tensor:
-        return targets.clamp(-_ENCODER_LIMIT, _ENCODER_LIMIT)
+    def capped(self, targets: torch.Tensor) -> torch.Tensor:
+        return targets.clamp(-_CAP, _CAP)
 
     def mean(self, outputs: torch.Tensor) -> torch.Tensor:
         return outputs
@@ -58,7 +58,7 @@ class Bernoulli:
     def inverse_link(self, linked: FloatArray) -> FloatArray:
         return np.sin(linked.clip(0, np.pi) / 2) ** 2
 
-    def encoder_input(self, targets: torch.Tensor) -> torch.Tensor:
+    def capped(self, targets: torch.Tensor) -> torch.Tensor:
         return targets
 
     def mean(self, outputs: torch.Tensor) -> torch.Tensor:

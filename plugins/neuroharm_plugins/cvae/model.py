@@ -8,13 +8,23 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from neuroharm.plugin import BoolArray, DesignError, FloatArray, IntArray, Methods, NormativeModel, Study
+from neuroharm.plugin import (
+    BoolArray,
+    DesignError,
+    Factor,
+    FloatArray,
+    IntArray,
+    Methods,
+    NormativeModel,
+    Study,
+)
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder
 from neuroharm_plugins.cvae.baseline import Baseline
 from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
 from neuroharm_plugins.cvae.likelihoods import LIKELIHOODS, is_proportion
 from neuroharm_plugins.cvae.networks import ConvolutionalVae, DenseVae, Vae
+from neuroharm_plugins.cvae.skew import Unskew
 from neuroharm_plugins.cvae.training import Scans, Schedule, train
 
 if TYPE_CHECKING:
@@ -23,6 +33,7 @@ if TYPE_CHECKING:
 _FEWEST_PEOPLE = 8
 _IMAGE_LATENT, _IMAGE_WIDTH = 8, 16
 _TABLE_LATENT, _TABLE_WIDTH = 32, 64
+_PARTS: dict[str, type] = {"coder_": CovariateCoder, "baseline_": Baseline, "unskew_": Unskew}
 _REFERENCES = (
     "Kingma DP, Welling M (2014). Auto-encoding variational Bayes. International Conference on Learning "
     "Representations.",
@@ -73,13 +84,15 @@ class ConditionalVae(NormativeModel):
         self.latent_ = self.latent or (_IMAGE_LATENT if study.grid else _table_latent(*fitted.values.shape))
         self.coder_ = CovariateCoder.of(fitted)
         self.baseline_ = Baseline.fit(*self._linked(fitted))
+        likelihood = LIKELIHOODS[self.likelihood_]
+        self.unskew_ = Unskew.fit(self._residuals(fitted)) if likelihood.standardized else None
 
-        likelihood, scans = LIKELIHOODS[self.likelihood_], self._scans(fitted)
+        scans = self._scans(fitted)
         network = self._new_network()
         network.initialize(torch.Generator().manual_seed(self.seed))
         network.level.data = likelihood.output_for(scans.targets.nanmean(0).nan_to_num())
         if isinstance(network, DenseVae) and likelihood.standardized:
-            network.start_from_pca(likelihood.encoder_input(scans.targets.nan_to_num()))
+            network.start_from_pca(likelihood.capped(scans.targets.nan_to_num()))
         schedule = Schedule(self.epochs, self.patience, self.batch_size, self.learning_rate)
         self.losses_ = train(
             network.to(device), likelihood, scans, self._scans(held_back), schedule, self.seed
@@ -111,20 +124,22 @@ class ConditionalVae(NormativeModel):
         count = int(np.clip(round(self.held_back * len(site)), 2, len(spare)))
         return np.isin(study.person, spare[np.arange(count) * len(spare) // count])
 
-    def _linked(self, study: Study) -> tuple[FloatArray, FloatArray, Any]:
+    def _linked(self, study: Study) -> tuple[FloatArray, FloatArray, Factor]:
         values = LIKELIHOODS[self.likelihood_].link(study.values[:, self.order_])
         return values, self.coder_.matrix(study), study.site
 
-    def _scans(self, study: Study) -> Scans:
-        """What the network sees: the measures without their linear covariate effects and site offsets."""
-        likelihood, baseline = LIKELIHOODS[self.likelihood_], self.baseline_
+    def _residuals(self, study: Study) -> FloatArray:
+        """The measures without their linear covariate effects and site offsets."""
         values, covariates, site = self._linked(study)
-        values = values - baseline.effects(covariates, site)
-        if likelihood.standardized:
-            values = (values - baseline.centre) / baseline.scale
-        return Scans(
-            *(torch.from_numpy(part).float() for part in (likelihood.inverse_link(values), covariates))
-        )
+        values = values - self.baseline_.effects(covariates, site)
+        standardized = LIKELIHOODS[self.likelihood_].standardized
+        return (values - self.baseline_.centre) / self.baseline_.scale if standardized else values
+
+    def _scans(self, study: Study) -> Scans:
+        """What the network sees."""
+        targets = LIKELIHOODS[self.likelihood_].inverse_link(self._residuals(study))
+        parts = self.unskew_(targets) if self.unskew_ else targets, self.coder_.matrix(study)
+        return Scans(*(torch.from_numpy(part).float() for part in parts))
 
     def _new_network(self) -> Vae:
         grid, n_covariates = self.schema_.grid, len(self.coder_.mean)
@@ -141,10 +156,11 @@ class ConditionalVae(NormativeModel):
         return deviations(network, LIKELIHOODS[self.likelihood_], self._scans(study), self.samples, self.seed)
 
     def get_state(self) -> dict[str, Any]:
-        return {**super().get_state(), "coder_": self.coder_.to_state(), "baseline_": vars(self.baseline_)}
+        parts = {name: vars(part) for name in _PARTS if (part := getattr(self, name))}
+        return {**super().get_state(), **parts}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        parts = {"coder_": CovariateCoder(**state["coder_"]), "baseline_": Baseline(**state["baseline_"])}
+        parts = {name: kind(**state[name]) for name, kind in _PARTS.items() if state[name]}
         super().set_state({**state, **parts})
 
     def figures(self) -> Mapping[str, "Figure"]:

@@ -87,8 +87,8 @@ def train(
 def _loss(network: Vae, likelihood: Likelihood, batch: Scans, generator: torch.Generator) -> Tensor:
     """The negative evidence lower bound of the measured cells, summed over scans."""
     missing = batch.targets.isnan()
-    targets = torch.where(missing, likelihood.mean(network.level.detach()), batch.targets)
-    mean, log_variance = network.encode(likelihood.encoder_input(targets), batch.covariates)
+    targets = likelihood.capped(torch.where(missing, likelihood.mean(network.level.detach()), batch.targets))
+    mean, log_variance = network.encode(targets, batch.covariates)
     noise = torch.randn(mean.shape, generator=generator).to(mean.device)
     outputs = network.decode(mean + noise * torch.exp(log_variance / 2), batch.covariates)
     divergence = (mean**2 + log_variance.exp() - log_variance - 1).sum() / 2

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray, IntArray
+from neuroharm.plugin import DataError, FloatArray, IntArray
 from neuroharm_plugins.endevs.patterns import BLOCK_CELLS, Patterns
 from neuroharm_plugins.endevs.renyi import log_heterogeneity, log_power_mean
 
@@ -38,6 +38,10 @@ class SubsetEndevs:
             weights = equal_weights
             if not self.has_pattern[index].all():
                 weights = counts * self.has_pattern[index][:, None]
+                if not weights.any(axis=0).all():
+                    raise DataError(
+                        "In too many people the kept z-scores are all zero. Set fewer endevs.tails."
+                    )
                 weights = weights / weights.sum(axis=0)
             log_gamma = log_heterogeneity((self.by_feature[index] @ weights).T, q)
             # With equal weights, Eq. 9 is a power mean of each person's effective number.
