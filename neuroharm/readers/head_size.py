@@ -6,9 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from neuroharm.errors import listing
+from neuroharm.readers import headers
+from neuroharm.readers.catalogue import Catalogue
+from neuroharm.regions.names import key_of
 from neuroharm.study import HEAD_SIZE, Column, Factor, FloatArray, Study
 
 _MOST_MISSING = 0.1
+_LARGEST = 4e6
 # Totals that each lie inside the skull, by their keys.
 _BRAIN_TOTALS = (
     ("brainsegvol",),
@@ -19,14 +23,30 @@ _BRAIN_TOTALS = (
 )
 
 
-def least_brain_volume(columns_by_key: Mapping[str, Column], volumes: FloatArray) -> FloatArray:
-    """A lower bound on each scan's brain: the largest total on record, or the sum of its regions."""
-    bound = volumes
+def read_head_size(catalogue: Catalogue) -> FloatArray | None:
+    """Versions differ in its name, so each scan takes the first of them that it has."""
+    head = None
+    for key in headers.HEAD_SIZE_KEYS:
+        if fields := catalogue.find(HEAD_SIZE, None, [key]):
+            own = catalogue.take(HEAD_SIZE, fields, lambda field: field.numbers()[0], by_session=True)
+            head = own if head is None else np.where((head > 0) | np.isnan(own), head, own)
+    return head
+
+
+def plausible_head_size(
+    head: FloatArray, volumes: FloatArray, columns: Mapping[str, Column], catalogue: Catalogue
+) -> FloatArray:
+    """Without codes, or heads smaller than any total on record or than the regions' summed ``volumes``."""
+    by_key = {key_of(name): column for name, column in columns.items() if isinstance(column, np.ndarray)}
+    brain = volumes
     for keys in _BRAIN_TOTALS:
-        parts = [columns_by_key.get(key) for key in keys]
-        if all(isinstance(part, np.ndarray) for part in parts):
-            bound = np.fmax(bound, np.sum(np.array(parts), axis=0))
-    return bound
+        if all(key in by_key for key in keys):
+            brain = np.fmax(brain, sum(by_key[key] for key in keys))
+    is_code = (head <= 0) | (head > _LARGEST) | np.isin(head, (9999, 99999, 999999))
+    is_small = ~is_code & (head < brain)
+    catalogue.exclude(is_code, HEAD_SIZE, "a missing-value code or an impossible size")
+    catalogue.exclude(is_small, HEAD_SIZE, "smaller than the brain")
+    return np.where(is_code | is_small, np.nan, head)
 
 
 def without_unreliable_head_size(study: Study) -> Study:

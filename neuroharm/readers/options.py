@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -85,6 +85,10 @@ class ReadOptions:
     image_pattern: Annotated[
         str | None, _says("Read the images under INPUT that match this glob, one per scan.")
     ] = None
+
+    def for_added_input(self) -> Self:
+        """Without what belongs to one input alone."""
+        return replace(self, participants=None, freesurfer_dir=None, name=None)
 
     @classmethod
     def checked(cls, given: Mapping[str, Any], owner: str = "load") -> Self:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc, stdtr
 
 from neuroharm.errors import listing
-from neuroharm.readers.audit.quality import EULER, VERSION
+from neuroharm.readers.covariates import EULER, VERSION
 from neuroharm.results import Table
 from neuroharm.study import AGE, SEX, BoolArray, Column, Factor, FloatArray, IntArray, Study
 from neuroharm.study.columns import is_missing

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from neuroharm.errors import listing
+from neuroharm.readers.covariates import EULER, VERSION
 from neuroharm.results import Table
 from neuroharm.study import HEAD_SIZE, BoolArray, Factor, FloatArray, Study
 
-EULER, VERSION = "euler", "freesurfer_version"
-_FEWEST_SCANS = 10
+_FEWEST_SCANS = _FEWEST_REGIONS = 10
 _MOST_REGIONS = 2000
 _MAD_TO_SD = 1.4826
 # Euler numbers have a long lower tail in good scans too, so the bar is high.
@@ -49,6 +49,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
         "an Euler number far below the site's": low_euler,
         "many regions far from the site's": gross,
         f"a value over {_ABSURD_SDS} robust SDs from the site's median": absurd & ~gross,
+        "exactly the values of another person": _twins(values, study),
     }
     missing = np.isnan(study.values).sum(axis=1)
     head = study.columns.get(HEAD_SIZE)
@@ -89,6 +90,14 @@ def _robust_z(values: FloatArray) -> FloatArray:
     deviation = values - _median(values)
     spread = _MAD_TO_SD * _median(np.abs(deviation))
     return deviation / np.where(spread > 0, spread, np.nan)
+
+
+def _twins(values: FloatArray, study: Study) -> BoolArray:
+    """One scan under two ids would sit on both sides of a cross-validation fold."""
+    if values.shape[1] < _FEWEST_REGIONS:
+        return np.zeros(len(study), dtype=bool)
+    prints = [hash(row.tobytes()) for row in values]
+    return np.asarray(pd.Series(study.person).groupby(np.array(prints)).transform("nunique") > 1)
 
 
 def _flag_table(study: Study, flags: dict[str, BoolArray]) -> Table:

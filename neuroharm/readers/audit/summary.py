@@ -50,7 +50,6 @@ def audit(study: Study) -> Result:
         *_overlap_notes(by_group),
         *confound_notes,
         *quality_notes,
-        *_twin_notes(study),
     ]
     return Result(tables, notes=tuple(dict.fromkeys(notes)))
 
@@ -139,15 +138,3 @@ def _overlap_notes(by_group: pd.DataFrame) -> list[str]:
         "where age effects are extrapolated."
         for row in by_group[by_group["age_overlap"] < _LEAST_OVERLAP].itertuples()
     ]
-
-
-def _twin_notes(study: Study) -> list[str]:
-    """One scan under two ids would sit on both sides of a cross-validation fold."""
-    if len(study.regions) < 10:
-        return []
-    sample = np.nan_to_num(study.values[:, :: 1 + len(study.regions) // 1000])
-    prints = pd.DataFrame({"values": [hash(row.tobytes()) for row in sample], "person": study.person})
-    twins = prints.drop_duplicates()["values"].duplicated().sum()
-    return (
-        [f"{twins} scan(s) have exactly the values of another person's. Remove the copies."] if twins else []
-    )

@@ -1,0 +1,157 @@
+"""Which regions to use, where the input has several atlases or measures."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from neuroharm.errors import DataError, NoInputError, UsageError, listing, suggestion
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.region_columns import atlas_named, matches, region_columns
+from neuroharm.readers.table import Table
+from neuroharm.regions.names import key_of
+from neuroharm.regions.region import Measure, Region
+from neuroharm.regions.vocabulary import ASEG_EMPTY
+from neuroharm.study import Exclusion, History
+
+_CORTICAL = ("desikan", "dkt", "destrieux")
+_MEASURES: tuple[Measure, ...] = ("volume", "thickness", "area")
+
+
+class Offer(NamedTuple):
+    table: Table
+    column: int
+    region: Region
+
+
+class Choice(NamedTuple):
+    used: list[Offer]
+    passed_over: list[Offer]
+    history: History
+
+
+def choose_regions(tables: Sequence[Table], options: ReadOptions) -> Choice:
+    offers = _offers(tables, options, guess=False) or _offers(tables, options, guess=True)
+    _check_patterns(tables, offers, options)
+    if not offers:
+        raise _no_regions(tables)
+    in_atlas = _of_one_atlas(offers, options)
+    measured = in_atlas if options.regions and not options.measure else _of_one_measure(in_atlas, options)
+    empty = (
+        []
+        if options.regions
+        else [offer.region.name for offer in measured if offer.region.name in ASEG_EMPTY]
+    )
+    used = [offer for offer in measured if offer.region.name not in empty]
+    if not used:
+        raise _no_regions(tables)
+
+    notes = []
+    if not options.atlas and (atlases := _atlases(offers) - _atlases(in_atlas)):
+        notes.append(f"The input also has {listing(sorted(atlases))}, not used here: see --atlas.")
+    if not options.measure and (measures := _measures(in_atlas) - _measures(measured, cortex_only=True)):
+        notes += [f"The input also has cortical {listing(sorted(measures))}: see --measure."] * (
+            len(measured) < len(in_atlas)
+        )
+    if not options.atlas and "dkt" in _atlases(used):
+        notes.append("The cortical regions are DKT's, which are not Desikan-Killiany's of the same names.")
+    exclusions = tuple(Exclusion("zero for nearly everyone", region=name) for name in dict.fromkeys(empty))
+    taken = {(offer.table, offer.column) for offer in used}
+    passed_over = [offer for offer in offers if (offer.table, offer.column) not in taken]
+    return Choice(used, passed_over, History((), exclusions, tuple(notes)))
+
+
+def _offers(tables: Sequence[Table], options: ReadOptions, guess: bool) -> list[Offer]:
+    return [
+        Offer(table, column, region)
+        for table in tables
+        for column, region in region_columns(table, options, guess=guess).items()
+    ]
+
+
+def _check_patterns(tables: Sequence[Table], offers: list[Offer], options: ReadOptions) -> None:
+    names = {offer.table.names[offer.column] for offer in offers}
+    for pattern in (pattern for pattern in options.regions or () if pattern not in names):
+        if not any(matches(pattern, offer.table.names[offer.column], offer.region) for offer in offers):
+            hint = suggestion(pattern, {name for table in tables for name in table.names})
+            raise UsageError(f"--regions {pattern!r} matches no column of {_labels(tables)}. {hint}")
+
+
+def _labels(tables: Sequence[Table]) -> str:
+    return listing(dict.fromkeys(table.label for table in tables), most=3)
+
+
+def _no_regions(tables: Sequence[Table]) -> NoInputError:
+    names = dict.fromkeys(name for table in tables for name in table.names if name)
+    return NoInputError(
+        f"{_labels(tables)} holds no measures: none of its columns ({listing(names, most=10)}) is named "
+        "like a brain region. If some are regions, name them with --regions NAME ..., or with a pattern "
+        "such as 'b*'."
+    )
+
+
+def _atlases(offers: list[Offer]) -> set[str]:
+    """An unknown atlas goes by its file's name, which is how ``--atlas`` finds it."""
+    own = {offer.table for offer in offers if offer.region.atlas}
+    return {
+        offer.region.atlas or offer.table.atlas.partition(" ")[0]
+        for offer in offers
+        if offer.region.atlas or offer.table not in own
+    }
+
+
+def _measures(offers: list[Offer], cortex_only: bool = True) -> set[str]:
+    return {
+        o.region.measure
+        for o in offers
+        if o.region.measure and not (cortex_only and o.region.atlas == "aseg")
+    }
+
+
+def _of_one_atlas(offers: list[Offer], options: ReadOptions) -> list[Offer]:
+    """The chosen atlas and aseg. Regions of no known atlas go with the rest of their table."""
+    present = {offer.region.atlas for offer in offers}
+    asked = atlas_named(options.atlas)
+    if options.atlas and not asked:
+        wanted = key_of(options.atlas)
+        foreign = {offer.table for offer in offers if not offer.region.atlas}
+        named = {table for table in foreign if wanted in key_of(table.atlas)}
+        tables = named or (foreign if len(foreign) == 1 else set())
+        chosen = [o for o in offers if o.region.atlas == "aseg" or (not o.region.atlas and o.table in tables)]
+        if tables:
+            return chosen
+    elif asked is None or asked in present:
+        atlas = asked or next((name for name in (*_CORTICAL, "wmparc") if name in present), None)
+        if options.regions and not asked:
+            return [offer for offer in offers if offer.region.atlas != "dkt" or atlas == "dkt"]
+        tables = {offer.table for offer in offers if atlas is None or offer.region.atlas in (atlas, "aseg")}
+        return [
+            offer
+            for offer in offers
+            if offer.region.atlas == "aseg"
+            or (
+                offer.region.atlas == atlas
+                if offer.region.atlas
+                else offer.table in tables and asked != "aseg"
+            )
+        ]
+    raise DataError(
+        f"{_labels([offer.table for offer in offers])} has no regions of the atlas {options.atlas!r}. "
+        f"Give --atlas one of: {listing(sorted(_atlases(offers)))}."
+    )
+
+
+def _of_one_measure(offers: list[Offer], options: ReadOptions) -> list[Offer]:
+    available = defaultdict(set)
+    for _, _, region in offers:
+        available[region.atlas, region.hemisphere, region.structure].add(region.measure)
+    order = (*options.measure,) if options.measure else (*_MEASURES, None)
+    best = {key: next((m for m in order if m in measures), "") for key, measures in available.items()}
+    chosen = [
+        o for o in offers if best[o.region.atlas, o.region.hemisphere, o.region.structure] == o.region.measure
+    ]
+    if not chosen:
+        raise DataError(
+            f"{_labels([offer.table for offer in offers])} has no {' or '.join(options.measure or ())}. "
+            f"Give --measure one of: {listing(sorted(_measures(offers, cortex_only=False)))}."
+        )
+    return chosen

@@ -1,0 +1,171 @@
+"""FreeSurfer subject folders, as one table."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroharm.errors import DataError, listing
+from neuroharm.readers import limits
+from neuroharm.readers.ids import parse_name, person_key
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.region_columns import atlas_named
+from neuroharm.readers.stats import StatsError, cut_short, read_stats
+from neuroharm.readers.table import Table
+from neuroharm.regions.region import Measure
+from neuroharm.study import FloatArray
+
+_FASTSURFER = ("aseg+DKT.VINN.stats", "aseg+DKT.stats")
+_ASEG = ("aseg.stats", *_FASTSURFER, "aseg.VINN.stats")
+_WMPARC = ("wmparc.stats", "wmparc.DKTatlas.mapped.stats")
+_SURFACES = {
+    "desikan": ("aparc",),
+    "dkt": ("aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped"),
+    "destrieux": ("aparc.a2009s",),
+}
+
+
+class Subject(NamedTuple):
+    name: str
+    stats_folder: str
+    files: frozenset[str]
+
+
+@dataclass
+class _Part:
+    """One file of every subject. Subjects whose files list the same rows are converted together."""
+
+    spellings: tuple[str, ...]
+    measures: tuple[Measure, ...] = ("volume",)
+    side: str = ""
+    only: str = ""
+    """The start of the rows to take, from a file that also holds aseg's."""
+    by_layout: dict[tuple[bytes, ...], dict[int, Sequence[float]]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+
+    def file_of(self, subject: Subject) -> str | None:
+        return next((name for name in self.spellings if name in subject.files), None)
+
+    def names(self, layout: tuple[bytes, ...]) -> list[str]:
+        rows = [name.decode(errors="replace") for name in layout]
+        if self.side:
+            return [f"{self.side}_{row}_{measure}" for measure in self.measures for row in rows]
+        return [row if row.startswith("ctx-") == (self.only == "ctx-") else "" for row in rows]
+
+
+def read_subjects(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tuple[Table, list[str]]:
+    """The chosen atlas and aseg, and notes. A subject with a damaged file is a faulty row."""
+    limits.check_shape(label, len(subjects), 1)
+    atlas, notes = _atlas(subjects, label, options)
+    aseg, totals = _Part(_ASEG), _Part(())
+    has_aseg = _count(subjects, _ASEG) * 2 >= len(subjects) or atlas == "aseg"
+    parts = [aseg] * has_aseg + _parts(atlas, subjects, options)
+    if labels := {person_key(label) for label in options.participant_label}:
+        subjects = [subject for subject in subjects if person_key(parse_name(subject.name).person) in labels]
+
+    faults: dict[int, str] = {}
+    versions: list[str | None] = [None] * len(subjects)
+    for row, subject in enumerate(subjects):
+        for part in parts:
+            file = part.file_of(subject)
+            try:
+                if file is None:
+                    raise StatsError("is missing" + _hint(atlas, subject))
+                stats = read_stats(f"{subject.stats_folder}/{file}", part.measures)
+                if part is parts[0]:
+                    header = stats.totals()
+                    totals.by_layout[tuple(header)][row] = list(header.values())
+                    versions[row] = "FastSurfer" if _is_fastsurfer(subject) else stats.version()
+            except StatsError as problem:
+                faults[row] = f"{file or part.spellings[0]} {problem}"
+                break
+            part.by_layout[stats.structures][row] = stats.values
+
+    for part in parts:
+        for layout in cut_short(Counter({layout: len(rows) for layout, rows in part.by_layout.items()})):
+            for row in part.by_layout.pop(layout):
+                faults.setdefault(row, f"{part.file_of(subjects[row])} is truncated")
+    columns: dict[str, np.ndarray] = {"participant_id": np.array([s.name for s in subjects], dtype=object)}
+    for part in (*parts, totals):
+        columns |= _columns(part, len(subjects), faults)
+    if any(versions):
+        columns["freesurfer_version"] = np.array(versions, dtype=object)
+    lines = np.arange(1, len(subjects) + 1)
+    return Table(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas), notes
+
+
+def _columns(part: _Part, n: int, faults: dict[int, str]) -> dict[str, FloatArray]:
+    columns: dict[str, FloatArray] = {}
+    for layout, by_row in sorted(part.by_layout.items(), key=lambda item: -len(item[1])):
+        if by_row.keys() <= faults.keys():
+            continue
+        rows, values = np.array(list(by_row)), np.array(list(by_row.values()))
+        for name, column in zip(part.names(layout), values.T, strict=True):
+            if name and name != "participant_id":
+                if name not in columns:
+                    columns[name] = np.full(n, np.nan)
+                columns[name][rows] = column
+    return columns
+
+
+def _surface_files(atlas: str, side: str) -> tuple[str, ...]:
+    return tuple(f"{side}.{name}.stats" for name in _SURFACES.get(atlas, (atlas, f"aparc.{atlas}")))
+
+
+def _files(atlas: str) -> tuple[str, ...]:
+    if atlas in ("aseg", "wmparc"):
+        return _ASEG if atlas == "aseg" else _WMPARC
+    return (
+        *_surface_files(atlas, "lh"),
+        *_surface_files(atlas, "rh"),
+        *(_FASTSURFER if atlas == "dkt" else ()),
+    )
+
+
+def _count(subjects: Sequence[Subject], files: tuple[str, ...]) -> int:
+    return sum(not subject.files.isdisjoint(files) for subject in subjects)
+
+
+def _is_fastsurfer(subject: Subject) -> bool:
+    return not subject.files.isdisjoint((*_FASTSURFER, "aseg.VINN.stats", "lh.aparc.DKTatlas.mapped.stats"))
+
+
+def _hint(atlas: str, subject: Subject) -> str:
+    return (
+        " (FastSurfer has only DKT: use --atlas dkt)"
+        if atlas == "desikan" and _is_fastsurfer(subject)
+        else ""
+    )
+
+
+def _atlas(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tuple[str, list[str]]:
+    counts = {atlas: _count(subjects, _files(atlas)) for atlas in (*_SURFACES, "aseg", "wmparc")}
+    offered = [atlas for atlas, count in counts.items() if count]
+    if options.atlas or not offered:
+        atlas = atlas_named(options.atlas) or options.atlas or "desikan"
+        if not _count(subjects, _files(atlas)):
+            others = f" Give --atlas one of: {listing(offered)}." if offered else ""
+            raise DataError(f"No subject in {label} has {_files(atlas)[0]}, for the atlas {atlas!r}.{others}")
+        return atlas, []
+    atlas = next(name for name in offered if 2 * counts[name] >= max(counts.values()))
+    if atlas in ("aseg", "wmparc") and any(counts[name] for name in _SURFACES):
+        return atlas, ["Under half of the subjects have cortical stats files. To use those, give --atlas."]
+    return atlas, []
+
+
+def _parts(atlas: str, subjects: Sequence[Subject], options: ReadOptions) -> list[_Part]:
+    if atlas in ("aseg", "wmparc"):
+        return [_Part(_WMPARC)] if atlas == "wmparc" else []
+    every: tuple[Measure, ...] = ("volume", "thickness", "area")
+    measures = (options.measure[0],) if options.measure else every if options.regions else every[:1]
+    sides = [_Part(_surface_files(atlas, side), measures, side) for side in ("lh", "rh")]
+    sides = [part for part in sides if _count(subjects, part.spellings)]
+    # Voxel counts and surface volumes differ, so one study takes one kind.
+    if atlas == "dkt" and (
+        not sides or 2 * _count(subjects, sides[0].spellings) < _count(subjects, _FASTSURFER)
+    ):
+        return [_Part(_FASTSURFER, only="ctx-")]
+    return sides

@@ -1,0 +1,90 @@
+"""The usual names of the columns that are not regions, as keys (see ``key_of``), best first."""
+
+import re
+
+ID_KEYS = (
+    "participantid", "subjectid", "subjid", "subid", "participant", "subject", "subj", "sub", "id", "ptid",
+    "rid", "eid", "srcsubjectid", "subjectkey", "patientid", "personid", "subjectname", "subjects", "sid",
+    "pid", "fsid", "bidsid", "fileid", "scanid", "imageid", "recordid", "filename",
+)  # fmt: skip
+SESSION_KEYS = (
+    "sessionid",
+    "session",
+    "ses",
+    "visitid",
+    "visit",
+    "timepoint",
+    "eventname",
+    "viscode",
+    "wave",
+)
+RUN_KEYS = ("runid", "run")
+DATASET_KEYS = ("dataset",)
+IMAGE_KEYS = ("image",)
+SITE_KEYS = (
+    "site", "siteid", "sitename", "sitecode", "scansite", "studysite", "imagingsite", "center", "centre",
+    "centerid", "centreid", "institutionid", "institution", "scanner", "scannerid", "batch",
+)  # fmt: skip
+GROUP_KEYS = (
+    "group", "diagnosis", "dx", "dxgroup", "diagnosticgroup", "diagnosisgroup", "diag", "pathology",
+    "researchgroup", "disease", "casecontrol",
+)  # fmt: skip
+VAGUE_GROUP_KEYS = (
+    "condit",
+    "condition",
+    "type",
+    "status",
+    "cohort",
+    "category",
+    "class",
+    "label",
+    "phenotype",
+)
+"""These hold the group only if their levels say so."""
+SEX_KEYS = ("sex", "biologicalsex", "sexatbirth", "gender", "ptgender", "sexmf", "gendermf")
+HEAD_SIZE_KEYS = (
+    "etiv", "estimatedtotalintracranialvol", "intracranialvol", "icv", "tiv", "totalintracranial",
+    "estimatedtotalintracranialvolume", "totalintracranialvolume", "intracranialvolume", "etivmm3", "icvmm3",
+    "etivx",
+)  # fmt: skip
+EULER_KEYS = ("euler", "eulernumber", "avgen", "meaneuler", "avgeuler")
+
+_AGE = re.compile(
+    r"(?:scan|mri|interview|subject|participant)?age(?:at)?(?:scan|mri|visit|session)?(?:in)?"
+    r"(?:y|yr|yrs|years?|months?|mo|mos|weeks?|wks|days?|\d+yearbins?|range)?"
+)
+_STATS_CORNER = re.compile(r"(?i)measure[:. _]\w+|[lr]h\..+\.\w+")
+_TOTAL = re.compile(
+    r"(?:l|r|lh|rh|left|right)?"
+    r"(?:brainseg|cortex|cerebralcortex|cerebralwhitematter|corticalwhitematter|subcortgray|totalgray|supratentorial"
+    r"|mask|ventriclechoroid|surfaceholes|meanthickness|whitesurfarea|pialsurfarea|numvert|stiv|segmentedtotal)"
+    r"(?:vol|volume|notvent|surf|vox|toetiv|thickness|area|intracranial)*\d?[xy]?"
+    r"|(?:l|r|lh|rh|left|right)(?:thickness|surfarea)"
+)
+_ROW_NUMBER = re.compile(r"(?:unnamed|level)\d*|x|index|row|rowid|rownumber|no|nr|")
+_NAMED = frozenset({
+    *ID_KEYS, *SESSION_KEYS, *RUN_KEYS, *DATASET_KEYS, *IMAGE_KEYS, *SITE_KEYS, *GROUP_KEYS,
+    *VAGUE_GROUP_KEYS, *SEX_KEYS, *HEAD_SIZE_KEYS, *EULER_KEYS, "split", "fold", "freesurferversion",
+})  # fmt: skip
+
+
+def is_age(key: str) -> bool:
+    return bool(_AGE.fullmatch(key))
+
+
+def is_stats_corner(name: str) -> bool:
+    """The first cell of ``asegstats2table`` or ``aparcstats2table``."""
+    return bool(_STATS_CORNER.fullmatch(name))
+
+
+def is_row_number(key: str) -> bool:
+    return bool(_ROW_NUMBER.fullmatch(key))
+
+
+def describes_people(key: str) -> bool:
+    return is_age(key) or key in (*SEX_KEYS, *SITE_KEYS, *GROUP_KEYS, *VAGUE_GROUP_KEYS)
+
+
+def has_other_meaning(key: str) -> bool:
+    """Whether a column says who a scan is, or is a total or a row number."""
+    return key in _NAMED or is_age(key) or is_row_number(key) or bool(_TOTAL.fullmatch(key))

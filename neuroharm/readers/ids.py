@@ -1,0 +1,135 @@
+"""Who each row is: a person and a session, from columns or from a name such as ``sub-01_ses-2``."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroharm.readers import headers
+from neuroharm.readers.options import NO_COLUMN, ReadOptions
+from neuroharm.readers.table import Table
+from neuroharm.readers.text import factor_of, label_key, relabelled
+from neuroharm.study import BoolArray, Factor
+
+_IMAGE_ENDING = re.compile(r"(?i)\.(nii(\.gz)?|mg[zh])$")
+_BIDS_NAME = re.compile(
+    r"(?i)(sub-[a-z0-9+]+)((?:_[a-z]+-[a-z0-9+]+)*)(?:_(?:T[12]w|FLAIR)\w*)?(?:\.(?:nii(?:\.gz)?|mg[zh]))?"
+)
+_ENTITY = re.compile(r"(?i)(?<![a-z0-9])(sub|ses)-[a-z0-9+]+")
+_MAY_BE_COMPOUND = re.compile(r"(?i)[./\\]|sub-[^_\n]*_")
+
+
+class ScanName(NamedTuple):
+    person: str
+    session: str | None = None
+    """With any run or other entities, so that each scan has its own."""
+    template: str | None = None
+    """The template that FreeSurfer's longitudinal stream made this from."""
+
+
+def parse_name(name: str) -> ScanName:
+    is_path = name.startswith("/") or name.endswith("/") or _IMAGE_ENDING.search(name)
+    if is_path and (found := name_from_path(re.split(r"[/\\]", name.rstrip("/")))):
+        name = found
+    scan, _, template = name.rstrip("/").partition(".long.")
+    if bids := _BIDS_NAME.fullmatch(scan):
+        return ScanName(bids[1], bids[2][1:] or None, template or None)
+    return ScanName(template, scan, template) if template and scan else ScanName(name.rstrip("/") or name)
+
+
+def name_from_path(parts: list[str] | tuple[str, ...]) -> str | None:
+    """The innermost ``sub-`` name, with the session of any ``ses-`` folder on the way."""
+    name = next((part for part in reversed(parts) if part.startswith("sub-")), None)
+    session = next((part for part in reversed(parts) if part.startswith("ses-")), None)
+    if name is None or session is None or "_ses-" in name:
+        return name
+    person = _ENTITY.match(name)
+    return f"{person[0]}_{session}{name[person.end() :]}" if person else name
+
+
+def person_key(person: str) -> str:
+    """Ids match with or without ``sub-`` and in any case. Leading zeros count."""
+    key = person.casefold().removeprefix("sub-")
+    return _IMAGE_ENDING.sub("", key) if "." in key else key
+
+
+def session_key(session: str) -> str:
+    return "_".join(label_key(part.removeprefix("ses-")) for part in session.casefold().split("_"))
+
+
+@dataclass(frozen=True, eq=False)
+class Identities:
+    person: Factor
+    session: Factor
+    dataset: Factor
+    superseded: BoolArray
+    """Templates, and cross-sectional runs of scans that have a longitudinal one."""
+
+
+def id_column_of(table: Table, options: ReadOptions) -> int | None:
+    if options.id_column and (named := table.named(options.id_column)) is not None:
+        return named
+    if table.names and headers.is_stats_corner(table.names[0]) and table.find(headers.ID_KEYS[:1]) is None:
+        return 0
+    if (usual := table.find(headers.ID_KEYS)) is not None:
+        return usual
+    if table.names and headers.is_row_number(table.keys[0]):
+        # SynthSeg and R leave the ids' heading empty; pandas does so with row numbers.
+        labels = table.text(0).labels.tolist()
+        counts_rows = any(labels == [str(row + start) for row in range(len(table))] for start in (0, 1))
+        return None if counts_rows else 0
+    return None
+
+
+def session_column_of(table: Table, options: ReadOptions) -> int | None:
+    if options.session_column == NO_COLUMN:
+        return None
+    named = table.named(options.session_column) if options.session_column else None
+    return table.find(headers.SESSION_KEYS) if named is None else named
+
+
+def identify(table: Table, id_column: int | None, options: ReadOptions) -> Identities:
+    n = len(table)
+    if id_column is None:
+        person = Factor(np.arange(n), tuple(f"row-{row:0{len(str(n))}}" for row in range(1, n + 1)))
+    else:
+        person = table.text(id_column)
+    session, superseded = Factor.constant(None, n), np.zeros(n, dtype=bool)
+    if _MAY_BE_COMPOUND.search("\n".join(person.levels)):
+        names = [parse_name(level) for level in person.levels]
+        superseded = np.array([*_superseded(person.levels, names), False])[person.codes]
+        session = factor_of(person.codes, [name.session for name in names])
+        person = factor_of(person.codes, [name.person for name in names])
+    if (column := session_column_of(table, options)) is not None:
+        session = (
+            _joined(table.text(column), relabelled(session, _without_session))
+            if session.levels
+            else table.text(column)
+        )
+    if (column := table.find(headers.RUN_KEYS)) is not None and column != session_column_of(table, options):
+        session = _joined(
+            session, relabelled(table.text(column), lambda run: f"run-{run.removeprefix('run-')}")
+        )
+    column = table.find(headers.DATASET_KEYS)
+    return Identities(
+        person, session, Factor.constant(None, n) if column is None else table.text(column), superseded
+    )
+
+
+def _without_session(entities: str) -> str | None:
+    return re.sub(r"(?i)^ses-[^_]*_?", "", entities) or None
+
+
+def _joined(first: Factor, second: Factor) -> Factor:
+    pairs = zip(first.labels, second.labels, strict=True)
+    return Factor.of("_".join(dict.fromkeys(filter(None, pair))) or None for pair in pairs)
+
+
+def _superseded(spellings: tuple[str, ...], names: list[ScanName]) -> list[bool]:
+    replaced = {part for spelling in spellings if ".long." in spelling for part in spelling.split(".long.")}
+    in_sessions = {name.person for name in names if (name.session or "").startswith("ses-")}
+    return [
+        spelling in replaced or (name.session is None and name.person in in_sessions)
+        for spelling, name in zip(spellings, names, strict=True)
+    ]

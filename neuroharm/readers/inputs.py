@@ -1,0 +1,197 @@
+"""From whatever the user names as input, to its tables of measures."""
+
+import os
+import re
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from neuroharm.errors import DataError, NeuroharmError, NeuroharmWarning, NoInputError, UsageError, listing
+from neuroharm.plugin.registry import create, installed
+from neuroharm.readers import headers
+from neuroharm.readers.files import absolute, peek_tables, read_tables
+from neuroharm.readers.freesurfer import read_subjects
+from neuroharm.readers.ids import id_column_of
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.person_tables import read_person_tables
+from neuroharm.readers.region_columns import region_columns
+from neuroharm.readers.search import Found, search
+from neuroharm.readers.shapes import widened
+from neuroharm.readers.table import Table
+from neuroharm.readers.text import words_of
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+FRAME_NAME = "study"
+_TABLE_ENDINGS = (".tsv", ".csv", ".xlsx", ".xls", ".table")
+_ANY_STUDY = frozenset({
+    "aseg", "aparc", "lh", "rh", "stats", "table", "tables", "measures", "harmonized", "volume", "volumes",
+    "thickness", "area", "data", "input", "output", "group", "bids", "derivatives", "sourcedata", "subjects",
+    "dir", "freesurfer", "fastsurfer", "fmriprep", "smriprep", "synthseg", "participants",
+})  # fmt: skip
+
+
+@dataclass
+class Input:
+    tables: list[Table]
+    """One row per scan. Some may turn out to describe people instead."""
+    path: Path | None = None
+    """None for a DataFrame."""
+    people: list[Path] = field(default_factory=list)
+    """Files beside the measures that look like tables of participants."""
+    sources: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def open_input(source: Source, options: ReadOptions) -> Input:
+    if isinstance(source, pd.DataFrame):
+        return Input(widened(Table.of_frame(source, "The DataFrame"), options))
+    path = path_of(source)
+    if not os.path.lexists(path):
+        raise NoInputError(f"The input {path} does not exist.")
+    if (table := _read_by_plugin(path)) is not None:
+        opened = Input(widened(table, options))
+    elif not path.is_dir():
+        opened = Input(_file(path, options))
+    elif options.mask or options.image_pattern:
+        opened = Input([_images(path, options)])
+    else:
+        opened = _folder(path, options)
+    opened.path, opened.sources = path, list(dict.fromkeys([str(path), *opened.sources]))
+    return opened
+
+
+def path_of(source: object) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(
+            f"An input is a path or a DataFrame with named columns, not {type(source).__name__}."
+        )
+    return Path(source).expanduser()
+
+
+def name_of(source: Source) -> str:
+    """The nearest part of the path that could tell two studies apart: not ``freesurfer`` or ``aseg``."""
+    if isinstance(source, pd.DataFrame):
+        return FRAME_NAME
+    path = absolute(path_of(source))
+    own = path.name if path.is_dir() else path.stem
+    for name in (own, *(parent.name for parent in path.parents)):
+        is_version = re.fullmatch(r"v?\d+(\.\d+)+", name)
+        if not is_version and not set(words_of(re.sub(r"[-_]v?\d+(\.\d+)+$", "", name))) <= _ANY_STUDY:
+            return name if name == own or "derivatives" in path.parts else f"{name}_{own}"
+    return own or FRAME_NAME
+
+
+def _read_by_plugin(path: Path) -> Table | None:
+    for name in installed().names("reader"):
+        try:
+            reader = create(name)
+            if reader.accepts(path):
+                frame = reader.read(path)
+                if not isinstance(frame, pd.DataFrame):
+                    raise TypeError(f"read() returned {type(frame).__name__}, not a DataFrame")
+                return Table.of_frame(frame, f"{path} (read by {name})")
+        except DataError:
+            raise
+        except (Exception, SystemExit) as error:
+            message = (
+                f"Reader plugin {name!r} failed on {path} and was passed over: {type(error).__name__}: "
+                f"{error}"
+            )
+            warnings.warn(message, NeuroharmWarning, stacklevel=2)
+    return None
+
+
+def _file(path: Path, options: ReadOptions) -> list[Table]:
+    if path.suffix == ".stats" and path.parent.name == "stats":
+        raise NoInputError(
+            f"{path} is one stats file. Give the subject's folder, or the folder of all subjects."
+        )
+    return [wide for table in read_tables(path, options.decimal) for wide in widened(table, options)]
+
+
+def _images(folder: Path, options: ReadOptions) -> Table:
+    from neuroharm.readers.images import find_images
+
+    found = find_images(folder, options.image_pattern)
+    if found.empty:
+        raise NoInputError(
+            f"{folder} holds no NIfTI map of any subject. Say where they are with --image-pattern."
+        )
+    paths = [str(absolute(path)) for path in found["path"]]
+    return Table.of_frame(found.drop(columns="path").assign(image=paths), str(folder))
+
+
+def _folder(path: Path, options: ReadOptions) -> Input:
+    top = path
+    if options.freesurfer_dir:
+        top = next((p for p in (options.freesurfer_dir, path / options.freesurfer_dir) if p.is_dir()), path)
+        if top is path:
+            raise NoInputError(f"--freesurfer-dir {options.freesurfer_dir} is not a folder.")
+    found = search(top)
+    if len(found.subjects) > 1:
+        raise DataError(
+            f"{top} has {len(found.subjects)} FreeSurfer folders: {listing(found.subjects)}. "
+            "Choose one with --freesurfer-dir, or if they hold different people, give each with --add-input."
+        )
+    if top is not path:
+        found.files += [
+            file for file in search(path).files if file.parent == path and file not in found.files
+        ]
+    opened, measures = _sorted_files(found, path, options)
+    for folder, subjects in found.subjects.items():
+        table, notes = read_subjects(subjects, str(folder), options)
+        unused = [f"The stats files were read, and not {listing(f.name for f in measures)}."] * bool(measures)
+        return Input([table], None, opened.people, [str(folder)], [*opened.notes, *notes, *unused])
+    if top is not path:
+        measures = [file for file in measures if top in file.parents]
+    opened.tables = [table for file in measures for table in _file(file, options)]
+    opened.tables += read_person_tables(found.person_tables, top, options)
+    if not opened.tables:
+        raise NoInputError(
+            f"{top} holds no measures: no FreeSurfer stats files, and no table with columns named like brain "
+            "regions. Look-up tables, such as fMRIPrep's *_dseg.tsv, have no volumes. Point to the "
+            "measures with "
+            f"--freesurfer-dir, --regions or --image-pattern. {' '.join(opened.notes)}".strip()
+        )
+    return opened
+
+
+def _sorted_files(found: Found, path: Path, options: ReadOptions) -> tuple[Input, list[Path]]:
+    """Files have any name and ending, so their headers say which hold measures and which people."""
+    opened, heads = Input([]), {}
+    for file in found.files:
+        try:
+            heads[file] = [wide for table in peek_tables(file) for wide in widened(table, options)]
+        except NeuroharmError as problem:
+            if file.suffix.lower() in _TABLE_ENDINGS:
+                opened.notes.append(f"A file was passed over: {problem}")
+
+    def holding_measures(guess: bool) -> list[Path]:
+        return [
+            file
+            for file, tables in heads.items()
+            if (guess or file.stem != "participants")
+            and any(
+                region_columns(t, options, guess=guess) and id_column_of(t, options) is not None
+                for t in tables
+            )
+        ]
+
+    measures = holding_measures(False)
+    if not (measures or found.subjects or found.person_tables):
+        measures = holding_measures(True)
+    folders = {path, *found.subjects, *(file.parent for file in measures)}
+    named = [options.site_column, options.group_column, options.age_column, options.sex_column]
+    for file, tables in heads.items():
+        is_about_people = any(
+            any(map(headers.describes_people, table.keys))
+            or any(table.named(name) is not None for name in (*named, *(options.covariates or ())) if name)
+            for table in tables
+        )
+        if is_about_people and file not in measures and file.parent in folders:
+            opened.people.append(file)
+    return opened, measures

@@ -1,0 +1,229 @@
+"""Finds the participants, sessions and phenotype tables, and matches their rows to the scans."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from neuroharm.errors import DataError, NeuroharmError, listing
+from neuroharm.readers import headers
+from neuroharm.readers.fields import Link
+from neuroharm.readers.files import absolute, peek_tables, read_sidecar, read_tables
+from neuroharm.readers.ids import Identities, id_column_of, identify, person_key, session_key
+from neuroharm.readers.inputs import Input
+from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.scans import Scans
+from neuroharm.readers.table import Table
+from neuroharm.readers.text import relabelled
+from neuroharm.study import Exclusion, Factor
+
+_ID_LIKE = re.compile(r".*(id|subj|subject|participant|code|name|number)\d?")
+
+
+@dataclass
+class People:
+    links: list[Link] = field(default_factory=list)
+    faults: dict[int, str] = field(default_factory=dict)
+    exclusions: list[Exclusion] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def link_people(opened: Input, measures: list[Table], scans: Scans, options: ReadOptions) -> People:
+    people = People()
+    is_described = any(headers.describes_people(key) for table in measures for key in table.keys)
+    root = _data_set_root(opened.path, is_described)
+    main = options.participants or (root and _participants_file(root))
+    labels = {table.label for table in measures}
+    if main and str(main) not in labels:
+        tables = read_tables(main, options.decimal)
+        links = [link for table in tables if (link := _link(table, scans, options, people, len(tables) == 1))]
+        if not links and len(tables) > 1:
+            raise DataError(f"No sheet of {main} has the measures' ids. Name their column with --id-column.")
+    elif not main:
+        sheets = [
+            t for t in opened.tables if t.label not in labels and any(map(headers.describes_people, t.keys))
+        ]
+        for table in (*sheets, *(t for file in opened.people for t in read_tables(file, options.decimal))):
+            _link(table, scans, options, people, is_required=False)
+    beside = main.parent if main and main.name == "participants.tsv" else None
+    for folder in {os.path.realpath(folder): folder for folder in (root, beside) if folder}.values():
+        for table in _sessions(folder, scans, options, people):
+            _link(table, scans, options, people, is_required=False, lists_everyone=False)
+        for table in _phenotypes(folder, options, people):
+            if link := _link(table, scans, options, people, is_required=False, lists_everyone=False):
+                people.links[-1] = replace(link, is_fallback=True)
+    return people
+
+
+def _data_set_root(path: Path | None, is_described: bool) -> Path | None:
+    """The input, or the BIDS data set whose derivative it is. A table that has it all needs neither."""
+    if path is None or (is_described and not path.is_dir()):
+        return None
+    folder = path if path.is_dir() else path.parent
+    whole = absolute(folder)
+    above = [p.parent for p in (whole, *whole.parents) if p.name in ("derivatives", "sourcedata")]
+    return next((root for root in (folder, *above) if _participants_file(root)), folder)
+
+
+def _participants_file(root: Path) -> Path | None:
+    names = ("participants.tsv", "participants.csv", "participants.xlsx")
+    return next((root / name for name in names if os.path.lexists(root / name)), None)
+
+
+def _sessions(root: Path, scans: Scans, options: ReadOptions, people: People) -> Iterator[Table]:
+    if (root / "sessions.tsv").is_file():
+        yield from read_tables(root / "sessions.tsv", options.decimal)
+    wanted, records, last = set(scans.person_keys.levels), [], None
+    sidecar: dict[str, object] = {}
+    for folder in sorted(root.glob("sub-*")):
+        file = folder / f"{folder.name}_sessions.tsv"
+        if person_key(folder.name) in wanted and os.path.lexists(file):
+            try:
+                (last,) = read_tables(file, options.decimal, MOST_SMALL_FILE_BYTES)
+            except NeuroharmError as problem:
+                reason = str(problem).replace(str(file), "its sessions.tsv").rstrip(".")
+                own = np.flatnonzero(scans.person_keys.is_in(person_key(folder.name)))
+                people.faults |= dict.fromkeys(own.tolist(), reason)
+                continue
+            sidecar |= last.sidecar
+            for row in zip(*(column.tolist() for column in last.columns), strict=True):
+                records.append({**dict(zip(last.names, row, strict=True)), "participant_id": folder.name})
+    if records and last:
+        sidecar = read_sidecar(root / "sessions.json") | sidecar
+        yield Table.of_records(records, f"{root}/sub-*/sub-*_sessions.tsv", sidecar=sidecar, marks=last.marks)
+
+
+def _phenotypes(root: Path, options: ReadOptions, people: People) -> Iterator[Table]:
+    """Only those that have a column of use: there can be hundreds."""
+    named = (options.site_column, options.group_column, options.age_column, options.sex_column)
+    for file in sorted((root / "phenotype").glob("*.tsv")):
+        try:
+            (head,) = peek_tables(file)
+        except NeuroharmError as problem:
+            people.notes.append(f"A file was passed over: {problem}")
+            continue
+        is_asked = any(head.named(name) is not None for name in (*named, *(options.covariates or ())) if name)
+        if is_asked or any(map(headers.describes_people, head.keys)):
+            yield from read_tables(file, options.decimal)
+
+
+def _link(
+    table: Table,
+    scans: Scans,
+    options: ReadOptions,
+    people: People,
+    is_required: bool,
+    lists_everyone: bool = True,
+) -> Link | None:
+    column, who, keys = _best_ids(table, scans, options)
+    if not keys.is_in(*scans.person_keys.levels).any():
+        theirs = (
+            f"Its ids are {listing(who.person.present, 3)}" if column is not None else "It has no id column"
+        )
+        problem = (
+            f"{table.label} describes none of the scans. {theirs}; the measures have "
+            f"{listing(scans.person.present, 3)}."
+        )
+        if is_required and not (options.participant_label and column is not None):
+            raise DataError(f"{problem} Name the right column with --id-column, or file with --participants.")
+        people.notes.append(f"{table.label} was not used: it has none of the scans' ids. See --id-column.")
+        return None
+    if set(keys.levels) != set(map(person_key, who.person.present)):
+        people.notes.append(f"Some ids in {table.label} match the measures' only apart from leading zeros.")
+
+    rows_of = defaultdict(list)
+    for row, (key, session, dataset) in enumerate(
+        zip(keys.labels, who.session.labels, who.dataset.labels, strict=True)
+    ):
+        rows_of[key].append(
+            (row, session and session_key(session), dataset if dataset in scans.dataset.levels else None)
+        )
+    by_dataset = len(scans.dataset.present) > 1
+    pairs, unsure = [], np.zeros(len(scans), dtype=bool)
+    each = zip(
+        scans.person_keys.labels,
+        relabelled(scans.session, session_key).labels,
+        scans.dataset.labels,
+        strict=True,
+    )
+    for scan, (key, session, dataset) in enumerate(each):
+        own = [(row, s) for row, s, d in rows_of.get(key, ()) if not by_dataset or d in (None, dataset)]
+        if session is None:
+            unsure[scan] = len({s for _, s in own}) > 1
+        else:
+            own = [x for x in own if x[1] == session] or [
+                x for x in own if x[1] in (None, session.split("_")[0])
+            ]
+        pairs += [(scan, row) for row, _ in own]
+    if not pairs:
+        problem = (
+            f"{table.label} has the sessions {listing(who.session.present)}, but the measures have "
+            f"{listing(scans.session.present)}."
+        )
+        if is_required:
+            raise DataError(f"{problem} Rename them, or name the right column with --session-column.")
+        people.notes.append(f"{problem} It was not used.")
+        return None
+    if unsure.any():
+        people.notes.append(
+            f"{unsure.sum()} scan(s) have no session, but {table.label} lists several for them. "
+            "Whatever differs between those sessions counts as unknown."
+        )
+    if lists_everyone and not options.participant_label:
+        absent = who.person[(keys.codes >= 0) & ~keys.is_in(*scans.person_keys.levels)].present
+        dataset = None if by_dataset else scans.dataset.present[0]
+        people.exclusions += [
+            Exclusion("listed, but has no measures", name, None, dataset) for name in absent
+        ]
+    own_scans, rows = np.array(pairs).T
+    link = Link(table, column, own_scans, rows, len(scans), bool(who.session.levels), unsure=unsure)
+    people.links.append(link)
+    return link
+
+
+def _best_ids(table: Table, scans: Scans, options: ReadOptions) -> tuple[int | None, Identities, Factor]:
+    """Of the columns named like ids, the one that matches most scans. ABIDE has three."""
+    usual = id_column_of(table, options)
+    candidates = [usual]
+    if not (options.id_column and table.named(options.id_column) is not None):
+        candidates += [
+            column
+            for column, key in enumerate(table.keys)
+            if column != usual
+            and (key in headers.ID_KEYS or (_ID_LIKE.fullmatch(key) and not headers.has_other_meaning(key)))
+        ]
+    wanted = set(scans.person_keys.levels)
+    tried = []
+    for column in candidates:
+        who = identify(table, column, options)
+        keys = relabelled(who.person, person_key) if column is not None else Factor.constant(None, len(table))
+        tried.append((column, who, _with_lost_zeros(keys, wanted)))
+        # The usual column is trusted if it matches at all: row numbers can match more by chance.
+        if (
+            column == usual
+            and column is not None
+            and table.keys[column] == "participantid"
+            and wanted.intersection(tried[0][2].levels)
+        ):
+            break
+    return max(tried, key=lambda one: len(wanted.intersection(one[2].levels)))
+
+
+def _with_lost_zeros(keys: Factor, wanted: set[str]) -> Factor:
+    """A spreadsheet turns 007 into 7. They are matched only if neither side has any other such number."""
+    theirs, ours = (
+        Counter(key.lstrip("0") for key in side if key.isdigit()) for side in (keys.levels, wanted)
+    )
+    padded = {key.lstrip("0"): key for key in wanted if key.isdigit()}
+
+    def restored(key: str) -> str:
+        bare = key.lstrip("0")
+        is_safe = key.isdigit() and theirs[bare] == ours[bare] == 1 and bare in (key, padded[bare])
+        return padded[bare] if is_safe else key
+
+    return relabelled(keys, restored) if padded else keys

@@ -1,0 +1,90 @@
+"""Tables with one file per scan, as freesurfer-post, Clinica and SynthSeg write them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from neuroharm.errors import DataError, NeuroharmError
+from neuroharm.readers import headers
+from neuroharm.readers.files import read_tables
+from neuroharm.readers.ids import parse_name, person_key
+from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.shapes import widened
+from neuroharm.readers.stats import cut_short
+from neuroharm.readers.table import Table
+from neuroharm.regions.region import Measure
+
+_SCAN_ENTITIES = re.compile(r"(?:sub|ses|run|acq|rec|long)-[a-zA-Z0-9+]+_?")
+
+
+def scan_name_in(name: str) -> str:
+    """``sub-01_ses-1_seg-FreeSurfer_morph.tsv`` belongs to ``sub-01_ses-1``."""
+    return "_".join(entity.rstrip("_") for entity in _SCAN_ENTITIES.findall(name)) or name
+
+
+def read_person_tables(files: Sequence[tuple[str, Path]], folder: Path, options: ReadOptions) -> list[Table]:
+    """One table for each kind of file and measure. A damaged file is a faulty row."""
+    labels = {person_key(label) for label in options.participant_label}
+    kinds = defaultdict(list)
+    for name, path in files:
+        scan = scan_name_in(name)
+        if not labels or person_key(parse_name(scan).person) in labels:
+            kinds[_SCAN_ENTITIES.sub("", path.name)].append((scan, path))
+    return [table for kind, own in kinds.items() for table in _stacked(kind, own, folder, options)]
+
+
+def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: ReadOptions) -> list[Table]:
+    rows: dict[tuple[str, Measure | None], dict[int, dict[str, float]]] = defaultdict(dict)
+    faults: dict[int, str] = {}
+    for row, (_, path) in enumerate(files):
+        try:
+            (table,) = read_tables(path, options.decimal, MOST_SMALL_FILE_BYTES)
+            if table.faults or not len(table):
+                raise DataError(f"{path} is truncated.")
+            for wide in widened(table, options):
+                atlas = kind if wide.atlas == table.atlas else wide.atlas
+                rows[atlas, wide.measure][row] = _only_row(wide)
+        except NeuroharmError as problem:
+            faults[row] = str(problem).replace(str(path), f"its {kind}").rstrip(".")
+    for by_row in rows.values():
+        short = cut_short(Counter(tuple(values) for values in by_row.values()))
+        faults |= {
+            row: f"its {kind} is truncated" for row, values in by_row.items() if tuple(values) in short
+        }
+    if not rows:
+        raise DataError(f"No *{kind} under {folder} can be read. For {files[0][0]}, {faults[0]}.")
+
+    ids = np.array([scan for scan, _ in files], dtype=object)
+    tables = []
+    for (atlas, measure), by_row in rows.items():
+        names = tuple(dict.fromkeys(name for row in by_row if row not in faults for name in by_row[row]))
+        records = [by_row.get(row, {}) for row in range(len(files))]
+        columns = [np.array([record.get(name, np.nan) for record in records]) for name in names]
+        label, lines = f"{folder}/**/*{kind}", np.arange(1, len(files) + 1)
+        tables.append(
+            Table(
+                label,
+                ("participant_id", *names),
+                [ids, *columns],
+                lines,
+                faults=faults,
+                atlas=atlas,
+                measure=measure,
+            )
+        )
+    return tables
+
+
+def _only_row(table: Table) -> dict[str, float]:
+    if len(table) != 1:
+        raise DataError(f"{table.label} has {len(table)} rows where one scan's measures are due.")
+    identity = (*headers.ID_KEYS, *headers.SESSION_KEYS, *headers.RUN_KEYS, "")
+    return {
+        name: table.numbers(column)[0][0]
+        for column, (name, key) in enumerate(zip(table.names, table.keys, strict=True))
+        if key not in identity and not headers.describes_people(key)
+    }

@@ -1,0 +1,165 @@
+"""The study's scans: the rows of every table of measures, matched by id."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.errors import DataError, NothingSelectedError, listing
+from neuroharm.readers import limits
+from neuroharm.readers.fields import Link
+from neuroharm.readers.ids import Identities, id_column_of, identify, person_key, session_key
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.requests import Requests
+from neuroharm.readers.table import Table
+from neuroharm.readers.text import factor_of, relabelled
+from neuroharm.study import BoolArray, Exclusion, Factor, History, IntArray
+
+_SUMMARY_ROWS = ("total", "totals", "sum", "mean", "average", "median", "sd", "grand total")
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    person: Factor
+    session: Factor
+    dataset: Factor
+
+    def __len__(self) -> int:
+        return len(self.person)
+
+    @cached_property
+    def person_keys(self) -> Factor:
+        return relabelled(self.person, person_key)
+
+    def take(self, rows: IntArray | BoolArray) -> "Scans":
+        return Scans(self.person[rows], self.session[rows], self.dataset[rows])
+
+    def name(self, scan: int) -> str:
+        return " ".join(filter(None, (f[scan : scan + 1].labels[0] for f in (self.person, self.session))))
+
+    def exclusions(self, scans: IntArray, reason: str, region: str | None = None) -> list[Exclusion]:
+        who = (
+            [f.levels[c] if c >= 0 else None for c in f.codes[scans].tolist()]
+            for f in (self.person, self.session, self.dataset)
+        )
+        return [
+            Exclusion(reason, person, session, dataset, region)
+            for person, session, dataset in zip(*who, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Matched:
+    scans: Scans
+    links: list[Link]
+    faults: dict[int, str]
+    """By scan."""
+    history: History
+
+
+def stacked(factors: Sequence[Factor]) -> Factor:
+    if len(factors) == 1:
+        return factors[0]
+    starts = np.cumsum([0, *(len(factor.levels) for factor in factors)])
+    codes = [np.where(f.codes < 0, -1, f.codes + start) for f, start in zip(factors, starts, strict=False)]
+    return factor_of(np.concatenate(codes), [level for factor in factors for level in factor.levels])
+
+
+def match_scans(
+    tables: Sequence[Table], name: str, options: ReadOptions, requests: Requests, is_frame: bool
+) -> Matched:
+    id_columns = [id_column_of(table, options) for table in tables]
+    for table in (t for t, column in zip(tables, id_columns, strict=True) if column is None):
+        if options.participants or options.participant_label or len({t.label for t in tables}) > 1:
+            raise DataError(
+                f"{table.label} has no id column among {listing(table.names)}. Name it with --id-column."
+            )
+    identities = [identify(table, column, options) for table, column in zip(tables, id_columns, strict=True)]
+    _check_sessions(tables, identities)
+    person, session, dataset = (
+        stacked([getattr(one, part) for one in identities]) for part in ("person", "session", "dataset")
+    )
+    dataset = factor_of(
+        np.where(dataset.codes < 0, len(dataset.levels), dataset.codes), [*dataset.levels, name]
+    )
+    person, session = _one_spelling(person, person_key), _one_spelling(session, session_key)
+    rows = Scans(person, session, dataset)
+    starts = np.cumsum([0, *map(len, tables)])
+
+    superseded = np.concatenate([one.superseded for one in identities]) & (not is_frame)
+    keep = (person.codes >= 0) & ~superseded
+    exclusions = [
+        Exclusion("no id", f"row {table.lines[row]}", None, name)
+        for table, one in zip(tables, identities, strict=True)
+        for row in np.flatnonzero(one.person.codes < 0)
+    ]
+    if not is_frame:
+        for start, end in pairwise(starts):
+            for row in range(max(start, end - 4), end):
+                if rows.name(row).casefold().rstrip(":") in _SUMMARY_ROWS:
+                    keep[row] = False
+                    exclusions += rows.exclusions(np.array([row]), "a summary row")
+    if options.participant_label:
+        keep, exclusions = keep & _selected(rows, options, requests, tables[0].label), []
+
+    key = (dataset.codes * len(person.levels) + person.codes) * (len(session.levels) + 1) + session.codes + 1
+    scan_of_row = np.full(len(person), -1)
+    scan_of_row[keep] = pd.factorize(key[keep])[0]
+    scans = rows.take(np.flatnonzero(keep)[np.unique(scan_of_row[keep], return_index=True)[1]])
+    limits.check_shape(tables[0].label, len(scans), 1)
+
+    links = []
+    faults: dict[int, str] = {}
+    for table, column, start in zip(tables, id_columns, starts, strict=False):
+        own = scan_of_row[start : start + len(table)]
+        faults |= {int(own[row]): fault for row, fault in table.faults.items() if own[row] >= 0}
+        sound = np.setdiff1d(np.flatnonzero(own >= 0), list(table.faults), assume_unique=True)
+        links.append(
+            Link(
+                table,
+                column,
+                own[sound],
+                sound,
+                len(scans),
+                by_session=bool(session.levels),
+                holds_measures=True,
+            )
+        )
+    notes = [
+        f"{superseded.sum()} longitudinal template(s) or cross-sectional run(s) were not read: each time "
+        "point counts once, from its longitudinal run if it has one."
+    ] * bool(superseded.any())
+    return Matched(scans, links, faults, History((), tuple(exclusions), tuple(notes)))
+
+
+def _check_sessions(tables: Sequence[Table], identities: list[Identities]) -> None:
+    by_session = [bool(one.session.levels) for one in identities]
+    if any(by_session) and not all(by_session):
+        has, lacks = by_session.index(True), by_session.index(False)
+        shared = set(map(person_key, identities[has].person.levels)) & set(
+            map(person_key, identities[lacks].person.levels)
+        )
+        if shared:
+            raise DataError(
+                f"{tables[has].label} has sessions and {tables[lacks].label} has none, so their rows cannot "
+                "be matched. Add the sessions, or if each person has one scan, give --session-column none."
+            )
+
+
+def _one_spelling(factor: Factor, key: Callable[[str], str]) -> Factor:
+    keys = list(map(key, factor.levels))
+    if len(set(keys)) == len(keys):
+        return factor
+    spelling = dict(zip(keys, factor.levels, strict=True))
+    return factor_of(factor.codes, [spelling[one] for one in keys])
+
+
+def _selected(rows: Scans, options: ReadOptions, requests: Requests, label: str) -> BoolArray:
+    present = set(rows.person_keys.levels)
+    for wanted in options.participant_label:
+        error = NothingSelectedError(f"--participant-label {wanted}: {label} has nobody with that id.")
+        requests.record("--participant-label", wanted, person_key(wanted) in present, error)
+    return rows.person_keys.is_in(*map(person_key, options.participant_label))

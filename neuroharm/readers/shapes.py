@@ -1,0 +1,170 @@
+"""Long and transposed tables, as one row per scan."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.errors import DataError
+from neuroharm.readers import headers, limits
+from neuroharm.readers.files import measure_named_in
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.table import TEXT, Table
+from neuroharm.readers.text import relabelled
+from neuroharm.regions.names import MEASURES, SIDES, describe, key_of
+from neuroharm.regions.region import Measure
+from neuroharm.study import Factor, IntArray
+
+_NAME_KEYS = (
+    "labelname", "structname", "region", "regionname", "roi", "roiname", "structure", "parcel", "name",
+    "variable", "feature", "label",
+)  # fmt: skip
+_VALUE_KEYS = ("labelvalue", "value")
+_SIDE_KEYS = ("hemisphere", "hemi", "side")
+_MEASURE_KEYS = ("measure", "metric")
+_ATLAS_KEYS = ("atlas", "parcellation")
+_UNIT = re.compile(r"mm[23]?$")
+
+
+def widened(table: Table, options: ReadOptions) -> list[Table]:
+    """A long table gives one table for each measure and atlas in it."""
+    name = table.find(_NAME_KEYS)
+    values = _value_columns(table)
+    if name is not None and values:
+        return list(_pivoted(table, name, values, options))
+    if _is_transposed(table):
+        return [_transposed(table)]
+    corner = re.fullmatch(r"(?i)measure:(\w+)", table.names[0]) if table.names else None
+    if corner and not measure_named_in(corner[1]):
+        raise DataError(
+            f"{table.label} holds {corner[1]!r}, not volumes. Run asegstats2table with --meas volume."
+        )
+    return [table]
+
+
+def _value_columns(table: Table) -> dict[int, Measure | None]:
+    found: dict[int, Measure | None] = {}
+    for column, key in enumerate(table.keys):
+        if key in _VALUE_KEYS or _UNIT.sub("", key) in MEASURES:
+            found[column] = MEASURES.get(_UNIT.sub("", key))
+    return found
+
+
+def _is_transposed(table: Table) -> bool:
+    is_lookup = table.find(("color", "colour", "abbreviation", "index", "mapping")) is not None
+    if len(table.names) < 2 or table.columns[0].dtype.kind in "fiu" or is_lookup:
+        return False
+    regions = [describe(str(cell).strip()) for cell in table.columns[0][:20].tolist()]
+    if headers.is_stats_corner(table.names[0]) or table.keys[0] in _NAME_KEYS:
+        return 2 * sum(bool(region.atlas or region.hemisphere) for region in regions) > len(regions)
+    return 2 * sum(bool(region.atlas) for region in regions) > len(regions)
+
+
+def _transposed(table: Table) -> Table:
+    if table.faults:
+        raise DataError(f"{table.place(min(table.faults))} has fewer cells than the header.")
+    cells = np.array([column.astype(TEXT) for column in table.columns[1:]], dtype=TEXT)
+    corner = table.names[0] if headers.is_stats_corner(table.names[0]) else "participant_id"
+    return replace(
+        table,
+        label=f"{table.label} (transposed)",
+        names=(corner, *(label or "" for label in table.text(0).labels)),
+        columns=[np.array(table.names[1:], dtype=TEXT), *cells.T],
+        lines=np.arange(2, len(cells) + 2),
+    )
+
+
+def _pivoted(
+    table: Table, name: int, values: dict[int, Measure | None], options: ReadOptions
+) -> Iterator[Table]:
+    side, measure, atlas = (table.find(keys) for keys in (_SIDE_KEYS, _MEASURE_KEYS, _ATLAS_KEYS))
+    regions = _region_names(table, name, side)
+    given = [table.named(column) for column in (options.id_column, options.session_column) if column]
+    keys = (headers.ID_KEYS, headers.SESSION_KEYS, headers.RUN_KEYS, headers.DATASET_KEYS)
+    scan = _combined(table, [*given, *map(table.find, keys)])
+    first = np.unique(scan, return_index=True)[1]
+    limits.check_shape(table.label, len(first), len(regions.levels))
+    carried = _per_scan_columns(table, scan, first, {name, side, measure, atlas, *values})
+    faults = {int(scan[row]): fault for row, fault in table.faults.items()}
+
+    part = _combined(table, [measure, atlas])
+    for rows in (np.flatnonzero(part == code) for code in np.unique(part)):
+        said_measure, said_atlas = (
+            "" if c is None else str(table.columns[c][rows[0]]) for c in (measure, atlas)
+        )
+        if said_measure and not measure_named_in(said_measure) and len(rows) < len(table):
+            continue  # Curvature and the like, beside the measures.
+        for column, own_measure in values.items():
+            measured = own_measure or measure_named_in(said_measure) or table.measure
+            wide = _spread(table, column, rows, scan, regions)
+            if own_measure:
+                wide = {n: cells for n, cells in wide.items() if describe(n).measure in (None, own_measure)}
+            yield replace(
+                table,
+                names=(*(table.names[c] for c in carried), *wide),
+                columns=[*carried.values(), *wide.values()],
+                lines=table.lines[first],
+                faults=faults,
+                atlas=said_atlas or table.atlas,
+                measure=measured,
+            )
+
+
+def _region_names(table: Table, name: int, side: int | None) -> Factor:
+    names = table.text(name)
+    if side is None:
+        return names
+    prefixes = relabelled(
+        table.text(side), lambda x: {"left": "lh_", "right": "rh_"}.get(SIDES.get(key_of(x), ""))
+    )
+    pairs = zip(prefixes.labels, names.labels, strict=True)
+    return Factor.of(prefix + x if prefix and x and not describe(x).hemisphere else x for prefix, x in pairs)
+
+
+def _combined(table: Table, columns: list[int | None]) -> IntArray:
+    """A number for each distinct combination of these columns, in order of appearance."""
+    codes = np.zeros(len(table), dtype=np.intp)
+    for text in (table.text(column) for column in columns if column is not None):
+        codes = pd.factorize(codes * (len(text.levels) + 1) + text.codes + 1)[0]
+    return codes
+
+
+def _per_scan_columns(
+    table: Table, scan: IntArray, first: IntArray, used: set[int | None]
+) -> dict[int, np.ndarray]:
+    carried = {}
+    for column in (column for column in range(len(table.names)) if column not in used):
+        codes = table.text(column).codes
+        known = np.flatnonzero(codes >= 0)
+        rows = first.copy()
+        rows[scan[known]] = known
+        differs = known[codes[known] != codes[rows[scan[known]]]]
+        if not len(differs):
+            carried[column] = table.columns[column][rows]
+        elif (
+            headers.describes_people(table.keys[column])
+            and table.keys[column] not in headers.VAGUE_GROUP_KEYS
+        ):
+            raise DataError(
+                f"{table.place(differs[0])}: {table.names[column]!r} differs between the rows of one scan. "
+                "If these are repeat scans, name the column that tells them apart with --session-column."
+            )
+    return carried
+
+
+def _spread(
+    table: Table, column: int, rows: IntArray, scan: IntArray, regions: Factor
+) -> dict[str, np.ndarray]:
+    numbers, _ = table.numbers(column)
+    rows = rows[(regions.codes[rows] >= 0) & ~np.isnan(numbers[rows])]
+    wide = np.full((len(regions.levels), scan.max(initial=0) + 1), np.nan)
+    wide[regions.codes[rows], scan[rows]] = numbers[rows]
+    for row in rows[wide[regions.codes[rows], scan[rows]] != numbers[rows]][:1]:
+        raise DataError(
+            f"{table.place(row)}: one scan has two values for {regions.labels[row]}, {numbers[row]:g} and "
+            f"{wide[regions.codes[row], scan[row]]:g}. Remove one, or name the columns that tell the scans "
+            "apart with --id-column and --session-column."
+        )
+    return {regions.levels[code]: wide[code] for code in pd.unique(regions.codes[rows])}

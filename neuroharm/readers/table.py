@@ -1,0 +1,117 @@
+"""A rectangle of cells whose meaning is not yet known."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from neuroharm.errors import DataError
+from neuroharm.readers.numbers import PLAIN, DoubtfulNumberError, Marks, marks_shown_by, number_of
+from neuroharm.readers.text import cleaned, factor_of
+from neuroharm.regions.names import key_of
+from neuroharm.regions.region import Measure
+from neuroharm.study import Factor, FloatArray, IntArray
+
+TEXT = np.dtypes.StringDType()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    label: str
+    """What messages call it."""
+    names: tuple[str, ...]
+    columns: Sequence[NDArray[Any]]
+    """Text from files; from a DataFrame, whatever it held."""
+    lines: IntArray
+    """Where a user finds each row."""
+    marks: Marks = field(default_factory=lambda: PLAIN)
+    sidecar: Mapping[str, Any] = field(default_factory=dict)
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """Why each damaged row cannot be trusted."""
+    atlas: str = ""
+    """Text that may name the atlas: a file's name, or a cell."""
+    measure: Measure | None = None
+    """What was measured, for the columns that do not say."""
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, label: str) -> Self:
+        names = ["_".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
+        columns = [_array_of(series) for _, series in frame.items()]
+        for level, name in enumerate(frame.index.names):
+            if name is not None and str(name) not in names:
+                names.append(str(name))
+                columns.append(_array_of(frame.index.get_level_values(level)))
+        return cls(label, tuple(name.strip() for name in names), columns, np.arange(1, len(frame) + 1))
+
+    @classmethod
+    def of_records(cls, records: Sequence[Mapping[str, Any]], label: str, **details: Any) -> Self:
+        names = tuple(dict.fromkeys(name for record in records for name in record))
+        columns = [np.array([record.get(name, "") for record in records], dtype=TEXT) for name in names]
+        return cls(label, names, columns, np.arange(1, len(records) + 1), **details)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(map(key_of, self.names))
+
+    def find(self, keys: Iterable[str]) -> int | None:
+        """The column with the first of these keys."""
+        return next((self.keys.index(key) for key in keys if key in self.keys), None)
+
+    def named(self, name: str) -> int | None:
+        """The column that a user means by ``name``."""
+        return self.names.index(name) if name in self.names else self.find([key_of(name) or name])
+
+    def place(self, row: int) -> str:
+        return f"{self.label}, row {self.lines[row]}"
+
+    def text(self, column: int) -> Factor:
+        cells = self.columns[column]
+        codes, distinct = pd.factorize(cells.astype(object) if cells.dtype == TEXT else cells)
+        return factor_of(codes, [cleaned(text_of(cell)) for cell in distinct.tolist()])
+
+    def numbers(self, column: int) -> tuple[FloatArray, IntArray]:
+        """The column with NaN for what is not a number, and the rows where that is not merely blank."""
+        cells, none = self.columns[column], np.empty(0, dtype=np.intp)
+        if cells.dtype.kind in "fiu":
+            return cells.astype(np.float64, copy=False), none
+        if cells.dtype == TEXT and self.marks.get("."):
+            with suppress(ValueError):
+                return cells.astype(np.float64), none
+            with suppress(ValueError):
+                is_blank = (cells == "") | (cells == "n/a") | (cells == "NA")
+                return np.where(is_blank, "nan", cells).astype(np.float64), none
+        return self.parsed(self.text(column), self.names[column])
+
+    def parsed(self, text: Factor, name: str) -> tuple[FloatArray, IntArray]:
+        marks = marks_shown_by(text.levels) or self.marks
+        try:
+            numbers = np.array([*(number_of(level, marks) for level in text.levels), np.nan])[text.codes]
+        except DoubtfulNumberError as doubt:
+            raise DataError(
+                f"{self.label}: {doubt} in column {name!r} may have a decimal mark or a thousands separator. "
+                "Say which the decimal mark is, with --decimal point or --decimal comma."
+            ) from None
+        return numbers, np.flatnonzero(np.isnan(numbers) & (text.codes >= 0))
+
+
+def text_of(cell: object) -> str:
+    """Whole numbers lose the ``.0`` that a blank cell in their column gave them."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else str(cell)
+
+
+def _array_of(values: pd.Series | pd.Index) -> NDArray[Any]:
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiuO":
+        return np.asarray(values.values)
+    return np.asarray(values.array, dtype=object)

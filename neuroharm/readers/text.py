@@ -1,0 +1,61 @@
+"""Labels as people type them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from neuroharm.study import Factor, IntArray
+
+_BLANKS = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "nat", ".", "-", "--", "—", "?"})
+_GUARDS = ("'=", "'+", "'-", "'@")
+_WHOLE = re.compile(r"(-?)0*(\d+)(?:[.,]0*)?")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+
+
+def cleaned(text: str) -> str | None:
+    """Without stray spaces, or the apostrophe that keeps a spreadsheet from running it. Blank is None."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b")
+    text = text.strip()
+    if len(text) < 5 and text.lower() in _BLANKS:
+        return None
+    return text[1:] if text.startswith(_GUARDS) else text
+
+
+def label_key(label: str) -> str:
+    """What must agree for two labels to be one: ``1.0`` is ``1``, and ``m`` is ``M``."""
+    whole = _WHOLE.fullmatch(label.strip())
+    return whole[1] + whole[2] if whole else " ".join(label.casefold().split())
+
+
+def is_code(label: str) -> bool:
+    return bool(re.fullmatch(r"(?i)-?\d+([.,]\d*)?|true|false|yes|no", label))
+
+
+def words_of(name: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(name)]
+
+
+def factor_of(codes: IntArray, labels: Sequence[str | None]) -> Factor:
+    """From codes into labels that may repeat, be out of order or be None."""
+    levels = sorted(label for label in dict.fromkeys(labels) if label is not None)
+    position: dict[str | None, int] = dict(zip(levels, range(len(levels)), strict=True))
+    position[None] = -1
+    return Factor(np.array([*map(position.get, labels), -1], dtype=np.intp)[codes], tuple(levels))
+
+
+def relabelled(factor: Factor, rename: Callable[[str], str | None]) -> Factor:
+    """With each level that occurs renamed, and no others."""
+    used = (factor.counts > 0).tolist()
+    return factor_of(
+        factor.codes, [rename(x) if u else None for x, u in zip(factor.levels, used, strict=True)]
+    )
+
+
+def with_one_spelling(factor: Factor) -> Factor:
+    """Levels that differ in case or spacing alone take their commonest spelling."""
+    commonest_last = (factor.levels[code] for code in np.argsort(factor.counts, kind="stable"))
+    spelling = {label_key(level): level for level in commonest_last}
+    return relabelled(factor, lambda level: spelling[label_key(level)])

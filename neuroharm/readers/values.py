@@ -1,0 +1,146 @@
+"""The scans x regions matrix, with NaN for whatever is not a measurement."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroharm.errors import DataError, listing
+from neuroharm.readers import limits
+from neuroharm.readers.choice import Offer
+from neuroharm.readers.fields import MISSING_CODES, Link, conflict
+from neuroharm.readers.scans import Scans
+from neuroharm.regions.region import Region
+from neuroharm.study import BoolArray, Exclusion, FloatArray, History, IntArray
+
+_SMALL_CODES = (-99, -88, -77, -9, -1)
+_LARGE_CODES = (99, 999, 9999, 99999, 999999)
+_MAY_BE_ZERO = ("vessel", "hypointensities", "5th-Ventricle")
+_THICKEST = 20
+_FAR_SDS = 5
+_SIGNED_SHARE = 0.1
+
+
+class Values(NamedTuple):
+    by_region: FloatArray
+    """Regions x scans."""
+    regions: tuple[Region, ...]
+    is_signed: bool
+    """Whether these are scores or residuals, which can be zero or negative."""
+    history: History
+
+
+def read_values(
+    offers: Sequence[Offer], links: Sequence[Link], scans: Scans, sound: BoolArray, list_blanks: bool
+) -> Values:
+    regions = tuple({offer.region.name: offer.region for offer in offers}.values())
+    limits.check_shape(offers[0].table.label, len(scans), len(regions))
+    position = {region.name: index for index, region in enumerate(regions)}
+    link_of = {link.table: link for link in links}
+    values = np.empty((len(regions), len(scans)))
+    first: dict[int, Offer] = {}
+    unreadable: dict[int, IntArray] = {}
+    for offer in offers:
+        index = position[offer.region.name]
+        column, junk = _column(offer, link_of[offer.table])
+        if len(junk):
+            unreadable[index] = junk
+        if first.setdefault(index, offer) is not offer:
+            column = _merged(values[index], column, first[index], offer, scans)
+        values[index] = column
+
+    sample = values[:, :: 1 + len(scans) // 1000]
+    is_signed = (
+        bool(((sample < 0) & (sample != np.rint(sample))).mean() > _SIGNED_SHARE) if sample.size else False
+    )
+    exclusions: list[Exclusion] = []
+    counts: dict[str, int] = {}
+    filler = _filler_rows(values)
+    # One pass finds the few regions that need a closer look.
+    lowest, highest = values.min(axis=1, initial=np.inf), values.max(axis=1, initial=0)
+    is_suspect = ~(lowest > 0) | ~np.isfinite(highest)
+    for code in _LARGE_CODES:
+        for index in np.flatnonzero((lowest <= code) & (code <= highest) & ~is_suspect).tolist():
+            is_suspect[index] = (values[index] == code).any()
+    for index in np.flatnonzero(is_suspect).tolist():
+        column, region = values[index], regions[index]
+        is_text = np.isin(np.arange(len(scans)), unreadable.get(index, ())) & np.isnan(column)
+        reasons = [
+            ("not a number", is_text | np.isinf(column)),
+            *_false_values(column, region, is_signed, filler),
+        ]
+        if list_blanks:
+            reasons.append(("no value in the input", np.isnan(column) & ~is_text))
+        for reason, cells in reasons:
+            column[cells] = np.nan
+            exclusions += scans.exclusions(np.flatnonzero(cells & sound), reason, region.name)
+            counts[reason] = counts.get(reason, 0) + int((cells & sound).sum())
+    notes = [f"{count} value(s) count as missing: {reason}." for reason, count in counts.items() if count]
+    return Values(values, regions, is_signed, History((), tuple(exclusions), tuple(notes)))
+
+
+def _column(offer: Offer, link: Link) -> tuple[FloatArray, IntArray]:
+    """Per scan, and the scans whose cell is text."""
+    table, name = offer.table, offer.table.names[offer.column]
+    numbers, junk = table.numbers(offer.column)
+    if len(junk) > max(2, np.isfinite(numbers).sum()) or (len(junk) and len(junk) == len(numbers)):
+        raise DataError(
+            f"{table.place(junk[0])}: column {name!r} holds text "
+            f"({listing(table.text(offer.column)[junk].present, 3)}) where numbers are due. Correct it, or "
+            "choose the regions with --regions."
+        )
+    if len(link.rows) == len(numbers) == link.n_scans and link.is_in_order:
+        return numbers, junk
+    column, rows = np.full(link.n_scans, np.nan), np.zeros(link.n_scans, dtype=np.intp)
+    known = ~np.isnan(numbers[link.rows])
+    own_scans, own_rows = link.scans[known][::-1], link.rows[known][::-1]
+    column[own_scans], rows[own_scans] = numbers[own_rows], own_rows
+    for pair in np.flatnonzero(column[own_scans] != numbers[own_rows])[-1:]:
+        one, other = rows[own_scans[pair]], own_rows[pair]
+        raise conflict(link, name, (one, other), (numbers[one], numbers[other]))
+    return column, link.scans[np.isin(link.rows, junk)]
+
+
+def _merged(old: FloatArray, new: FloatArray, first: Offer, offer: Offer, scans: Scans) -> FloatArray:
+    """Two columns of one region. ``asegstats2table --all-segs`` writes 0 under the other version's name."""
+    has_old, has_new = (np.isfinite(x) & (x != 0) & ~np.isin(x, MISSING_CODES) for x in (old, new))
+    for scan in np.flatnonzero(has_old & has_new & ~np.isclose(old, new, rtol=1e-6, atol=0))[:1]:
+        one, other = (f"{o.table.names[o.column]!r} of {o.table.label}" for o in (first, offer))
+        remedy = (
+            "Remove one of the columns."
+            if first.table is offer.table
+            else "Choose with --freesurfer-dir, or if these are different people, use --add-input."
+        )
+        raise DataError(
+            f"{scans.name(scan)} has conflicting values of {offer.region.name}: {old[scan]} in {one} and "
+            f"{new[scan]} in {other}. {remedy}"
+        )
+    return np.where(has_old | (np.isnan(new) & ~np.isnan(old)), old, new)
+
+
+def _filler_rows(values: FloatArray) -> BoolArray:
+    """Scans with one value in most regions, which no brain has."""
+    some = values[:: 1 + len(values) // 16]
+    return (len(some) > 2) & (2 * np.isin(some, (0, *_LARGE_CODES, *_SMALL_CODES)).sum(axis=0) > len(some))
+
+
+def _false_values(
+    column: FloatArray, region: Region, is_signed: bool, filler: BoolArray
+) -> Iterator[tuple[str, BoolArray]]:
+    """A zero or a code such as 999 is false where the measure cannot have it, or it stands far apart."""
+    is_size = region.measure is not None and not is_signed
+    is_zero, is_small, is_large = column == 0, np.isin(column, _SMALL_CODES), np.isin(column, _LARGE_CODES)
+    is_code = np.isin(column, MISSING_CODES)
+    doubtful = is_zero | is_small | is_large
+    others = column[np.isfinite(column) & ~doubtful & ~is_code]
+    is_far = np.zeros(len(column), dtype=bool)
+    if len(others) >= 10 and doubtful.any():
+        centre = np.median(others)
+        is_far = np.abs(column - centre) > _FAR_SDS * others.std()
+    if is_size:
+        is_far |= (
+            filler | is_zero | is_small | (column >= (_THICKEST if region.measure == "thickness" else 99999))
+        )
+    if not region.structure.endswith(_MAY_BE_ZERO):
+        yield "a zero, so a failed segmentation", is_zero & is_far
+    yield "a missing-value code", is_code | ((is_small | is_large) & is_far)
