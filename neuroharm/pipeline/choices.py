@@ -1,10 +1,11 @@
 """The plugins and analysis options that a run's config names, made and checked before any work."""
 
+import warnings
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from neuroharm.analyses import ANALYSES, options_class
-from neuroharm.errors import UsageError, suggestion
+from neuroharm.errors import NeuroharmWarning, UsageError, suggestion
 from neuroharm.pipeline.config import Config, Settings
 from neuroharm.plugin import Classifier, Harmonizer, Metric, NormativeModel
 from neuroharm.plugin.classifier import JointHarmonizer
@@ -48,7 +49,7 @@ def choose(config: Config) -> Choices:
         {name: maker.analysis_options(name) for name in ANALYSES},
         maker.settings,
     )
-    maker.refuse_unused()
+    maker.check_unused()
     if options.device and "device" not in options_of(type(choices.model)):
         raise UsageError(f"--device would have no effect: {name_of(choices.model)} has no such option.")
     return choices
@@ -92,13 +93,15 @@ class _Maker:
         self.settings[name] = asdict(options)
         return options
 
-    def refuse_unused(self) -> None:
-        for name in self.config.settings:
-            if name in installed().plugins and name not in self.settings:
-                raise UsageError(
-                    f"--set {name}.* would have no effect: this run makes no {name} plugin. Choose it with "
-                    f"--{installed().plugins[name].kinds[-1].replace(' ', '-')} {name}, or leave that out."
-                )
-            if name not in self.settings:
-                hint = suggestion(name, [*installed().plugins, *ANALYSES])
+    def check_unused(self) -> None:
+        plugins = installed().plugins
+        for name in sorted(self.config.settings.keys() - self.settings.keys()):
+            if name not in plugins:
+                hint = suggestion(name, [*plugins, *ANALYSES])
                 raise UsageError(f"--set names {name!r}, which is no plugin or analysis. {hint}")
+            checked_options(plugins[name].load(), self.config.settings[name], name)
+            flag = plugins[name].kinds[-1].replace(" ", "-")
+            message = f"The options set for {name} have no effect without --{flag} {name}."
+            if name in self.config.set_directly:
+                raise UsageError(message)
+            warnings.warn(message, NeuroharmWarning, stacklevel=2)

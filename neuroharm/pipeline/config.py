@@ -55,7 +55,9 @@ class Config:
     inputs: list[tuple[Source, ReadOptions]]
     options: RunOptions
     settings: Settings = field(default_factory=dict)
-    """``--set``: options by plugin or analysis, not yet checked."""
+    """Options by plugin or analysis, not yet checked."""
+    set_directly: frozenset[str] = frozenset()
+    """Those named by ``--set``. A config file may also describe plugins that this run does not use."""
 
     def to_toml(self, settings: Settings) -> str:
         """A config file that repeats this run. ``settings`` has every option of what ran."""
@@ -73,7 +75,8 @@ def resolve(given: Mapping[str, Any]) -> Config:
     given = {name: value for name, value in given.items() if value is not None}
     saved = _read_config(Path(given.pop("config"))) if "config" in given else {}
     settings = _settings(saved.pop("set", {}))
-    for owner, values in _settings(given.pop("set", {})).items():
+    direct = _settings(given.pop("set", {}))
+    for owner, values in direct.items():
         settings.setdefault(owner, {}).update(values)
     blocks = saved.pop("input") if isinstance(saved.get("input"), list) else []
     merged = saved | given
@@ -87,7 +90,8 @@ def resolve(given: Mapping[str, Any]) -> Config:
     run_options = {name: value for name, value in merged.items() if name in for_run}
     reading = {name: value for name, value in merged.items() if name in for_reading}
     inputs = _inputs(merged.get("input"), merged.get("add_input", []), blocks, reading, overriding=given)
-    return Config(inputs, RunOptions(**checked_options(RunOptions, run_options, "neuroharm")), settings)
+    options = RunOptions(**checked_options(RunOptions, run_options, "neuroharm"))
+    return Config(inputs, options, settings, frozenset(direct))
 
 
 def _inputs(

@@ -104,7 +104,7 @@ def _participant_level(config: Config, record: RunLog) -> None:
     from neuroharm.outputs.participant import write_participants
 
     options = config.options
-    if config.settings:
+    if config.set_directly:
         raise UsageError("--set has no effect at participant level, which fits nothing. Leave it out.")
     model, atlas = saved_model(config), _user_atlas(options)
     study = load_inputs(config.inputs)
