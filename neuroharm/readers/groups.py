@@ -98,9 +98,7 @@ def _is_control(words: list[str], usual: frozenset[str]) -> bool:
 def _groups(field: Field) -> Factor:
     groups = relabelled(explained(field), lambda level: None if label_key(level) in _UNKNOWN else level)
     if field.key not in (*headers.GROUP_KEYS, *headers.VAGUE_GROUP_KEYS) and _is_diagnosis(field):
-        return relabelled(
-            groups, lambda x: {False: CONTROL, True: field.name}.get(_YES_NO.get(label_key(x)), x)
-        )
+        return relabelled(groups, lambda x: {"no": CONTROL, "yes": field.name}.get(label_key(x), x))
     return groups
 
 

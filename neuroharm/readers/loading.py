@@ -28,16 +28,9 @@ def load(source: Source, *, add_input: Source | Sequence[Source] = (), **options
     ``options`` are the command's reading options (see ``ReadOptions``), and ``add_input`` holds more data
     sets. Rows keep their order. ``study.history`` says what was left out or assumed.
     """
-    return load_inputs(inputs_of(source, add_input, **options))
-
-
-def inputs_of(
-    source: Source, add_input: Source | Sequence[Source] = (), **options: Any
-) -> list[tuple[Source, ReadOptions]]:
-    """Each input with its options. Those that name one input's own files reach the first alone."""
     first = ReadOptions.checked(options)
     added = [add_input] if isinstance(add_input, str | os.PathLike | pd.DataFrame) else add_input or ()
-    return [(source, first), *((other, first.for_added_input()) for other in added)]
+    return load_inputs([(source, first), *((other, first.for_added_input()) for other in added)])
 
 
 def load_inputs(inputs: Sequence[tuple[Source, ReadOptions]]) -> Study:
