@@ -17,6 +17,7 @@ import pandas as pd
 import neuroharm
 from neuroharm.analyses.heterogeneity import Options, heterogeneity
 from neuroharm.execution import Context
+from neuroharm.readers.audit import usable
 
 N_CONTROLS, N_PATIENTS = 300, 100
 PATTERN = ("Left-Hippocampus", "Right-Hippocampus", "Left-Amygdala", "Right-Amygdala")
@@ -42,7 +43,7 @@ def planted(frame, shift, rng):
 
 def analyse(frame, seed):
     with warnings.catch_warnings(action="ignore", category=neuroharm.errors.NeuroharmWarning):
-        study = neuroharm.load(frame)
+        study = usable(neuroharm.load(frame))
         plugins = neuroharm.create("gp"), neuroharm.create("endevs")
         return heterogeneity(study, *plugins, Options(), Context(seed=seed)).tables
 

@@ -64,6 +64,21 @@ def test_adapting_removes_a_new_sites_offsets_and_changes_no_other(model, traini
     assert_allclose(adapted.z(training), model.z(training), atol=1e-5)
 
 
+def test_a_site_of_one_person_is_not_stored(model):
+    assert model.adapt(people(Cohort("lone", 1), Cohort("pair", 2), seed=0)).sites_ == ("a", "b", "c", "pair")
+
+
+def test_awkward_training_regions_give_finite_z():
+    study = people(Cohort("a", 19), Cohort("b", 1), seed=0)
+    values = study.values.copy()
+    values[:, 0], values[:5, 1], values[7] = 5.0, np.nan, np.nan
+    z = neuroharm.create("cvae").fit(study.with_values(values)).z(people(Cohort("a", 50), seed=1))
+    assert np.isfinite(z).all() and 0.6 < z[:, 3:].std() < 1.6
+    values[3:, 2] = np.nan
+    with pytest.raises(DesignError, match=study.region_names[2]):
+        neuroharm.create("cvae").fit(study.with_values(values))
+
+
 def test_a_missing_cell_stays_local(model):
     new = people(Cohort("a", 200), seed=3)
     values = new.values.copy()
@@ -137,5 +152,5 @@ def test_an_unavailable_device_gets_a_clear_error(training, device):
 
 
 def test_too_few_controls():
-    with pytest.raises(DesignError, match="at least 8 controls"):
+    with pytest.raises(DesignError, match="at least 10 controls"):
         neuroharm.create("cvae").fit(people(Cohort("a", 6), seed=0))

@@ -3,14 +3,16 @@
 Keeping site here, and additive, is what lets a fitted model take a new site from a few controls.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from neuroharm.plugin import Factor, FloatArray
+from neuroharm.plugin import DesignError, Factor, FloatArray, listing
 from neuroharm.plugin.linear import indicators, least_squares
 
+_LEAST_FREEDOM = 3
 # A site offset's prior is worth this many controls: at least, at most, and where one site gives no evidence.
 _PRIOR_LEAST, _PRIOR_MOST, _PRIOR_GUESS = 0.1, 50.0, 2.0
 
@@ -30,16 +32,22 @@ class Baseline:
     """How many controls' worth of belief pulls an offset to zero: noise over between-site variance."""
 
     @classmethod
-    def fit(cls, values: FloatArray, covariates: FloatArray, site: Factor) -> Self:
+    def fit(cls, values: FloatArray, covariates: FloatArray, site: Factor, names: Sequence[str]) -> Self:
+        """Covariate effects within sites, and how much sites differ. :meth:`with_sites` adds the offsets."""
         measured = ~np.isnan(values)
-        n = np.maximum(measured.sum(axis=0), 1)
+        n = measured.sum(axis=0)
         membership = indicators(site, site.present)
         coefficients = least_squares(np.hstack([membership, covariates]), values)
         levels, slopes = np.split(coefficients, [len(site.present)])
         residuals = values - membership @ levels - covariates @ slopes
-        freedom = np.maximum(n - len(coefficients), 1)
-        noise = np.nansum(residuals**2, axis=0) / freedom
         counts = membership.T @ measured
+        freedom = n - np.count_nonzero(counts, axis=0) - len(slopes)
+        if (starved := freedom < _LEAST_FREEDOM).any():
+            raise DesignError(
+                f"Too few controls have a value in {listing(np.compress(starved, names))} for cvae to learn "
+                "their sites and covariates. Leave those regions out, or use --normative-model gp."
+            )
+        noise = np.nansum(residuals**2, axis=0) / freedom
 
         centre = (counts * levels).sum(axis=0) / n
         # The one-way analysis-of-variance estimate of the variance between sites.
@@ -51,17 +59,19 @@ class Baseline:
         )
         scale = np.where(noise > (1e-12 * centre) ** 2, np.sqrt(noise), 1.0)
         none = np.empty((0, values.shape[1]))
-        return cls(centre, scale, slopes, (), none, none, prior).with_sites(values, covariates, site)
+        return cls(centre, scale, slopes, (), none, none, prior)
 
-    def with_sites(self, values: FloatArray, covariates: FloatArray, site: Factor) -> Self:
-        """With an offset for each site of these controls."""
+    def with_sites(
+        self, values: FloatArray, covariates: FloatArray, site: Factor, names: Sequence[str]
+    ) -> Self:
+        """With an offset for each named site, from these controls."""
         residuals = values - self.centre - covariates @ self.slopes
-        membership = indicators(site, site.present)
+        membership = indicators(site, names)
         counts = membership.T @ ~np.isnan(residuals)
         offsets = membership.T @ np.nan_to_num(residuals) / (counts + self.prior)
         return replace(
             self,
-            sites=(*self.sites, *site.present),
+            sites=(*self.sites, *names),
             offsets=np.vstack([self.offsets, offsets]),
             counts=np.vstack([self.counts, counts]),
         )

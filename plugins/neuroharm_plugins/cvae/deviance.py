@@ -79,5 +79,5 @@ def noise_variance(fitted: FloatArray, held_back: FloatArray) -> FloatArray:
 def _typical_size(residuals: FloatArray, shape: FloatArray) -> float:
     """A geometric mean over scans, so that one failed scan among the held-back cannot shrink everyone's z."""
     counts = np.isfinite(residuals).sum(axis=1)
-    sizes = np.nansum(residuals**2 / shape, axis=1)[counts > 0] / counts[counts > 0]
+    sizes = np.nansum(np.minimum(residuals**2 / shape, _OUTLIER**2), axis=1)[counts > 0] / counts[counts > 0]
     return float(np.exp(np.log(sizes + 1e-6).mean()))

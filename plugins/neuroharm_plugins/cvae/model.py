@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import Field
 
@@ -30,7 +31,7 @@ from neuroharm_plugins.cvae.training import Scans, Schedule, train
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FEWEST_PEOPLE = 8
+_FEWEST_PEOPLE, _FEWEST_AT_A_SITE = 10, 2
 _IMAGE_LATENT, _IMAGE_WIDTH = 8, 16
 _TABLE_LATENT, _TABLE_WIDTH = 32, 64
 _PARTS: dict[str, type] = {"coder_": CovariateCoder, "baseline_": Baseline, "unskew_": Unskew}
@@ -83,7 +84,8 @@ class ConditionalVae(NormativeModel):
         )
         self.latent_ = self.latent or (_IMAGE_LATENT if study.grid else _table_latent(*fitted.values.shape))
         self.coder_ = CovariateCoder.of(fitted)
-        self.baseline_ = Baseline.fit(*self._linked(fitted))
+        self.baseline_ = Baseline.fit(*self._linked(fitted), [study.region_names[i] for i in self.order_])
+        self.learn_sites(fitted)
         likelihood = LIKELIHOODS[self.likelihood_]
         self.unskew_ = Unskew.fit(self._residuals(fitted)) if likelihood.standardized else None
 
@@ -103,7 +105,19 @@ class ConditionalVae(NormativeModel):
         self.noise_ = noise_variance(self._deviations(fitted).residuals, new)
 
     def learn_sites(self, study: Study) -> None:
-        self.baseline_ = self.baseline_.with_sites(*self._linked(study))
+        # The offset of a site with one person would give that person's measures away in a saved model.
+        people = study.site[np.unique(study.person, return_index=True)[1]].counts
+        names = [
+            name for name, count in zip(study.site.levels, people, strict=True) if count >= _FEWEST_AT_A_SITE
+        ]
+        self.baseline_ = self.baseline_.with_sites(*self._linked(study), names)
+        self.sites_ = self.baseline_.sites
+
+    def adapt(self, data: Study | pd.DataFrame) -> Self:
+        """A new model that also knows each new site with at least two controls in ``data``."""
+        adapted = super().adapt(data)
+        adapted.sites_ = adapted.baseline_.sites
+        return adapted
 
     def standardize(self, study: Study) -> FloatArray:
         residuals, posterior_variance = self._deviations(study)
@@ -111,15 +125,15 @@ class ConditionalVae(NormativeModel):
         return z[:, np.argsort(self.order_)]
 
     def _held_back(self, study: Study) -> BoolArray:
-        """People at even steps through the shuffled sites. Each site keeps someone to learn it from."""
+        """People at even steps through the shuffled sites. Each site keeps two to learn it from."""
         site = np.empty(study.person.max() + 1, dtype=np.intp)
         site[study.person] = study.site.codes
         order = np.lexsort((np.random.default_rng(self.seed).random(len(site)), site))
-        spare = order[1:][np.diff(site[order]) == 0]
-        if len(spare) + 1 < _FEWEST_PEOPLE:
+        spare = order[_FEWEST_AT_A_SITE:][site[order[_FEWEST_AT_A_SITE:]] == site[order[:-_FEWEST_AT_A_SITE]]]
+        if len(site) < _FEWEST_PEOPLE or len(spare) < 2:
             raise DesignError(
-                f"cvae needs at least {_FEWEST_PEOPLE} controls, and one more for each further site, but has "
-                f"{len(site)} to learn from. Use --normative-model gp."
+                f"cvae needs at least {_FEWEST_PEOPLE} controls, and a site with four or more, but has "
+                f"{len(site)} at {len(set(site))} site(s). Use --normative-model gp."
             )
         count = int(np.clip(round(self.held_back * len(site)), 2, len(spare)))
         return np.isin(study.person, spare[np.arange(count) * len(spare) // count])
