@@ -50,3 +50,29 @@ def run_peer(environment, script, *arguments):
     if finished.returncode:
         sys.exit(f"{script} failed:\n{finished.stderr[-3000:]}")
     return json.loads(finished.stdout.splitlines()[-1])
+
+
+# A child's peak memory starts at its parent's, so a small process in between does the measuring.
+_MEASURE = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+
+
+def run_measured(*command):
+    """The wall-clock seconds and peak gigabytes of a command."""
+    done = subprocess.run(
+        [sys.executable, "-c", _MEASURE, *map(str, command)], capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+    seconds, peak = map(float, done.stdout.split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def run_command(*arguments):
+    """:func:`run_measured` for neuroharm on one core."""
+    return run_measured(Path(sys.executable).with_name("neuroharm"), *arguments, "--nprocs", "1")
