@@ -1,11 +1,12 @@
 """The ABIDE experiment of Nunes et al. (2020), Fig. 5 and Table 1, beside the comparison at equal N.
 
 The paper's recipe runs on 199 controls and 199 people with autism, drawn from those whose site, sex,
-handedness and age are known. By default it uses volumes and the fast Gaussian process. --full adds cortical
-thickness and area, an exact Gaussian process and 1,000 bootstrap samples.
+handedness and age are known. By default it uses the fast Gaussian process; --full uses an exact one, and
+1,000 bootstrap samples.
 """
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from _experiment import BLUE, RED, parser, ribbon, save
 
@@ -14,6 +15,7 @@ from neuroharm.analyses.heterogeneity import Options, heterogeneity
 from neuroharm.execution import Context
 
 COVARIATES = ["age", "sex", "handedness"]
+MEASURES = ("volume", "thickness", "area")
 PER_GROUP = 199
 COLOURS = {"control": BLUE, "autism": RED}
 TAILS = {"abs": "Largest |z|", "low": "Lowest z", "high": "Highest z"}
@@ -26,6 +28,21 @@ PUBLISHED = {
     ("low", "control"): "43.9 [40.8, 46.0]",
     ("low", "autism"): "41.7 [38.0, 44.2]",
 }
+
+
+def read(folder):
+    """``neuroharm.load`` gives each region one measure, so each measure is read by itself."""
+    frame = neuroharm.datasets.abide1(folder, MEASURES).dropna(subset=COVARIATES)
+    studies = [neuroharm.load(frame, covariates=COVARIATES, measure=measure) for measure in MEASURES]
+    values, regions = np.hstack([s.values for s in studies]), [r for s in studies for r in s.regions]
+    return neuroharm.Study.build(
+        values, regions, studies[0].scan_table(covariates=True), covariates=COVARIATES
+    )
+
+
+def drawn(study, rng):
+    rows = [rng.permutation(np.flatnonzero(study.group.is_in(group)))[:PER_GROUP] for group in COLOURS]
+    return study.take(np.concatenate(rows))
 
 
 def figure5(values, curves):
@@ -48,18 +65,19 @@ def summary(values):
 
 
 def main():
-    options = parser(__doc__, data="ABIDE's phenotypes and FreeSurfer tables").parse_args()
-    frame = neuroharm.datasets.abide1(
-        options.data, ("volume", "thickness", "area") if options.full else ("volume",)
+    arguments = parser(__doc__, data="ABIDE's phenotypes and FreeSurfer tables")
+    arguments.add_argument(
+        "--shuffles", type=int, default=0, help="also run the recipe on this many random labellings"
     )
-    frame = frame.dropna(subset=COVARIATES)
-    drawn = frame.sample(frac=1, random_state=options.seed).groupby("group").head(PER_GROUP)
+    options = arguments.parse_args()
+    everyone = read(options.data)
+    rng = np.random.default_rng(options.seed)
     model = neuroharm.create("gp-exact" if options.full else "gp")
     metric, context = neuroharm.create("endevs"), Context(options.seed)
 
     recipe = Options("paper", draws=1000 if options.full else 200)
-    paper = heterogeneity(neuroharm.load(drawn, covariates=COVARIATES), model, metric, recipe, context)
-    equal = heterogeneity(neuroharm.load(frame, covariates=COVARIATES), model, metric, Options(), context)
+    paper = heterogeneity(drawn(everyone, rng), model, metric, recipe, context)
+    equal = heterogeneity(everyone, model, metric, Options(), context)
     for name, result in {"": paper, "_equal_n": equal}.items():
         values, curves = (result.tables[table].frame for table in ("heterogeneity", "heterogeneity_curves"))
         save(options.output, f"fig5{name}", figure5(values, curves))
@@ -71,6 +89,18 @@ def main():
     )
     columns = {"published": pd.Series(PUBLISHED), "paper's recipe": ours, "equal N": at_equal_n}
     print(pd.DataFrame({**columns, "n": rows["n"], "p": rows["p_value"]}).to_string(na_rep=""))
+
+    gaps = []
+    for _ in range(options.shuffles):
+        shuffled = drawn(everyone.with_groups(rng.permutation(everyone.group.labels)), rng)
+        values = (
+            heterogeneity(shuffled, model, metric, recipe, context).tables["heterogeneity"].frame["value"]
+        )
+        gaps.append(values[0] - values[1])
+    if gaps:
+        print(
+            f"With random labels, the recipe puts controls {np.mean(gaps):.1f} higher (SD {np.std(gaps):.1f})."
+        )
 
 
 if __name__ == "__main__":

@@ -135,7 +135,10 @@ class _CheckedMeasurer:
 def _curve_sizes(n: int) -> list[int]:
     # Closer together at small sizes, where a curve bends most.
     spaced = np.linspace(np.sqrt(FEWEST_PEOPLE), np.sqrt(n), _CURVE_POINTS) ** 2
-    return sorted({*np.round(spaced).astype(int).tolist(), tables.half_of(n)})
+    half = tables.half_of(n)
+    return sorted(
+        {half, *(size for size in np.round(spaced).astype(int).tolist() if abs(size - half) > half / 10)}
+    )
 
 
 def _estimates(
