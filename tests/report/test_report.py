@@ -93,7 +93,7 @@ def test_ids_are_removed_from_notes_and_reasons(results):
 def test_methods_figures_and_provenance_are_there(html, results, output):
     for result in results.analyses.values():
         for methods in result.methods:
-            assert all(prose(part) in prose(html) for part in (methods.text, *methods.references))
+            assert all(part in unescape(html) for part in (methods.text, *methods.references))
     assert results.provenance["Command"] in prose(html)
     assert html.count("<figure>") == len(list((output / "figures").glob("*.svg"))) >= 10
 

@@ -15,7 +15,6 @@ from neuroharm.outputs.report.wording import (
     interval,
     intervals,
     joined,
-    measured,
     number,
     p_is,
     percent,
@@ -85,8 +84,8 @@ def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame,
         )
     else:
         detail += f" Tested one by one, {discoveries(pattern['effect_q_value'], unit)}."
-    degree = " weakly" if chosen.auc < 0.7 else ""
-    return Finding(f"The measures separate {second} from {first}{degree}.", detail, "found")
+    degree = "weakly " if chosen.auc < 0.7 else ""
+    return Finding(f"The measures {degree}separate {second} from {first}.", detail, "found")
 
 
 def _performance(results: Results) -> Figure:
@@ -117,7 +116,8 @@ def _methods_table(rows: pd.DataFrame, about: Mapping[str, Any]) -> Table:
         "Accuracy": each(rows["disease_accuracy"], percent),
     }
     caption = (
-        f"AUC: {about['Statistic'].rstrip('.')}. Naive AUC and balanced accuracy compare people "
+        f"The site-proof AUC is {about['Statistic'].rstrip('.')}. Naive AUC and balanced accuracy "
+        "compare people "
         "across sites, "
         "so site differences can inflate them."
     )
@@ -158,7 +158,7 @@ def _pattern_table(pattern: pd.DataFrame, first: str, second: str) -> Table:
     if rows["weight"].notna().any():
         columns |= {
             "Selected": each(rows["selection_frequency"], percent),
-            "Weight": each(rows["weight"], measured),
+            "Weight": each(rows["weight"], lambda weight: number(weight, 3)),
         }
     caption = (
         f"Effects are {second} minus {first}; their intervals are not corrected for selection, and q is the "

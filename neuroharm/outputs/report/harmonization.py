@@ -72,9 +72,7 @@ def _figure(regions: pd.DataFrame, sites: pd.DataFrame) -> Figure:
     )
     caption = f"Site offsets: {which} distance from the controls' mean, with its 95% interval."
     if "site_variance_before" in regions:
-        caption += (
-            " Variance due to site is beyond what covariates and chance explain, so it can fall below zero."
-        )
+        caption += " Variance due to site is what it explains beyond covariates and chance."
     if covariate:
         caption += f" Points on the dashed diagonal are regions whose effect of {covariate} was kept whole."
     svg = to_svg(draw_harmonization(regions, shown, covariate))

@@ -41,6 +41,8 @@ def heterogeneity_section(results: Results, brains: Brains) -> Section:
     caption = (
         f"{about['ValueName'].rstrip('.')}{setting and ', at ' + setting}. Compare values only at equal N."
     )
+    if chosen["p_value"].notna().any():
+        caption += " Judge a difference by p, which matches people by site, sex and age, and not by overlap."
     blocks: list[Block] = [
         Table(f"{name} by group", _columns(chosen), caption),
         _trends(values, results["heterogeneity_curves"], about, name),
@@ -74,7 +76,9 @@ def _finding(rows: pd.DataFrame, every: pd.DataFrame, about: Mapping[str, Any], 
         return f"{measured(row.value)} in {row.group} ({interval(row.ci_low, row.ci_high, measured)}{test})"
 
     what = "Effective number of deviation patterns" if name == "ENDevs" else name
-    size = f" among {count(rows['n'].iloc[0], 'person', 'people')}" if rows["n"].nunique() == 1 else ""
+    size = (
+        f" in samples of {count(rows['n'].iloc[0], 'person', 'people')}" if rows["n"].nunique() == 1 else ""
+    )
     detail = f"{what}{size}, with 95% CI: {joined(map(stated, rows.itertuples()), most=4)}."
     tested = rows.dropna(subset="p_value")
     if len(rows) == 1:

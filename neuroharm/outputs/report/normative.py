@@ -112,7 +112,7 @@ def _finding(groups: pd.DataFrame, regions: pd.DataFrame, threshold: float, brai
     top = tested.loc[tested["difference"].abs().where(tested["q_value"] <= ALPHA).idxmax()]
     detail = (
         f"These pass a false discovery rate of 5%. The largest is {brains.in_words([top.region])[0]} in "
-        f"{top.group}: z {number(top.difference)} (95% CI {number(top.ci_low)} to "
+        f"{top.group}: a difference in z of {number(top.difference)} (95% CI {number(top.ci_low)} to "
         f"{number(top.ci_high)}). {detail}"
     )
     return Finding(f"Patients deviate from controls: {where}.", detail, "found")

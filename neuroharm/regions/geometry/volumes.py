@@ -86,7 +86,7 @@ def freesurfer_volume(atlas: Atlas) -> LabelVolume:
         return LabelVolume(derive(desikan.labels), desikan.affine, MNI, _mni_template)
     import nibabel
 
-    return LabelVolume.of(nibabel.load(volume_file(atlas)), MNI, _mni_template)
+    return LabelVolume.of(nibabel.as_closest_canonical(nibabel.load(volume_file(atlas))), MNI, _mni_template)
 
 
 @cache
