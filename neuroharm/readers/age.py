@@ -60,7 +60,7 @@ def _by_wave(catalogue: Catalogue) -> FloatArray | None:
 def _years(catalogue: Catalogue, field: Field) -> FloatArray:
     numbers, is_text = field.numbers()
     per_year = _PER_YEAR[_unit(catalogue, field)]
-    is_code = np.isin(numbers, _CODES) & ((numbers < 0) | (per_year <= 12))
+    is_code = (np.isin(numbers, _CODES) & ((numbers < 0) | (per_year == 1))) | np.isinf(numbers)
     years = numbers / per_year
     if is_text.any():
         years = np.where(is_text, _from_text(catalogue, field, is_text, per_year), years)

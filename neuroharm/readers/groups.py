@@ -26,9 +26,9 @@ _SURE = frozenset({
 # These also stand for other things (tremor-dominant, non-converter), so they yield to the sure ones.
 _LIKELY = frozenset({"con", "cont", "td", "tdc", "nc", "normal", "cu", "nt", "unimpaired", "typical"})
 _HARMLESS = frozenset({
-    "subject", "subjects", "volunteer", "volunteers", "participant", "participants", "group", "adult", "adults",
-    "child", "children", "young", "younger", "old", "older", "elderly", "sib", "sibling", "age", "matched",
-    "cognitively", "developing", "developed", "development", "comparison",
+    "subject", "subjects", "volunteer", "volunteers", "participant", "participants", "group", "adult",
+    "adults", "child", "children", "young", "younger", "old", "older", "elderly", "sib", "sibling", "age",
+    "matched", "cognitively", "developing", "developed", "development", "comparison",
 })  # fmt: skip
 _NOT_HEALTHY = frozenset(
     {"patient", "patients", "disease", "clinical", "psychiatric", "poor", "good", "positive"}

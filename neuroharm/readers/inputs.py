@@ -47,6 +47,11 @@ class Input:
 
 
 def open_input(source: Source, options: ReadOptions) -> Input:
+    if options.freesurfer_dir and (isinstance(source, pd.DataFrame) or path_of(source).is_file()):
+        raise UsageError(
+            "--freesurfer-dir does not go with a table as the input. Give that folder as the input, and a "
+            "table of people as --participants."
+        )
     if isinstance(source, pd.DataFrame):
         return Input(widened(Table.of_frame(source, "The DataFrame"), options))
     path = path_of(source)
@@ -138,9 +143,7 @@ def _folder(path: Path, options: ReadOptions) -> Input:
             "Choose one with --freesurfer-dir, or if they hold different people, give each with --add-input."
         )
     if top is not path:
-        found.files += [
-            file for file in search(path).files if file.parent == path and file not in found.files
-        ]
+        found.files += [file for file in search(path, deepest=0).files if file not in found.files]
     opened, measures = _sorted_files(found, path, options)
     for folder, subjects in found.subjects.items():
         table, notes = read_subjects(subjects, str(folder), options)

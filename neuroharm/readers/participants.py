@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from neuroharm.readers.table import Table
 from neuroharm.readers.text import relabelled
 from neuroharm.study import Exclusion, Factor
 
+_RAW_DATA = ("", "bids", "rawdata", "sourcedata/raw")
 _ID_LIKE = re.compile(r".*(id|subj|subject|participant|code|name|number)\d?")
 
 
@@ -41,22 +42,25 @@ def link_people(opened: Input, measures: list[Table], scans: Scans, options: Rea
     labels = {table.label for table in measures}
     if main and str(main) not in labels:
         tables = read_tables(main, options.decimal)
-        links = [link for table in tables if (link := _link(table, scans, options, people, len(tables) == 1))]
-        if not links and len(tables) > 1:
+        # A file that merely lies beside a table may belong to another.
+        is_required = bool(options.participants or (opened.path and opened.path.is_dir()))
+        for table in tables:
+            _link(table, scans, options, people, is_required and len(tables) == 1)
+        if is_required and len(tables) > 1 and not people.links:
             raise DataError(f"No sheet of {main} has the measures' ids. Name their column with --id-column.")
-    elif not main:
-        sheets = [
+    if not options.participants:
+        others = [
             t for t in opened.tables if t.label not in labels and any(map(headers.describes_people, t.keys))
         ]
-        for table in (*sheets, *(t for file in opened.people for t in read_tables(file, options.decimal))):
-            _link(table, scans, options, people, is_required=False)
+        others += [t for file in opened.people if file != main for t in read_tables(file, options.decimal)]
+        for table in others:
+            _link(table, scans, options, people, is_fallback=bool(main))
     beside = main.parent if main and main.name == "participants.tsv" else None
     for folder in {os.path.realpath(folder): folder for folder in (root, beside) if folder}.values():
         for table in _sessions(folder, scans, options, people):
-            _link(table, scans, options, people, is_required=False, lists_everyone=False)
+            _link(table, scans, options, people, lists_everyone=False)
         for table in _phenotypes(folder, options, people):
-            if link := _link(table, scans, options, people, is_required=False, lists_everyone=False):
-                people.links[-1] = replace(link, is_fallback=True)
+            _link(table, scans, options, people, is_fallback=True)
     return people
 
 
@@ -67,7 +71,8 @@ def _data_set_root(path: Path | None, is_described: bool) -> Path | None:
     folder = path if path.is_dir() else path.parent
     whole = absolute(folder)
     above = [p.parent for p in (whole, *whole.parents) if p.name in ("derivatives", "sourcedata")]
-    return next((root for root in (folder, *above) if _participants_file(root)), folder)
+    roots = (root / raw for root in (folder, *above) for raw in _RAW_DATA)
+    return next((root for root in roots if _participants_file(root)), folder)
 
 
 def _participants_file(root: Path) -> Path | None:
@@ -117,9 +122,10 @@ def _link(
     scans: Scans,
     options: ReadOptions,
     people: People,
-    is_required: bool,
+    is_required: bool = False,
     lists_everyone: bool = True,
-) -> Link | None:
+    is_fallback: bool = False,
+) -> None:
     column, who, keys = _best_ids(table, scans, options)
     if not keys.is_in(*scans.person_keys.levels).any():
         theirs = (
@@ -132,7 +138,7 @@ def _link(
         if is_required and not (options.participant_label and column is not None):
             raise DataError(f"{problem} Name the right column with --id-column, or file with --participants.")
         people.notes.append(f"{table.label} was not used: it has none of the scans' ids. See --id-column.")
-        return None
+        return
     if set(keys.levels) != set(map(person_key, who.person.present)):
         people.notes.append(f"Some ids in {table.label} match the measures' only apart from leading zeros.")
 
@@ -168,22 +174,23 @@ def _link(
         if is_required:
             raise DataError(f"{problem} Rename them, or name the right column with --session-column.")
         people.notes.append(f"{problem} It was not used.")
-        return None
+        return
     if unsure.any():
         people.notes.append(
             f"{unsure.sum()} scan(s) have no session, but {table.label} lists several for them. "
             "Whatever differs between those sessions counts as unknown."
         )
-    if lists_everyone and not options.participant_label:
+    if lists_everyone and not is_fallback and not options.participant_label:
         absent = who.person[(keys.codes >= 0) & ~keys.is_in(*scans.person_keys.levels)].present
         dataset = None if by_dataset else scans.dataset.present[0]
         people.exclusions += [
             Exclusion("listed, but has no measures", name, None, dataset) for name in absent
         ]
     own_scans, rows = np.array(pairs).T
-    link = Link(table, column, own_scans, rows, len(scans), bool(who.session.levels), unsure=unsure)
-    people.links.append(link)
-    return link
+    by_session = bool(who.session.levels)
+    people.links.append(
+        Link(table, column, own_scans, rows, len(scans), by_session, is_fallback=is_fallback, unsure=unsure)
+    )
 
 
 def _best_ids(table: Table, scans: Scans, options: ReadOptions) -> tuple[int | None, Identities, Factor]:

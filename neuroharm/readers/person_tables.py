@@ -13,7 +13,7 @@ from neuroharm.readers.files import read_tables
 from neuroharm.readers.ids import parse_name, person_key
 from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.shapes import widened
+from neuroharm.readers.shapes import layout_of, widened
 from neuroharm.readers.stats import cut_short
 from neuroharm.readers.table import Table
 from neuroharm.regions.region import Measure
@@ -40,21 +40,20 @@ def read_person_tables(files: Sequence[tuple[str, Path]], folder: Path, options:
 def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: ReadOptions) -> list[Table]:
     rows: dict[tuple[str, Measure | None], dict[int, dict[str, float]]] = defaultdict(dict)
     faults: dict[int, str] = {}
+    layouts = {}
     for row, (_, path) in enumerate(files):
         try:
             (table,) = read_tables(path, options.decimal, MOST_SMALL_FILE_BYTES)
             if table.faults or not len(table):
                 raise DataError(f"{path} is truncated.")
+            layouts[row] = layout_of(table)
             for wide in widened(table, options):
                 atlas = kind if wide.atlas == table.atlas else wide.atlas
                 rows[atlas, wide.measure][row] = _only_row(wide)
         except NeuroharmError as problem:
             faults[row] = str(problem).replace(str(path), f"its {kind}").rstrip(".")
-    for by_row in rows.values():
-        short = cut_short(Counter(tuple(values) for values in by_row.values()))
-        faults |= {
-            row: f"its {kind} is truncated" for row, values in by_row.items() if tuple(values) in short
-        }
+    short = cut_short(Counter(layouts.values()))
+    faults |= {row: f"its {kind} is truncated" for row, layout in layouts.items() if layout in short}
     if not rows:
         raise DataError(f"No *{kind} under {folder} can be read. For {files[0][0]}, {faults[0]}.")
 

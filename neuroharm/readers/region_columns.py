@@ -21,13 +21,16 @@ _ATLASES: dict[str, Atlas] = {
     "destrieux": "destrieux", "a2009s": "destrieux", "aparca2009s": "destrieux",
     "wmparc": "wmparc", "aseg": "aseg",
 }  # fmt: skip
-_ANATOMY = re.compile(
-    r"front(?:al|o)|tempor[ao]|pariet|occipit|cingul|insula(?!t|n)|cuneus|gyr(?:us|i)|sulc|cortex|lobe|lobule"
-    r"|cerebel|vermis|hippocamp|amygdal|thalam|caudate|putamen|pallid|accumbens|striat(?:um|al)|ventricle"
-    r"|callos|brainstem|midbrain|medulla(?!r)|fusiform|calcarine|rhinal|subicul|opercul|(?:pre|post|para)central"
-    r"|supramarginal|heschl|rolandic|nucle(?:us|i)|\d+networks"
+_LATERAL = re.compile(
+    r"front(?:al|o)|tempor[ao]|pariet|occipit|cingul|insula(?![tn])|cuneus|gyr(?:us|i)|sulc|cortex|lobe"
+    r"|hippocamp|amygdal|thalam|caudate|putamen|pallid|accumbens|striat(?:um|al)|calcarine|rhinal|subicul"
+    r"|opercul|(?:pre|post|para)central|supramarginal|heschl|rolandic|nucle(?:us|i)|fusiform|\d+networks"
 )
-_ANATOMY_WORDS = frozenset({"roi", "parcel", "region", "pons", "ctx", "voxel", "vertex"})
+_MIDLINE = re.compile(
+    r"cerebel|vermis|lobule|ventricle|callos|brainstem|midbrain|medulla(?!r)|raphe(?![rd])|hypothalam|fornix"
+    r"|pituitar|periaqueduct"
+)
+_PARCEL_WORDS = frozenset({"roi", "parcel", "region", "ctx", "voxel", "vertex"})
 _NOT_A_MEASURE = frozenset({
     "total", "sum", "mean", "average", "avg", "global", "whole", "ratio", "asym", "asymmetry", "laterality",
     "index", "score", "iq", "qc", "quality", "rating", "flag", "outlier", "count", "id", "name", "date",
@@ -55,8 +58,10 @@ def region_columns(table: Table, options: ReadOptions, *, guess: bool = True) ->
     reserved = frozenset(key_of(name) for name in (*claimed, *claimed_too) if name)
     regions = _described(table.names, table.atlas, atlas_named(options.atlas), measure)
     listed = table.sidecar.get("Regions")
-    if patterns := options.regions or (listed if isinstance(listed, list) else None):
-        columns = _asked_for(table, regions, [str(pattern) for pattern in patterns], reserved)
+    if options.regions:
+        columns = _asked_for(table, regions, options.regions, reserved)
+    elif isinstance(listed, list) and (own := set(map(str, listed)).intersection(table.names)):
+        columns = [c for c, name in enumerate(table.names) if name in own and table.keys[c] not in reserved]
     else:
         columns = _recognised(table.names, reserved, guess)
     return {column: regions[column] for column in columns}
@@ -129,19 +134,32 @@ def _recognised(names: tuple[str, ...], reserved: frozenset[str], guess: bool) -
         for column, region in regions.items()
         if not region.atlas and _NOT_A_MEASURE.isdisjoint(words_of(names[column]))
     }
-    anatomical = _anatomical(others)
+    anatomical = _anatomical(others, is_sided=bool(known) or any(r.hemisphere for r in others.values()))
+    if known and len(anatomical) < _PAIRS_OF_AN_ATLAS:
+        # A few strays among FreeSurfer's regions are most likely sums or scores made from them.
+        anatomical = {column for column in anatomical if others[column].hemisphere and others[column].measure}
     found = known | anatomical | _paired(others, alone=not known and (guess or bool(anatomical)))
     return sorted(found or (_series(others) if guess else ()))
 
 
-def _anatomical(regions: dict[int, Region]) -> set[int]:
-    return {
-        column
-        for column, region in regions.items()
-        if _ANATOMY.search(key_of(region.name))
-        or (not _ANATOMY_WORDS.isdisjoint(words_of(region.name)) and len(words_of(region.name)) > 1)
-        or (region.hemisphere and region.measure)
-    }
+def _anatomical(regions: dict[int, Region], is_sided: bool) -> set[int]:
+    """Where regions have sides, a column without one must be a midline structure."""
+    found = set()
+    for column, region in regions.items():
+        key, words = key_of(region.name), words_of(region.name)
+        is_parcel = not _PARCEL_WORDS.isdisjoint(words) and (
+            region.hemisphere or any(map(str.isdigit, words))
+        )
+        is_lateral = _LATERAL.search(key) and (region.hemisphere or not is_sided)
+        if (
+            is_parcel
+            or is_lateral
+            or _MIDLINE.search(key)
+            or "pons" in words
+            or (region.hemisphere and region.measure)
+        ):
+            found.add(column)
+    return found
 
 
 def _paired(regions: dict[int, Region], alone: bool) -> set[int]:
@@ -149,9 +167,11 @@ def _paired(regions: dict[int, Region], alone: bool) -> set[int]:
     sided = {c: r for c, r in regions.items() if r.hemisphere}
     sides = Counter(group for group, _ in {(region.group, region.hemisphere) for region in sided.values()})
     pairs = {group for group, count in sides.items() if count == 2}
-    if len(pairs) >= _PAIRS_OF_AN_ATLAS and any(re.search("[a-zA-Z]", group) for group in pairs):
+    if not any(re.search("[a-zA-Z]", group) for group in pairs):
+        return set()
+    if len(pairs) >= _PAIRS_OF_AN_ATLAS:
         return set(sided)
-    return {c for c, r in sided.items() if alone and r.group in pairs and re.search("[a-zA-Z]", r.group)}
+    return {column for column, region in sided.items() if alone and region.group in pairs}
 
 
 def _series(regions: dict[int, Region]) -> list[int]:

@@ -37,7 +37,7 @@ class Found:
     """Whatever else might be a table."""
 
 
-def search(top: Path) -> Found:
+def search(top: Path, deepest: int = _DEEPEST) -> Found:
     found, seen = Found(), {os.path.realpath(top)}
     finished: list[tuple[str, ...]] = []
     unfinished: list[tuple[str, ...]] = []
@@ -70,7 +70,7 @@ def search(top: Path) -> Found:
                     found.person_tables.append((scan, Path(entry.path)))
                 elif not scan and not _NOT_TABLES.fullmatch(name):
                     found.files.append(Path(entry.path))
-            elif len(parts) < _DEEPEST and name not in _BARREN and not _NOT_PEOPLE.fullmatch(name):
+            elif len(parts) < deepest and name not in _BARREN and not _NOT_PEOPLE.fullmatch(name):
                 if entry.is_symlink():
                     if (target := os.path.realpath(entry.path)) in seen:
                         continue

@@ -12,7 +12,7 @@ from neuroharm.readers import headers, limits
 from neuroharm.readers.files import measure_named_in
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.table import TEXT, Table
-from neuroharm.readers.text import relabelled
+from neuroharm.readers.text import label_key, relabelled
 from neuroharm.regions.names import MEASURES, SIDES, describe, key_of
 from neuroharm.regions.region import Measure
 from neuroharm.study import Factor, IntArray
@@ -32,7 +32,7 @@ def widened(table: Table, options: ReadOptions) -> list[Table]:
     """A long table gives one table for each measure and atlas in it."""
     name = table.find(_NAME_KEYS)
     values = _value_columns(table)
-    if name is not None and values:
+    if name is not None and values and len(table):
         return list(_pivoted(table, name, values, options))
     if _is_transposed(table):
         return [_transposed(table)]
@@ -42,6 +42,12 @@ def widened(table: Table, options: ReadOptions) -> list[Table]:
             f"{table.label} holds {corner[1]!r}, not volumes. Run asegstats2table with --meas volume."
         )
     return [table]
+
+
+def layout_of(table: Table) -> tuple[str, ...]:
+    """The regions that one scan's file lists, whether or not it has their values."""
+    name = table.find(_NAME_KEYS)
+    return table.names if name is None else tuple(table.columns[name].tolist())
 
 
 def _value_columns(table: Table) -> dict[int, Measure | None]:
@@ -58,7 +64,9 @@ def _is_transposed(table: Table) -> bool:
         return False
     regions = [describe(str(cell).strip()) for cell in table.columns[0][:20].tolist()]
     if headers.is_stats_corner(table.names[0]) or table.keys[0] in _NAME_KEYS:
-        return 2 * sum(bool(region.atlas or region.hemisphere) for region in regions) > len(regions)
+        return any(region.atlas for region in regions) or 2 * sum(bool(r.hemisphere) for r in regions) > len(
+            regions
+        )
     return 2 * sum(bool(region.atlas) for region in regions) > len(regions)
 
 
@@ -136,7 +144,8 @@ def _per_scan_columns(
 ) -> dict[int, np.ndarray]:
     carried = {}
     for column in (column for column in range(len(table.names)) if column not in used):
-        codes = table.text(column).codes
+        text = table.text(column)
+        codes = relabelled(text, label_key).codes
         known = np.flatnonzero(codes >= 0)
         rows = first.copy()
         rows[scan[known]] = known
@@ -148,8 +157,9 @@ def _per_scan_columns(
             and table.keys[column] not in headers.VAGUE_GROUP_KEYS
         ):
             raise DataError(
-                f"{table.place(differs[0])}: {table.names[column]!r} differs between the rows of one scan. "
-                "If these are repeat scans, name the column that tells them apart with --session-column."
+                f"{table.place(differs[0])}: {table.names[column]!r} is both {text.labels[differs[0]]} and "
+                f"{text.labels[rows[scan[differs[0]]]]} for one scan. Name the ids with --id-column, or "
+                "if these are repeat scans, name the column that tells them apart with --session-column."
             )
     return carried
 

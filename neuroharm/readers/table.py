@@ -74,7 +74,10 @@ class Table:
 
     def text(self, column: int) -> Factor:
         cells = self.columns[column]
-        codes, distinct = pd.factorize(cells.astype(object) if cells.dtype == TEXT else cells)
+        try:
+            codes, distinct = pd.factorize(cells.astype(object) if cells.dtype == TEXT else cells)
+        except TypeError:  # A DataFrame's cells can be lists.
+            codes, distinct = pd.factorize(np.array([str(cell) for cell in cells], dtype=object))
         return factor_of(codes, [cleaned(text_of(cell)) for cell in distinct.tolist()])
 
     def numbers(self, column: int) -> tuple[FloatArray, IntArray]:

@@ -9,7 +9,7 @@ import numpy as np
 from neuroharm.study import Factor, IntArray
 
 _BLANKS = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "nat", ".", "-", "--", "—", "?"})
-_GUARDS = ("'=", "'+", "'-", "'@")
+_GUARD = re.compile(r"'+[=+\-@]")
 _WHOLE = re.compile(r"(-?)0*(\d+)(?:[.,]0*)?")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 
@@ -21,13 +21,13 @@ def cleaned(text: str) -> str | None:
     text = text.strip()
     if len(text) < 5 and text.lower() in _BLANKS:
         return None
-    return text[1:] if text.startswith(_GUARDS) else text
+    return text[1:] if text[0] == "'" and _GUARD.match(text) else text
 
 
 def label_key(label: str) -> str:
     """What must agree for two labels to be one: ``1.0`` is ``1``, and ``m`` is ``M``."""
     whole = _WHOLE.fullmatch(label.strip())
-    return whole[1] + whole[2] if whole else " ".join(label.casefold().split())
+    return whole[1] + whole[2] if whole else " ".join(label.casefold().rstrip(".").split())
 
 
 def is_code(label: str) -> bool:

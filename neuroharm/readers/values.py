@@ -137,6 +137,8 @@ def _false_values(
     if len(others) >= 10 and doubtful.any():
         centre = np.median(others)
         is_far = np.abs(column - centre) > _FAR_SDS * others.std()
+        # A poor segmentation can shrink a region to 99 by chance, but hardly twice.
+        is_far &= ~is_large | (column > centre) | ((is_large & is_far).sum() > 1)
     if is_size:
         is_far |= (
             filler | is_zero | is_small | (column >= (_THICKEST if region.measure == "thickness" else 99999))
