@@ -3,13 +3,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import neuroharm
 from neuroharm.errors import DataError, NeuroharmWarning, NoInputError, UsageError
 from neuroharm.outputs.images import read_image_table, write_image_table
 from neuroharm.outputs.tsv import read_tsv, text_columns, write_tsv
 from neuroharm.readers.images import find_images, read_images
 from neuroharm.results import Table
 from neuroharm.simulate import Cohort, Disease
-from neuroharm.simulate.images import simulate_images, write_images
+from neuroharm.simulate.images import Lesion, simulate_images, write_images
 from neuroharm.study import VoxelGrid
 
 
@@ -166,3 +167,23 @@ def test_a_table_of_a_few_voxels_stays_a_table(study, tmp_path):
     remainder, back = round_trip(frame, study.grid, tmp_path)
     assert remainder is frame
     pd.testing.assert_frame_equal(back, frame, check_dtype=False)
+
+
+def test_a_lesion_comes_out_of_a_run_in_its_place(tmp_path):
+    lesion = Lesion(centre_mm=(-32, -18, -4), radius_mm=20)
+    cohorts = [
+        Cohort(site, n, group) for site in "ab" for n, group in ((20, None), (8, Disease("stroke", {})))
+    ]
+    maps = write_images(simulate_images(cohorts, voxel_mm=16, lesion=lesion), tmp_path / "maps")
+    options = {"mask": maps / "mask.nii.gz", "harmonizer": "combat", "resamples": 0, "nprocs": 1}
+    neuroharm.run(maps, tmp_path / "out", no_report=True, **options)
+
+    group = tmp_path / "out" / "group"
+    scans = read_tsv(group / "harmonized.tsv")
+    harmonized = nib.load(group / "harmonized.nii.gz").get_fdata()[..., scans["image_volume"]]
+    patients = scans["group"] == "stroke"
+    mean_z = nib.load(group / "deviation_regions_group-stroke_mean_z.nii.gz")
+    loss = harmonized[..., patients].mean(axis=-1) - harmonized[..., ~patients].mean(axis=-1)
+    for volume in (mean_z.get_fdata(), loss):
+        found = nib.affines.apply_affine(mean_z.affine, np.argwhere(volume < volume.min() / 2))
+        assert np.linalg.norm(found - lesion.centre_mm, axis=1).max() <= lesion.radius_mm
