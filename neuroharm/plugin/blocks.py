@@ -2,7 +2,7 @@
 
 _CELLS = 50_000
 # With fewer regions than this, a product with the scans' features spends its time fetching them.
-_FEWEST_REGIONS = 24
+_FEWEST_REGIONS = 16
 
 
 def region_blocks(n_regions: int, n_scans: int) -> list[slice]:

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from neuroharm.errors import DesignError, UsageError
+from neuroharm.errors import DesignError, UsageError, listing
 from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.plugin.registry import name_of
-from neuroharm.study import AGE, Factor, FloatArray, Study
+from neuroharm.study import AGE, BoolArray, Factor, FloatArray, Study
 
 CENTILES = (2.5, 25.0, 50.0, 75.0, 97.5)
 _CURVE_POINTS = 25
@@ -65,7 +65,10 @@ class NormativeModel(StudyModel):
         rows = study.is_control & study.has_covariates
         if rows.any():
             columns = {name: study.columns[name][rows] for name in study.covariates}
-            self.ranges_ = {name: _range_of(c) for name, c in columns.items() if not isinstance(c, Factor)}
+            weights = person_weights(study, rows)
+            self.ranges_ = {
+                name: _range_of(c, weights) for name, c in columns.items() if not isinstance(c, Factor)
+            }
             self.moments_ = _moments_of(study.values[rows])
         return super().fit(study, y)
 
@@ -142,7 +145,7 @@ class NormativeModel(StudyModel):
         return self.labelled(np.log(slope) - (self.z(study) ** 2 + np.log(2 * np.pi)) / 2, data)
 
     def flags(self, data: Study | pd.DataFrame) -> pd.DataFrame:
-        """Why to trust a scan's z less: ``unseen_site``, and ``<name>_out_of_range`` per numeric covariate."""
+        """Why to trust a scan's z less: ``unseen_site``, and ``<name>_out_of_range`` for each number."""
         study = self.aligned(data)
         flags = {"unseen_site": ~study.site.is_in(*self.sites_)}
         for name, (low, high) in self.ranges_.items():
@@ -173,11 +176,26 @@ class NormativeModel(StudyModel):
                 )
 
 
-def _range_of(numbers: FloatArray) -> tuple[float, float]:
+def require_values(controls: Study, fewest: int = 3) -> None:
+    """Refuse regions that hardly any control has."""
+    sparse = np.flatnonzero(len(controls) - np.isnan(controls.values).sum(axis=0) < fewest)
+    if len(sparse):
+        names = listing(controls.regions[index].name for index in sparse)
+        raise DesignError(f"Fewer than {fewest} controls have a value in {names}. Leave those regions out.")
+
+
+def person_weights(study: Study, rows: BoolArray | slice = slice(None)) -> FloatArray:
+    """For the chosen scans, weights by which each person counts once."""
+    person = study.person[rows]
+    return 1 / np.bincount(person)[person]
+
+
+def _range_of(numbers: FloatArray, weights: FloatArray) -> tuple[float, float]:
     """Steps of a tenth of an SD from the mean, so that the range does not depend on units."""
     if not np.ptp(numbers):
         return float(numbers[0]), float(numbers[0])
-    mean, step = numbers.mean(), _RANGE_STEP * numbers.std()
+    mean = np.average(numbers, weights=weights)
+    step = _RANGE_STEP * np.sqrt(np.average((numbers - mean) ** 2, weights=weights))
     # The margin keeps evenly spaced values off the steps, where rounding error would decide.
     below, above = np.ceil(np.array([mean - numbers.min(), numbers.max() - mean]) / step + 0.013)
     floor = 0.0 if numbers.min() >= 0 else -np.inf

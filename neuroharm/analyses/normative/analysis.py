@@ -132,8 +132,8 @@ def _scan_notes(norms: Norms) -> Iterator[str]:
     if (unseen := flags["unseen_site"].to_numpy()).any():
         yield (
             f"{unseen.sum()} scan(s) of site {listing(study.site[unseen].present)} were scored as from an "
-            "unseen site, for want of controls there. Their z mix the site's effect with the person's, so they "
-            "are flagged in deviation_summary.tsv and left out of the group statistics."
+            "unseen site, for want of controls there. Their z mix the site's effect with the person's, so "
+            "they are flagged in deviation_summary.tsv and left out of the group statistics."
         )
     for flag, count in flags.drop(columns="unseen_site").sum().items():
         if count:

@@ -53,7 +53,7 @@ def curve_tables(
 def _made_typical(study: Study, model: NormativeModel) -> tuple[Study, dict[str, object]]:
     """The scans moved to their largest known site, with every covariate but age and sex made typical."""
     known = study.site[study.site.is_in(*model.sites_)]
-    site = _commonest(known) if len(known) else model.sites_[0]
+    site = _commonest(known) if len(known) else (*model.sites_, *study.site.present)[0]
     columns: dict[str, Column] = {"site": Factor.constant(site, len(study))}
     fixed: dict[str, str | float] = {}
     for name in study.covariates:

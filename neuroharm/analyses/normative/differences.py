@@ -122,4 +122,5 @@ def _partial_out(
         within = centred(columns)
         return within - (projector @ (design.mT @ within.T[:, :, None]))[:, :, 0].T
 
-    return left_over(member[:, None]), left_over(z), weight + np.sum(projector * design, axis=2).T
+    indicator = member[:, None].astype(np.float64)
+    return left_over(indicator), left_over(z), weight + np.sum(projector * design, axis=2).T

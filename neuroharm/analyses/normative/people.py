@@ -17,7 +17,7 @@ _SUMMARY_COLUMNS = {
     "n_extreme": "The sum of n_low and n_high.",
     "n_expected": "How many extremes chance gives on average.",
     "extreme_value": "The mean of the scan's largest |z|: the share ExtremeShare of its regions, rounded up.",
-    "extreme_value_p": "(1 + other controls with an extreme value at least this large) / (1 + other controls).",
+    "extreme_value_p": "(1 + other controls whose extreme value is as large) / (1 + other controls).",
     "most_deviant_region": "The region with the largest |z|.",
     "unseen_site": "The model had too few controls of this site, so the scan is in no group statistic.",
 }

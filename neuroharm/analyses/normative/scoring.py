@@ -47,7 +47,7 @@ def cross_validate(
     study: Study, learners: BoolArray, train: Trainer, n_folds: int, context: Context
 ) -> Scores:
     """Everyone is dealt to a fold, and scored by a model trained on the ``learners`` of the other folds."""
-    strata = strata_of(~learners, study.site.codes, study.group.codes)
+    strata = strata_of((~learners).astype(np.intp), study.site.codes, study.group.codes)
     fold = deal_folds(study, strata, n_folds, context.rng("normative folds"))
     z, scored = np.empty(study.values.shape), np.empty(len(study), dtype=bool)
     flags, losses = [], np.zeros((4, len(study.regions)))

@@ -35,3 +35,10 @@ def to_numpy(array: Array) -> np.ndarray:
 
 def row_dots(left: Array, right: Array) -> Array:
     return (left[:, None] @ right[:, :, None])[:, 0, 0]
+
+
+def columns_of(array: Array, columns: np.ndarray) -> Array:
+    """In C order, which NumPy's ``array[:, columns]`` is not."""
+    if isinstance(array, np.ndarray):
+        return array.take(columns, axis=1)
+    return array[:, beside(array, columns)]

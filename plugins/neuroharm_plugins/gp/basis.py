@@ -9,6 +9,7 @@ from scipy.linalg import helmert
 
 from neuroharm.plugin import AGE, SEX, FloatArray, IntArray, Study
 from neuroharm.plugin.linear import indicators
+from neuroharm.plugin.normative import person_weights
 
 _KNOTS = 10
 _AGE_RANK, _OTHER_RANK = 7, 4
@@ -38,16 +39,18 @@ class Curve:
     """The features' training means."""
 
     @classmethod
-    def of(cls, name: str, numbers: FloatArray, low: float, high: float) -> Self:
-        knee = _KNEE_IN_MEAN_AGES * float(numbers.mean()) if name == AGE and numbers.min() >= 0 else None
+    def of(cls, name: str, numbers: FloatArray, weights: FloatArray, low: float, high: float) -> Self:
+        """``weights`` sum to one."""
+        knee = _KNEE_IN_MEAN_AGES * float(weights @ numbers) if name == AGE and numbers.min() >= 0 else None
         bent, ends = _bend(numbers, knee), _bend(np.array([low, high]), knee)
-        centre, spread = float(bent.mean()), float(bent.std())
-        knots = (np.linspace(*ends, _KNOTS) - centre) / spread
+        centre = float(weights @ bent)
+        spread = float(np.sqrt(weights @ (bent - centre) ** 2))
+        knots = (np.linspace(ends[0], ends[1], _KNOTS) - centre) / spread
         lengthscale = float(_LENGTHSCALE_IN_RANGES * np.ptp(knots))
         eigenvalues, vectors = np.linalg.eigh(_matern(knots, knots, lengthscale))
         projection = (vectors * np.sign(vectors[0]) / np.sqrt(eigenvalues))[:, ::-1]
         projection = projection[:, : _AGE_RANK if name == AGE else _OTHER_RANK].copy()
-        offset = (_matern((bent - centre) / spread, knots, lengthscale) @ projection).mean(axis=0)
+        offset = weights @ _matern((bent - centre) / spread, knots, lengthscale) @ projection
         return cls(name, low, high, knee, centre, spread, lengthscale, knots, projection, offset)
 
     def position(self, numbers: FloatArray) -> FloatArray:
@@ -82,19 +85,20 @@ class Features:
 class Basis:
     curves: tuple[Curve, ...]
     shares: Mapping[str, Mapping[str, float]]
-    """Each categorical covariate's levels, and their shares of the training scans."""
+    """Each categorical covariate's levels, and their shares of the controls."""
 
     @classmethod
     def of(cls, study: Study, names: Sequence[str], ranges: Mapping[str, tuple[float, float]]) -> Self:
         """Covariates that are constant in ``study`` are left out."""
-        curves, shares = [], {}
+        curves, shares, weights = [], {}, person_weights(study)
+        weights /= weights.sum()
         for name in sorted(names):
             if name in ranges:
                 if np.ptp(study.numbers(name)):
-                    curves.append(Curve.of(name, study.numbers(name), *ranges[name]))
+                    curves.append(Curve.of(name, study.numbers(name), weights, *ranges[name]))
             elif len((factor := study.factor(name)).present) > 1:
-                counts = zip(factor.levels, factor.counts.tolist(), strict=True)
-                shares[name] = {level: count / len(study) for level, count in counts if count}
+                totals = np.bincount(factor.codes_in(factor.present), weights)
+                shares[name] = dict(zip(factor.present, totals.tolist(), strict=True))
         return cls(tuple(curves), shares)
 
     def for_mean(self, study: Study) -> Features:

@@ -1,10 +1,13 @@
 """Fits mean, warp and spread in turn, a block of regions at a time. Blocks share only their priors."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from neuroharm.plugin import Block, FloatArray
 from neuroharm.plugin.blocks import region_blocks
-from neuroharm_plugins.gp.arrays import Array, namespace, row_dots, to_numpy
+from neuroharm_plugins.gp.arrays import Array, columns_of, namespace, row_dots, to_numpy
 from neuroharm_plugins.gp.basis import Basis
 from neuroharm_plugins.gp.mixed import System
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
@@ -21,26 +24,31 @@ _SPREAD_TERM, _SPREAD_SITE = Hyperprior(0.01, 30.0), Hyperprior(0.01, 30.0)
 _FEWEST_FOR_A_MEDIAN = 5
 _FARTHEST_SDS = 1e6
 _MOST_LEVERAGE = 0.95
+# In a large study, a sample brings the fit near enough for the last sweeps to finish it.
+_SAMPLE_SCANS, _SAMPLE_PER_SITE, _FULL_SWEEPS = 8000, 20, 2
 
 
 def fit_norms(
     scans: Scans, block: Block, ranges: dict[str, tuple[float, float]], sweeps: int, warp: bool, device: str
 ) -> Norms:
+    # Once glibc has freed a block this large it keeps smaller ones for reuse, which nearly halves the time.
+    np.empty(30_000_000, dtype=np.uint8)
     basis = Basis.of(scans.study, block.covariates, ranges)
     fit = _Fit(scans, block, basis, device)
-    for sweep in range(sweeps):
-        last = sweep == sweeps - 1
-        for regions in fit.blocks:
-            fit.sweep(regions, warp=warp, last=last)
-        if not last:
+    sample = fit.sample()
+    for remaining in reversed(range(sweeps)):
+        current = sample if remaining >= _FULL_SWEEPS else fit
+        for regions in current.blocks:
+            current.sweep(regions, warp=warp, last=not remaining)
+        if remaining:
             fit.mean.pool()
             fit.spread.pool()
     return Norms(
         block.regions,
         basis,
         Warp(fit.centre, fit.scale, to_numpy(fit.skew)),
-        fit.mean.posterior(fit.people),
-        fit.spread.posterior(fit.people),
+        fit.mean.posterior(scans, fit.people),
+        fit.spread.posterior(scans, fit.people),
         Tails.fit(fit.cells, fit.counts, fit.blocks),
     )
 
@@ -66,21 +74,34 @@ class _Fit:
         for regions in self.blocks:
             self._start(regions, scans.cells(block.regions[regions]))
 
+    def sample(self) -> Self:
+        """This fit on fewer scans, if it has many. The two share all that they learn."""
+        if (step := len(self.scans.order) // _SAMPLE_SCANS) < 2:
+            return self
+        rows, sample = self.scans.sample(step, _SAMPLE_PER_SITE), copy.copy(self)
+        sample.cells, sample.counts = (columns_of(cells, rows) for cells in (self.cells, self.counts))
+        sample.mean, sample.spread = (
+            self.mean.on_rows(rows, self.scans),
+            self.spread.on_rows(rows, self.scans),
+        )
+        sample.blocks = region_blocks(len(self.cells), len(rows))
+        return sample
+
     def _start(self, block: slice, values: FloatArray) -> None:
         """From medians, so that neither a gross error nor a far-off site sets the first weights."""
-        present, array = ~np.isnan(values), self.mean.array
+        present, first, array = ~np.isnan(values), self.scans.first, self.mean.array
         self.people[block] = self.scans.people(present)
-        self.centre[block] = median(values)
+        self.centre[block] = median(values[:, first])
         values -= self.centre[block, None]
-        scale = robust_sd(values)
+        scale = robust_sd(values[:, first])
         # Where most values are equal, as at the edge of a map, the others are not errors.
         tied = scale == 0
         scale[tied] = np.sqrt(np.nanmean(values[tied] ** 2, axis=1))
         self.scale[block] = np.where(scale > 0, scale, np.abs(self.centre[block]) + (self.centre[block] == 0))
         u = (values / self.scale[block, None]).clip(-_FARTHEST_SDS, _FARTHEST_SDS)
-        offsets = np.column_stack([median(u[:, span]) for span in self.mean.design.spans])
+        offsets = self.scans.site_medians(u)
         offsets[self.people[block] < _FEWEST_FOR_A_MEDIAN] = 0.0
-        within = robust_sd(u - offsets[:, self.scans.sites])
+        within = robust_sd((u - offsets[:, self.scans.sites])[:, first])
         within[within == 0] = 1.0
         self.cells[block] = array(np.where(present, u, 0.0))
         self.counts[block] = array((present * self.scans.shares).astype(np.float32))

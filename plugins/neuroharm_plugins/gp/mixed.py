@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from neuroharm.plugin import IntArray
-from neuroharm_plugins.gp.arrays import Array, beside, namespace
+from neuroharm_plugins.gp.arrays import Array, beside, columns_of, namespace
 
 
 class Design:
@@ -17,7 +17,7 @@ class Design:
 
     def __init__(self, matrix: Array, sites: IntArray, n_sites: int) -> None:
         self.matrix = matrix
-        self.sites = beside(matrix, sites)
+        self.sites = sites
         self.spans = [slice(*ends) for ends in pairwise(np.searchsorted(sites, range(n_sites + 1)).tolist())]
         upper = np.triu_indices(matrix.shape[1])
         square = np.empty((matrix.shape[1],) * 2, dtype=np.intp)
@@ -30,17 +30,17 @@ class Design:
         """Regions x sites x features: ``cells @ matrix`` over each site's scans."""
         return namespace(cells).stack([cells[:, span] @ self.matrix[span] for span in self.spans], axis=1)
 
-    def site_means(self) -> Array:
+    def site_means(self, weights: Array) -> Array:
         """Sites x features."""
-        xp = namespace(self.matrix)
-        return xp.stack([self.matrix[span].mean(axis=0) for span in self.spans])
+        sums = self.site_sums(weights[None])[0]
+        return sums / sums[:, :1]
 
     def site_totals(self, cells: Array) -> Array:
         """Regions x sites."""
         return namespace(cells).stack([cells[:, span].sum(axis=1) for span in self.spans], axis=1)
 
     def predict(self, coefficients: Array, offsets: Array) -> Array:
-        return coefficients @ self.matrix.T + offsets[:, self.sites]
+        return coefficients @ self.matrix.T + columns_of(offsets, self.sites)
 
     def variance(self, covariance: Array, anchors: Array, offset_variances: Array) -> Array:
         """The prediction's posterior variance, (x - a)'Σ(x - a) + v, where a and v are the site's."""

@@ -20,6 +20,7 @@ from neuroharm.plugin import (
     listing,
 )
 from neuroharm.plugin.linear import CovariateCoder
+from neuroharm.plugin.normative import require_values
 from neuroharm.plugin.site_checks import refuse_aliased
 from neuroharm.plugin.within_sites import WithinSites, visit_weights
 from neuroharm_plugins.gp.fitting import fit_norms
@@ -27,7 +28,7 @@ from neuroharm_plugins.gp.new_sites import with_new_sites
 from neuroharm_plugins.gp.norms import Norms, Prediction
 from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, Scans
 
-_FEWEST_CONTROLS, _FEWEST_VALUES = 5, 3
+_FEWEST_CONTROLS = 5
 
 
 @dataclass(eq=False, repr=False)
@@ -90,7 +91,7 @@ class GaussianProcess(NormativeModel, Harmonizer):
 
     def caveats(self, study: Study) -> Iterator[str]:
         if lone := [site for site in study.site.present if site in self.lone_sites_]:
-            yield f"Site {listing(lone)} has one control, too few to learn it from: its values stay as they are."
+            yield f"Site {listing(lone)} has one control, too few to learn from: its values are unchanged."
         unlearnt = [
             f"{study.regions[region].name} at {site}"
             for site, column in {site: index for index, site in enumerate(self.columns_)}.items()
@@ -99,12 +100,12 @@ class GaussianProcess(NormativeModel, Harmonizer):
             for region in norms.regions[norms.mean.anchoring[:, column] == 0]
         ]
         if unlearnt:
-            yield f"The controls' values are missing or constant in {listing(unlearnt)}: they stay as they are."
+            yield f"Controls are missing or constant in {listing(unlearnt)}: those values are unchanged."
         for flag, outside in self.flags(study).drop(columns="unseen_site").sum().items():
             if outside:
                 yield (
-                    f"In {outside} scan(s), {flag.removesuffix('_out_of_range')} lies outside the fitted range, "
-                    "so the curves that their harmonization rests on are extrapolated."
+                    f"In {outside} scan(s), {flag.removesuffix('_out_of_range')} lies outside the fitted "
+                    "range, so the curves that their harmonization rests on are extrapolated."
                 )
 
     def _convert(
@@ -121,10 +122,11 @@ class GaussianProcess(NormativeModel, Harmonizer):
     def methods(self) -> Methods:
         warp = "after a shifted-log warp, " if self.warp else ""
         return Methods(
-            f"Each region of the controls was modelled, {warp}by a reduced-rank Gaussian process (Matérn 5/2) "
-            "over the covariates for its mean and another for its log SD, both with random site effects. Prior "
-            "variances were estimated by empirical Bayes (Wood and Fasiolo 2017) and shrunk across regions, "
-            "outliers were down-weighted, and the tails were calibrated on leave-one-out residuals.",
+            f"Each region of the controls was modelled, {warp}by one reduced-rank Gaussian process "
+            "(Matérn 5/2) over the covariates for its mean and another for its log SD, both with random site "
+            "effects. Prior variances were estimated by empirical Bayes (Wood and Fasiolo 2017) and shrunk "
+            "across regions, outliers were down-weighted, and the tails were calibrated on leave-one-out "
+            "residuals.",
             (
                 "Wood SN, Fasiolo M (2017). A generalized Fellner-Schall method for smoothing parameter "
                 "optimization with application to Tweedie location, scale and shape models. Biometrics "
@@ -145,12 +147,7 @@ def _require_enough(study: Study) -> None:
             f"gp needs at least {_FEWEST_CONTROLS} controls to learn from, and has {people}. "
             "Add controls, or score these scans with a saved model (--model)."
         )
-    sparse = len(study) - np.isnan(study.values).sum(axis=0) < _FEWEST_VALUES
-    if sparse.any():
-        raise DesignError(
-            f"Fewer than {_FEWEST_VALUES} controls have a value in "
-            f"{listing(study.regions[index].name for index in np.flatnonzero(sparse))}. Leave those regions out."
-        )
+    require_values(study)
 
 
 def _lone_sites(study: Study) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ from neuroharm.plugin import FloatArray
 from neuroharm.plugin.blocks import region_blocks
 from neuroharm_plugins.gp.mixed import Design
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
-from neuroharm_plugins.gp.robust import median, trust
+from neuroharm_plugins.gp.posterior import Posterior
+from neuroharm_plugins.gp.robust import trust
 from neuroharm_plugins.gp.scans import Scans
 
 _ROUNDS = 6
@@ -27,7 +28,7 @@ def with_new_sites(norms: Norms, scans: Scans) -> Norms:
         warped = norms.warp.apply(scans.cells(norms.regions[block]), block)[0]
         deviations[block] = warped - norms.mean.coefficients[block] @ designs[0].matrix.T
         people[block] = scans.people(~np.isnan(warped))
-        mean.offsets[block] = np.column_stack([median(deviations[block, span]) for span in designs[0].spans])
+        mean.offsets[block] = scans.site_medians(deviations[block])
 
     for _ in range(_ROUNDS):
         mean.widen_priors(people > 0)
@@ -37,12 +38,8 @@ def with_new_sites(norms: Norms, scans: Scans) -> Norms:
             _update(block, mean, spread, deviations[block], log_sd, designs[0], scans.shares)
     return replace(
         norms,
-        mean=norms.mean.with_sites(
-            mean.offsets, mean.variances, mean.priors, designs[0].site_means(), people
-        ),
-        spread=norms.spread.with_sites(
-            spread.offsets, spread.variances, spread.priors, designs[1].site_means(), people
-        ),
+        mean=mean.added_to(norms.mean, designs[0].site_means(scans.visits), people),
+        spread=spread.added_to(norms.spread, designs[1].site_means(scans.visits), people),
     )
 
 
@@ -58,6 +55,9 @@ class _Effects:
         size = (self.offsets**2 + self.variances) / self.between
         typical = np.sum(size * measured, axis=0) / measured.sum(axis=0).clip(min=1)
         self.priors = self.between * (_PRIOR_FREEDOM * typical.clip(min=1) + size) / (_PRIOR_FREEDOM + 1)
+
+    def added_to(self, posterior: Posterior, site_means: FloatArray, people: FloatArray) -> Posterior:
+        return posterior.with_sites(self.offsets, self.variances, self.priors, site_means, people)
 
     def solve(self, block: slice, design: Design, weights: FloatArray, targets: FloatArray) -> None:
         self.variances[block] = 1 / (design.site_totals(weights) + 1 / self.priors[block])

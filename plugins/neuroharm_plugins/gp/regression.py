@@ -1,17 +1,18 @@
 """One regression while it is being fitted, with its prior variances learnt by empirical Bayes."""
 
-from typing import NamedTuple
+import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray
+from neuroharm.plugin import FloatArray, IntArray
 from neuroharm_plugins.gp.arrays import Array, beside, on_device, to_numpy
 from neuroharm_plugins.gp.basis import Features
 from neuroharm_plugins.gp.mixed import Design, System
 from neuroharm_plugins.gp.posterior import Posterior
 from neuroharm_plugins.gp.scans import Scans
 
-_FLAT = 1e4
+_FLAT = 1e10
 
 
 class Hyperprior(NamedTuple):
@@ -46,6 +47,12 @@ class Regression:
         self.squares, self.freedom = zeros(len(self.default)), zeros(len(self.default))
         self.variances, self.between = zeros(1) + self.default, zeros(1)
 
+    def on_rows(self, rows: IntArray, scans: Scans) -> Self:
+        """The same regression, sharing all that it learns, with only these scans in its design."""
+        sample = copy.copy(self)
+        sample.design = Design(self.design.matrix[self.array(rows)], scans.sites[rows], scans.n_sites)
+        return sample
+
     def array(self, array: np.ndarray) -> Array:
         return beside(self.design.matrix, array)
 
@@ -73,9 +80,9 @@ class Regression:
         typical = ((share * self.squares).sum(axis=0) + self.default) / (
             (share * self.freedom).sum(axis=0) + 1
         )
-        self.variances = (self.squares + self.strength * typical) / (self.freedom + self.strength)
+        self.variances[:] = (self.squares + self.strength * typical) / (self.freedom + self.strength)
 
-    def posterior(self, people: FloatArray) -> Posterior:
+    def posterior(self, scans: Scans, people: FloatArray) -> Posterior:
         coefficients, covariance, offsets, variances, between, means = map(
             to_numpy,
             (
@@ -84,7 +91,7 @@ class Regression:
                 self.offsets,
                 self.offset_variances,
                 self.between,
-                self.design.site_means(),
+                self.design.site_means(self.array(scans.visits)),
             ),
         )
         bare = Posterior.without_sites(coefficients, covariance, between[:, 0])

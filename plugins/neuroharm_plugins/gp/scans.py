@@ -1,12 +1,14 @@
 """Control scans as a fit wants them: sorted by site, with each person counting once."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray, IntArray, Study
+from neuroharm.plugin import BoolArray, FloatArray, IntArray, Study
+from neuroharm.plugin.normative import person_weights
 from neuroharm.plugin.within_sites import constant_cells, site_sums, visit_weights
+from neuroharm_plugins.gp.robust import median
 
 FEWEST_PEOPLE = 2
 """From one person, a site's effects would be that person's own deviations, so they are not kept."""
@@ -23,19 +25,33 @@ class Scans:
     """One over the person's number of scans."""
     visits: FloatArray
     """One over the person's number of scans at that site."""
+    first: BoolArray
+    """One scan per person, for the medians that a fit starts from."""
 
     @classmethod
     def of(cls, study: Study) -> Self:
         sites = study.site.codes_in(study.site.present)
         order = np.argsort(sites, kind="stable")
-        person = study.person[order]
-        return cls(
-            study, order, sites[order], person, 1 / np.bincount(person)[person], visit_weights(study)[order]
-        )
+        per_scan: list[Any] = [
+            sites,
+            study.person,
+            person_weights(study),
+            visit_weights(study),
+            study.is_first_scan,
+        ]
+        return cls(study, order, *(column[order] for column in per_scan))
 
     @property
     def n_sites(self) -> int:
         return int(self.sites[-1]) + 1
+
+    def sample(self, step: int, least: int) -> IntArray:
+        """The scans of every ``step``-th person of each site, and of its first ``least``, by id."""
+        visit = np.unique(self.sites * (self.person.max() + 1) + self.person, return_inverse=True)[1]
+        rank = (
+            visit - np.minimum.reduceat(visit, np.searchsorted(self.sites, range(self.n_sites)))[self.sites]
+        )
+        return np.flatnonzero((rank % step == 0) | (rank < least))
 
     def cells(self, regions: IntArray) -> FloatArray:
         """Regions x scans. Where a region is constant in one site and varies in others, it is missing."""
@@ -47,6 +63,13 @@ class Scans:
             values[stuck & varied] = np.nan
         return np.ascontiguousarray(values.T)
 
-    def people(self, present: np.ndarray) -> FloatArray:
+    def site_medians(self, cells: FloatArray) -> FloatArray:
+        """Regions x sites, of regions x scans. They are 0 where no one's first scan has a value."""
+        medians = np.zeros((len(cells), self.n_sites))
+        for site in np.unique(self.sites[self.first]):
+            medians[:, site] = median(cells[:, self.first & (self.sites == site)])
+        return medians
+
+    def people(self, present: BoolArray) -> FloatArray:
         """Regions x sites: how many people have one of these regions x scans."""
         return site_sums(self.sites, self.n_sites, self.visits, present.T.astype(np.float64)).T.round(6)

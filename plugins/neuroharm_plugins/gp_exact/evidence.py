@@ -64,7 +64,7 @@ def _exactly() -> gpytorch.settings.fast_computations:
 def maximize_evidence(
     inputs: FloatArray, targets: FloatArray, steps: int, device: torch.device
 ) -> FloatArray:
-    """Hyperparameters x regions, by Adam on the log evidence. ``targets`` is scans x regions, with no gaps."""
+    """Hyperparameters x regions, by Adam on the log evidence. ``targets`` has no gaps."""
     x, found = torch.tensor(inputs, device=device), []
     for batch in _batches(targets.shape[1], len(inputs)):
         y = x.new_tensor(targets[:, batch].T)

@@ -15,15 +15,14 @@ from neuroharm.plugin import (
     Methods,
     NormativeModel,
     Study,
-    listing,
 )
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder, indicators, missing_patterns
+from neuroharm.plugin.normative import require_values
 
 _MOST_SCANS = 2000
-# Time grows about as regions x scans². This much is a few minutes a fit on one core.
-_MOST_KERNEL_CELLS = 150_000_000
-_FEWEST_VALUES = 3
+# Time grows about as regions x scans². This much is some ten minutes a fit on one core.
+_MOST_KERNEL_CELLS = 100_000_000
 
 
 class _Problem(NamedTuple):
@@ -100,7 +99,7 @@ class ExactGaussianProcess(NormativeModel):
         return mean + sd * moments[0], sd * np.sqrt(moments[1])
 
     def _inputs(self, study: Study) -> FloatArray:
-        """The last column is for any other site, which is then as far from each as they are from each other."""
+        """The last column marks any other site, so that all sites are equally far apart."""
         sites = indicators(study.site, self.fitted_sites_)
         return np.column_stack([CovariateCoder(**self.coder_).matrix(study), sites, 1 - sites.sum(axis=1)])
 
@@ -115,7 +114,7 @@ class ExactGaussianProcess(NormativeModel):
 
     def methods(self) -> Methods:
         return Methods(
-            "As in Nunes et al. (2020), each region of the controls was modelled by an exact Gaussian process "
+            "As in Nunes et al. (2020), each region was modelled by an exact Gaussian process "
             "(GPyTorch; Gardner et al. 2018), here with an RBF kernel over the covariates and site, and "
             f"hyperparameters from {self.steps} Adam steps on the log evidence.",
             (
@@ -148,9 +147,4 @@ def _require_feasible(study: Study) -> None:
             f"gp-exact would need hours for {len(study):,} control scans x {len(study.regions):,} regions. "
             "Use gp, which fits all regions at once."
         )
-    sparse = np.sum(~np.isnan(study.values), axis=0) < _FEWEST_VALUES
-    if sparse.any():
-        raise DesignError(
-            f"Fewer than {_FEWEST_VALUES} controls have a value in "
-            f"{listing(study.regions[index].name for index in np.flatnonzero(sparse))}. Leave those regions out."
-        )
+    require_values(study)
