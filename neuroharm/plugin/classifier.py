@@ -95,6 +95,8 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         if len(self.classes_) != 2:
             raise DesignError(f"A classifier separates two classes, but y has {listing(self.classes_)}.")
         _, names, region_groups = _columns_of(X)
+        if not names:
+            raise DataError("X has no measures: who a scan is, and its age, sex and eTIV, are not features.")
         self.regions_ = tuple(names)
         values = self._values(X)
         if len(values) != len(codes):
@@ -116,7 +118,7 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         return self
 
     def decision_function(self, X: Measures) -> FloatArray:
-        """Above zero for ``classes_[1]``. Regions are matched by name, and a missing cell counts as average."""
+        """Above zero for ``classes_[1]``. Regions are matched by name; a missing cell counts as average."""
         if not hasattr(self, "setting_"):
             raise UsageError(f"{name_of(self)} is not fitted yet: call fit first.")
         features = self._features(self._values(X))
@@ -209,4 +211,4 @@ class JointHarmonizer(Harmonizer):
         groups: IntArray,
         new: Scans,
     ) -> GridFit:
-        """Learn under each setting and score ``new``. A label is 0 or 1, or -1 for a scan in neither class."""
+        """Learn under each setting and score ``new``. A label is 0 or 1, or -1 for neither class."""

@@ -8,7 +8,6 @@ from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.splits import nested_split
 from neuroharm.analyses.classify.tables import Outcome, tables_of
 from neuroharm.analyses.classify.validation import Validation
-from neuroharm.errors import DesignError
 from neuroharm.execution import Context
 from neuroharm.plugin.classifier import Classifier
 from neuroharm.plugin.harmonizer import Harmonizer
@@ -24,14 +23,9 @@ def classify(
     options: Options,
     context: Context,
 ) -> Result:
-    """Cross-validate ``harmonizer`` and ``classifier`` (by default ``group-sparse``), and test the outcome."""
+    """Cross-validate ``harmonizer`` and ``classifier`` (by default ``group-sparse``), and test them."""
     check_pairing(harmonizer, classifier)
     design = design_of(study, contrast)
-    if len(study.regions) > options.most_regions:
-        raise DesignError(
-            f"Classifying {len(study.regions)} regions or voxels would take hours. Summarize them by an atlas, "
-            f"or allow it with --set classify.most_regions={len(study.regions)} and fewer --resamples."
-        )
     validation = Validation.of(design, nested_split(design, options, context))
     chosen, substitutions = chosen_method(validation, harmonizer, classifier)
 
@@ -49,7 +43,7 @@ def classify(
     return Result(
         tables_of(validation, outcomes, narrative.metadata(validation, options, context.resamples)),
         methods=(
-            *methods_of(chosen.model),
+            *methods_of(chosen.harmonizer, chosen.model),
             narrative.protocol(validation, options, context.resamples, chosen),
         ),
         notes=(*design.notes, *substitutions, *narrative.notes(validation, options, chosen)),

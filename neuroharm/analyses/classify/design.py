@@ -34,10 +34,9 @@ class Design:
         """How many of ``rows`` each scan's site has."""
         return _per_site(self.study, rows)
 
-    @property
-    def control_labels(self) -> IntArray:
-        """For a control, the one disease of their site; otherwise -1."""
-        first, second = (self.per_site(self.labels == label) > 0 for label in (0, 1))
+    def control_labels(self, known: BoolArray | bool = True) -> IntArray:
+        """For a control, the one disease among their site's ``known`` patients; otherwise -1."""
+        first, second = (self.per_site(known & (self.labels == label)) > 0 for label in (0, 1))
         return np.where((self.labels < 0) & (first != second), second, -1)
 
 
@@ -47,7 +46,8 @@ def design_of(study: Study, named: tuple[str, str] | None) -> Design:
     notes, exclusions = [], list[Exclusion]()
     if named is None and between_patients:
         notes.append(
-            f"The two patient groups, {names[0]} and {names[1]}, were separated. --contrast A B chooses another pair."
+            f"The two patient groups, {names[0]} and {names[1]}, were separated. "
+            "--contrast A B chooses another pair."
         )
     keep = np.ones(len(study), dtype=bool)
 
@@ -64,12 +64,17 @@ def design_of(study: Study, named: tuple[str, str] | None) -> Design:
             f"Classification used each person's first scan, and left out {is_repeat.sum()} later one(s)."
         )
 
+    for label, name in enumerate(names):
+        if not (keep & (labels == label)).any():
+            raise DesignError(
+                f"Every scan labelled {name} is a later scan of someone in another group, and classification "
+                "compares different people. Give each person one group."
+            )
+
     is_reference = study.is_control & (labels < 1)
     is_shared = np.all([_per_site(study, keep & (labels == label)) > 0 for label in (0, 1)], axis=0)
     separate_sites = between_patients and any(
-        is_shared[keep & (labels == label)].mean() < 0.5
-        for label in (0, 1)
-        if (keep & (labels == label)).any()
+        is_shared[keep & (labels == label)].mean() < 0.5 for label in (0, 1)
     )
     has_controls = _per_site(study, keep & is_reference) >= _FEWEST_CONTROLS
     if (
@@ -87,9 +92,10 @@ def design_of(study: Study, named: tuple[str, str] | None) -> Design:
     for label in (0, 1) if separate_sites else (1,):
         if not has_controls[members := keep & (labels == label)].any():
             raise DesignError(
-                f"No site with {names[label]} ({listing(study.site[members].present)}) has {_FEWEST_CONTROLS} or "
-                "more controls, so the disease cannot be told from the site. Add controls from those sites "
-                "(--add-input, --control-label), or merge sites that are one scanner with --recode."
+                f"No site with {names[label]} ({listing(study.site[members].present)}) has "
+                f"{_FEWEST_CONTROLS} or more controls, so the disease cannot be told from the site. Add "
+                "controls from those sites (--add-input, --control-label), or merge sites that are one "
+                "scanner with --recode."
             )
     if (lacking := keep & ~has_controls).any():
         leave_out(lacking, f"the site has fewer than {_FEWEST_CONTROLS} controls")
@@ -110,7 +116,7 @@ def _per_site(study: Study, rows: BoolArray) -> IntArray:
 def _with_sorted_regions(study: Study) -> Study:
     if study.grid:
         return study
-    order = np.lexsort((study.region_names, study.region_groups.codes))
+    order = np.lexsort((np.array(study.region_names), study.region_groups.codes))
     return replace(
         study, values=study.values.take(order, axis=1), regions=tuple(study.regions[i] for i in order)
     )

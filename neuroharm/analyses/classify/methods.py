@@ -27,9 +27,14 @@ def chosen_method(
     validation: Validation, harmonizer: Harmonizer, classifier: Classifier | None
 ) -> tuple[Method, tuple[str, ...]]:
     """The method asked for, and a note if it had to be changed."""
-    if isinstance(harmonizer, JointHarmonizer):
-        return Method(name_of(harmonizer), "chosen", create("sequential"), clone(harmonizer)), ()
     notes: tuple[str, ...] = ()
+    if isinstance(harmonizer, JointHarmonizer):
+        if classifier is not None and classifier.get_params() != type(classifier)().get_params():
+            notes = (
+                f"Options of {name_of(classifier)} apply to the sequential rows: "
+                f"{name_of(harmonizer)} has its own.",
+            )
+        return Method(name_of(harmonizer), "chosen", create("sequential"), clone(harmonizer)), notes
     if harmonizer.uses_diagnosis:
         leak = f"{name_of(harmonizer)} was set to read diagnoses, which would leak into a classifier"
         try:

@@ -50,8 +50,11 @@ def notes(validation: Validation, options: Options, chosen: Method) -> Iterator[
     if design.separate_sites:
         yield _WHY_THEY_DIFFER
     if count := uncompared(validation):
-        partner = "control" if design.separate_sites else "one of the other group"
-        yield f"{count} people count in the accuracies but not in the AUC: no {partner} from their site was held out with them."
+        partner = "no control" if design.separate_sites else "nobody of the other group"
+        yield (
+            f"{count} people count in the accuracies but not in the AUC: {partner} from their site was held "
+            "out with them."
+        )
     if missing := int(np.isnan(study.values).sum()):
         yield f"For the classifier, {missing} missing cell(s) took the value expected of a control."
     if rare := sorted(
@@ -65,8 +68,8 @@ def notes(validation: Validation, options: Options, chosen: Method) -> Iterator[
         yield "Some folds had too few people to choose settings, and used the simplest."
     if options.leave_one_site_out:
         yield (
-            "Each held-out site was harmonized on all its people, without their diagnoses, so accuracies depend "
-            "on its share of patients."
+            "Each held-out site was harmonized on all its people, without their diagnoses, so accuracies "
+            "depend on its share of patients."
         )
 
 
@@ -77,8 +80,8 @@ def protocol(validation: Validation, options: Options, resamples: int, chosen: M
         folds = f"{validation.split.n_folds}-fold cross-validation, stratified by site and group"
     learnt = f" and the effects of {listing(design.study.covariates, 20)}" if design.study.covariates else ""
     sentences = [
-        f"The groups {design.names[0]} and {design.names[1]} were separated under {folds}, with one scan per person.",
-        f"Harmonization{learnt} came from each fold's training controls, and scaling from its training people.",
+        f"The groups {' and '.join(design.names)} were separated under {folds}, with one scan per person.",
+        f"Harmonization{learnt} came from each fold's training controls, and scaling from its training set.",
         f"Performance was {statistic(design)}.",
     ]
     if len(chosen.model.settings()) > 1:
@@ -87,8 +90,13 @@ def protocol(validation: Validation, options: Options, resamples: int, chosen: M
         )
     if resamples:
         sentences.append(
-            f"The p-value and the width of the 95% interval came from {resamples} reruns of the whole procedure "
-            "on data without a group difference, made by flipping the signs of each person's "
+            f"The p-value and the width of the 95% interval came from {resamples} reruns of the whole "
+            "procedure on data without a group difference, made by flipping the signs of each person's "
             "leverage-adjusted residuals from a linear model with site and covariates."
+        )
+    if design.separate_sites:
+        sentences.append(
+            "The four methods of Zhang et al. (2016) were also run under their protocol, with settings "
+            "chosen by disease minus control accuracy on the training set."
         )
     return Methods(" ".join(sentences))

@@ -20,7 +20,3 @@ class Options:
         bool,
         Field(description="Resample the method that stands beside the chosen one too: joint, or sequential"),
     ] = False
-    most_regions: Annotated[
-        int,
-        Field(ge=1, description="Decline tables wider than this, such as voxel maps, which would take hours"),
-    ] = 5000

@@ -1,4 +1,4 @@
-"""Each region regressed on site, covariates and diagnosis over everyone: for the null, and for effect sizes."""
+"""Each region regressed on site and covariates over everyone: for the null, and for effect sizes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,13 +8,13 @@ import pandas as pd
 
 from neuroharm.analyses.classify.design import Design
 from neuroharm.plugin.linear import CovariateCoder, indicators, missing_patterns
-from neuroharm.study import BoolArray, FloatArray, IntArray
+from neuroharm.study import FloatArray, IntArray
 
 
 class Regression(NamedTuple):
     """Of regions that share their covariates and missing cells."""
 
-    rows: BoolArray
+    rows: IntArray
     regions: IntArray
     basis: FloatArray
     """Orthonormal columns that span all but the difference between the two groups."""
@@ -36,7 +36,8 @@ def regressions(design: Design) -> Iterator[Regression]:
             sizes, directions = np.linalg.eigh(observed.T @ observed)
             kept = sizes > 1e-11 * sizes.max()
             basis = observed @ (directions[:, kept] / np.sqrt(sizes[kept]))
-            yield Regression(rows, block.regions[columns], basis, values - basis @ (basis.T @ values))
+            residuals = values - basis @ (basis.T @ values)
+            yield Regression(np.flatnonzero(rows), block.regions[columns], basis, residuals)
 
 
 def inflation(leverage: FloatArray) -> FloatArray:
@@ -59,7 +60,7 @@ def effect_sizes(design: Design) -> pd.DataFrame:
         difference = label @ fit.residuals / size
         squares = (fit.residuals - np.outer(label, difference)) ** 2
         spread = np.sqrt(squares.sum(axis=0) / spare)
-        spread[spread <= 1e-12 * np.abs(design.study.values[fit.rows.argmax(), fit.regions])] = np.nan
+        spread[spread <= 1e-12 * np.abs(design.study.values[fit.rows[0], fit.regions])] = np.nan
         influence = label / size * inflation(fit.leverage + label**2 / size) ** 2
         effect[fit.regions], error[fit.regions] = (
             difference / spread,

@@ -96,8 +96,8 @@ def _check_sizes(design: Design, n_folds: int) -> None:
     if (size := sizes[cohort]) < n_folds:
         fewer = f"use --set classify.folds={size}, or " if size >= 2 else ""
         raise DesignError(
-            f"{cohort} only {size} usable people, too few for {n_folds} folds. To classify, {fewer}add people, "
-            "or merge groups with --recode."
+            f"{cohort} only {size} usable people, too few for {n_folds} folds. To classify, {fewer}add "
+            "people, or merge groups with --recode."
         )
 
 

@@ -21,7 +21,7 @@ _METHOD = {
 _FOLD = {"fold": "The cross-validation fold, from 1"}
 _CLASSIFICATION = {
     **_METHOD,
-    "role": "chosen: the verdict. comparison: same protocol. paper: the protocol of Zhang et al. baseline: no brain measures",
+    "role": "chosen: the verdict; comparison: the same protocol; paper: that of Zhang et al.; or baseline",
     "auc": "Held-out AUC that no constant added to a site's scores can change: see Statistic",
     "ci_low": "Lower end of the 95% interval of auc, whose width is from the null reruns",
     "ci_high": "Upper end of that interval",
@@ -46,7 +46,7 @@ _PATTERN = {
     "region": "The region",
     "weight": f"Mean over folds of the {_WEIGHT}",
     "selection_frequency": "The share of folds that gave the region a weight",
-    "effect_size": "The second of Groups less the first, in residual SDs, with site and covariates in the model",
+    "effect_size": "The second of Groups less the first, in residual SDs, given site and covariates",
     "effect_ci_low": "Lower end of its 95% interval (HC3), not corrected for selection",
     "effect_ci_high": "Upper end of that interval",
     "effect_p_value": "Two-sided test of effect_size",
@@ -123,7 +123,7 @@ def _summary(validation: Validation, outcome: Outcome) -> dict[str, object]:
         "disease_fisher_p": fisher_p(scores[0], design.labels),
     }
     if design.separate_sites:
-        labels = design.control_labels
+        labels = design.control_labels()
         control_accuracy = balanced_accuracy(scores, labels)[0]
         row |= {
             "control_accuracy": control_accuracy,

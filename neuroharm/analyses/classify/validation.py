@@ -105,11 +105,12 @@ class Validation:
         training: IntArray,
         held: IntArray,
     ) -> tuple[FloatArray, FoldFit]:
-        """The mean score of the settings that tie for disease minus control accuracy on the training people."""
+        """The mean score of the settings that tie for the best disease minus control training accuracy."""
         scores, weights = self._fit(method, settings, features, training, np.arange(len(features)))
+        is_training = np.isin(np.arange(len(features)), training)
         disease, control = (
             balanced_accuracy(scores[:, training], labels[training])
-            for labels in (self.design.labels, self.design.control_labels)
+            for labels in (self.design.labels, self.design.control_labels(is_training))
         )
         merit = disease - np.nan_to_num(control)
         tied = np.flatnonzero(merit >= merit.max() - 1e-12)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from neuroharm.plugin import BoolArray, Classifier, FloatArray, IntArray, Methods
 from neuroharm.plugin.classifier import GridFit, Setting
 from neuroharm_plugins.group_sparse import options
-from neuroharm_plugins.group_sparse.problem import Problem
+from neuroharm_plugins.group_sparse.problem import EXACT, Problem
 
 
 @dataclass(eq=False, repr=False)
@@ -24,7 +24,9 @@ class GroupSparse(Classifier):
 
     def learn(self, features: FloatArray, labels: BoolArray, groups: IntArray) -> None:
         largest = options.limits_of(self.k)[-1:]
-        solved = Problem(features, labels, groups).solve(self.solver, largest, ridge=self.ridge)
+        solved = Problem(features, labels, groups, tolerance=EXACT).solve(
+            self.solver, largest, ridge=self.ridge
+        )
         self.coef_, self.intercept_ = solved.weights[0], float(solved.intercepts[0])
 
     def scores(self, features: FloatArray) -> FloatArray:

@@ -1,9 +1,9 @@
-"""Algorithm 1 of Zhang et al. (2016): penalty decomposition, with each block step solved by Newton's method."""
+"""Algorithm 1 of Zhang et al. (2016): penalty decomposition, with Newton's method for each block."""
 
 import numpy as np
 
 from neuroharm.plugin import FloatArray, IntArray
-from neuroharm_plugins.group_sparse.kernels import add_scaled, compiled, dot, logistic_loss
+from neuroharm_plugins.group_sparse.kernels import add_scaled, compiled, dot, entry_point, logistic_loss
 
 _FIRST_RHO, _SIGMA, _EPSILON = 0.1, np.sqrt(10.0), 1e-3
 # The paper saw at most 5 and 500. These only keep a problem without a minimum from running for ever.
@@ -141,7 +141,7 @@ def _settled(now: FloatArray, before: FloatArray) -> bool:
     return change < _EPSILON * size
 
 
-@compiled
+@entry_point
 def decompose(
     residuals: FloatArray,
     y: FloatArray,
@@ -154,7 +154,7 @@ def decompose(
 ) -> tuple[FloatArray, float, FloatArray]:
     """w, v, and what U adds to each site's scores. ``lam`` = 0 holds U at Û: the sequential model.
 
-    ``levels`` is Û, one row per site, ``residuals`` is x - Û, and ``share`` each site's share of the controls.
+    ``levels`` is Û, a row per site, ``residuals`` is x - Û, and ``share`` each site's share of the controls.
     """
     (n, p), n_sites = residuals.shape, len(share)
     rows, base = np.ones((n, p + 1)), np.empty(n)
@@ -206,4 +206,4 @@ def decompose(
             break
     for s in range(n_sites):
         shifts[s] *= dot(w, along)
-    return w, q[p], shifts
+    return w, float(q[p]), shifts

@@ -1,7 +1,7 @@
 """``joint``: Eq. 4 of Zhang et al. (2016), for any number of sites and with covariates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -13,7 +13,7 @@ from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Scans, Setting
 from neuroharm.plugin.contrast import contrast_of
 from neuroharm.plugin.linear import CovariateCoder, indicators, least_squares
 from neuroharm_plugins.group_sparse import options
-from neuroharm_plugins.group_sparse.problem import Problem, Sites
+from neuroharm_plugins.group_sparse.problem import EXACT, Problem, Sites
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -22,7 +22,7 @@ _Share = Annotated[float, Field(gt=0, lt=1)]
 class Joint(JointHarmonizer):
     """Site offsets learnt together with a group-sparse classifier.
 
-    A classification chooses among the values of ``k`` and ``lam``. A plain ``fit`` takes the middle one of each.
+    A classification chooses among the values of ``k`` and ``lam``. A plain ``fit`` takes the middle ones.
     """
 
     k: options.GroupLimit = options.PAPER_LIMITS
@@ -101,7 +101,9 @@ class Joint(JointHarmonizer):
         )
         limits, lams = options.limits_of(self.k), np.unique(self.lam)
         k, lam = limits[(len(limits) - 1) // 2], lams[(len(lams) - 1) // 2]
-        (weights,), (intercept,), (shifts,) = problem.solve(self.solver, [k], lam, self.ridge)
+        (weights,), (intercept,), (shifts,) = replace(problem, tolerance=EXACT).solve(
+            self.solver, [k], lam, self.ridge
+        )
         self.levels_ = (sites.levels - np.outer(shifts, weights) / max(weights @ weights, 1e-300)) * scale
         self.coef_, self.intercept_ = weights / scale, float(intercept)
 
@@ -116,9 +118,7 @@ class Joint(JointHarmonizer):
         return residuals @ self.coef_ + self.intercept_
 
     def caveats(self, study: Study) -> list[str]:
-        return [
-            "The offsets of joint were chosen to separate the groups: test no group difference on these values."
-        ]
+        return ["joint chose its offsets to separate the groups: test no group difference on these values."]
 
     def methods(self) -> Methods:
         lams = ", ".join(f"{lam:g}" for lam in np.unique(self.lam))

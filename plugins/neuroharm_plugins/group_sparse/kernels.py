@@ -9,7 +9,15 @@ from neuroharm.plugin import FloatArray
 Single = NDArray[np.float32]
 
 # Sums may be reordered, which lets them use vector instructions; NaN and infinity keep their meaning.
-compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
+_FLAGS = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "no_cfunc_wrapper": True,
+}
+entry_point = njit(cache=True, **_FLAGS)
+"""For what Python calls. Its cache holds all that it calls in turn."""
+compiled = njit(no_cpython_wrapper=True, **_FLAGS)
+"""For what only compiled code calls. Without a wrapper, it compiles sooner."""
 
 
 @compiled
@@ -57,6 +65,24 @@ def dot(a: FloatArray, b: FloatArray) -> float:
 def add_scaled(target: FloatArray, factor: float, source: FloatArray) -> None:
     for i in range(len(target)):
         target[i] += factor * source[i]
+
+
+@compiled
+def copy(target: FloatArray, source: FloatArray) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+@compiled
+def multiply(out: Single, a: Single, b: Single) -> None:
+    for i in range(len(out)):
+        out[i] = a[i] * b[i]
+
+
+@compiled
+def inner_products(a: Single, b: Single) -> Single:
+    """Of each row of ``a`` with each row of ``b``."""
+    return np.dot(a, b.T)
 
 
 @compiled

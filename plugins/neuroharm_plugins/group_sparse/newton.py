@@ -19,12 +19,12 @@ from neuroharm_plugins.group_sparse.kernels import (
     cholesky,
     compiled,
     dot,
+    entry_point,
+    inner_products,
     logistic_loss,
+    multiply,
     solve,
 )
-
-# The last step is still taken, so the error is about the square of this.
-_TOLERANCE = 1e-5
 
 
 class Objective(NamedTuple):
@@ -38,6 +38,8 @@ class Objective(NamedTuple):
     stiffness: FloatArray
     """κ m_s."""
     ridge: float
+    tolerance: float
+    """A fit ends with a step that promises to remove less than this share of the objective."""
 
 
 @compiled
@@ -78,54 +80,57 @@ def data_loss(
     columns: FloatArray, y: FloatArray, active: IntArray, theta: FloatArray, work: FloatArray
 ) -> float:
     """The loss at ``theta``. The rows of ``work`` receive each scan's score, slope and curvature."""
+    scores = work[0]
     for i in range(len(y)):
-        work[0, i] = 0.0
+        scores[i] = 0.0
     for a in range(len(active)):
-        for i in range(len(y)):
-            work[0, i] += theta[a] * columns[active[a], i]
-    return logistic_loss(work[0], y, work[1], work[2])
+        add_scaled(scores, theta[a], columns[active[a]])
+    return logistic_loss(scores, y, work[1], work[2])
 
 
-@compiled
+@entry_point
 def refit(objective: Objective, active: IntArray, theta: FloatArray, rival: float) -> float:
     """Damped Newton steps on ``theta``, in place. Gives up early where it cannot get below ``rival``."""
-    columns, single, y, _, stiffness, ridge = objective
+    columns, single, y, _, stiffness, ridge, tolerance = objective
     d, n = len(active), len(y)
-    work, weighted = np.empty((3, n)), np.empty((d, n), np.float32)
-    gradient, step, hessian = np.empty(d), np.empty(d), np.empty((d, d))
-    best, length = np.inf, 1.0
+    work, weighted = np.empty((3, n)), np.empty((d + 1, n), np.float32)
+    gradient, step, hessian, factor = np.empty(d), np.empty(d), np.empty((d, d)), np.empty((d, d))
+    best, length, decrement, is_near = np.inf, 1.0, np.inf, False
     for _ in range(200):
         value = data_loss(columns, y, active, theta, work)
         for a in range(d):
-            total = 0.0
-            for i in range(n):
-                total += work[1, i] * columns[active[a], i]
-            gradient[a] = total
+            gradient[a] = dot(work[1], columns[active[a]])
             for b in range(a + 1):
                 hessian[a, b] = 0.0
         value += penalty(stiffness, ridge, theta, gradient, hessian)[0]
         if not value < best:
-            length /= 2
+            length, is_near = length / 2, False
             add_scaled(theta, length, step)
             if length < 1e-9:
                 break
             continue
         best, length = value, 1.0
 
-        for a in range(d):
+        # After a short step the last curvature is good enough, for as long as it converges fast.
+        if not is_near:
+            root = weighted[d]
             for i in range(n):
-                weighted[a, i] = np.sqrt(np.float32(work[2, i])) * single[active[a], i]
-        gram = np.dot(weighted, weighted.T)
+                root[i] = np.sqrt(np.float32(work[2, i]))
+            for a in range(d):
+                multiply(weighted[a], root, single[active[a]])
+            gram = inner_products(weighted[:d], weighted[:d])
+            for a in range(d):
+                for b in range(a + 1):
+                    factor[a, b] = hessian[a, b] + gram[a, b]
+            cholesky(factor)
         for a in range(d):
             step[a] = gradient[a]
-            for b in range(a + 1):
-                hessian[a, b] += gram[a, b]
-        cholesky(hessian)
-        solve(hessian, step)
-        decrement = dot(step, gradient)
+        solve(factor, step)
+        previous, decrement = decrement, dot(step, gradient)
+        is_near = len(stiffness) == 1 and decrement < min(0.05 * value, 0.01 * previous)
         if value - 1.5 * decrement > rival:
             break
         add_scaled(theta, -1.0, step)
-        if decrement < _TOLERANCE * value:
+        if decrement < tolerance * value:
             return value - decrement / 2
     return best

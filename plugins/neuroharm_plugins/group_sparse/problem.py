@@ -12,7 +12,7 @@ from neuroharm_plugins.group_sparse.newton import Objective, refit
 from neuroharm_plugins.group_sparse.options import Solver
 from neuroharm_plugins.group_sparse.search import search
 
-TRIES = 4
+EXACT = 1e-10
 
 
 class Solutions(NamedTuple):
@@ -40,6 +40,8 @@ class Problem:
     groups: IntArray
     sites: Sites | None = None
     """``None`` for the sequential model."""
+    tolerance: float = 1e-4
+    """Of the swap solver. The default suits cross-validation; a model that is kept asks for ``EXACT``."""
 
     def solve(
         self, solver: Solver, ks: Sequence[int | None], lam: float = 0.0, ridge: float = 1.0
@@ -75,21 +77,24 @@ class Problem:
             indicators, share = present[:, None] == self.sites.of_scan, self.sites.share[present]
         m = len(present)
         columns = np.empty((m + p, n))
-        columns[:m], columns[m:] = indicators, self.residuals.T[order]
-        centre = columns[m:].mean(axis=1)
-        columns[m:] -= centre[:, None]
+        columns[:m], columns[m:] = indicators, self.residuals[:, order].T
         y = np.where(self.labels, 1.0, -1.0)
+        stiffness = lam / (1 - lam) * share
         objective = Objective(
-            columns, columns.astype(np.float32), y, starts + m, lam / (1 - lam) * share, ridge / n
+            columns, columns.astype(np.float32), y, starts + m, stiffness, ridge / n, self.tolerance
         )
 
         start = np.zeros(m + p)
         start[:m] = np.log((self.labels.sum() + 1e-9) / ((~self.labels).sum() + 1e-9))
-        is_free = limits == len(starts) - 1
+        n_groups = len(starts) - 1
+        is_free = limits == n_groups
         fits = np.empty((len(limits), m + p))
         if not is_free.all():
-            path = np.empty((limits[~is_free].max(), m + p))
-            search(objective, start, path, int(np.diff(starts).max()), TRIES)
+            path = np.full((limits[~is_free].max(), m + p), np.nan)
+            values = np.full(len(path), np.inf)
+            # Where groups are few a search is cheap, and further starts escape most local optima.
+            for detour in range(min(max(36 // n_groups, 1), 4, n_groups)):
+                search(objective, start, detour, path, values)
             fits[~is_free] = path[limits[~is_free] - 1]
         if is_free.any():
             if m > 1:
@@ -103,4 +108,4 @@ class Problem:
         intercepts = offsets @ share / share.sum()
         shifts = np.zeros((len(limits), len(self.sites.share) if self.sites else 1))
         shifts[:, present] = offsets - intercepts[:, None]
-        return Solutions(weights, intercepts - weights @ centre, shifts)
+        return Solutions(weights, intercepts, shifts)

@@ -7,8 +7,20 @@ swap follows in closed form. Only the moves that could win, given that model's e
 import numpy as np
 
 from neuroharm.plugin import FloatArray, IntArray
-from neuroharm_plugins.group_sparse.kernels import cholesky, compiled, solve
+from neuroharm_plugins.group_sparse.kernels import (
+    add_scaled,
+    cholesky,
+    compiled,
+    copy,
+    entry_point,
+    inner_products,
+    multiply,
+    solve,
+)
 from neuroharm_plugins.group_sparse.newton import Objective, data_loss, penalty, refit
+
+_TRIES = 3
+"""The most moves to fit exactly from one point."""
 
 
 @compiled
@@ -30,10 +42,18 @@ def _rows_of(starts: IntArray, chosen: IntArray) -> IntArray:
 
 @compiled
 def _screen(
-    objective: Objective, chosen: IntArray, point: FloatArray, widest: int
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Forecasts for dropping chosen[a] (last row: nothing) and adding a group: gains, costs, and the gradient."""
-    columns, single, y, starts, stiffness, ridge = objective
+    objective: Objective,
+    chosen: IntArray,
+    point: FloatArray,
+    gains: FloatArray,
+    costs: FloatArray,
+    gradient: FloatArray,
+) -> None:
+    """Forecast the cost of dropping ``chosen[a]``, and then the gain of adding each other group.
+
+    Row ``len(chosen)`` is for dropping nothing.
+    """
+    columns, single, y, starts, stiffness, ridge, _ = objective
     active = _rows_of(starts, chosen)
     d, (p, n), k, n_groups = len(active), single.shape, len(chosen), len(starts) - 1
     theta, work = np.empty(d), np.empty((3, n))
@@ -44,14 +64,13 @@ def _screen(
     for i in range(n):
         weighted[d, i], weighted[d + 1, i] = work[1, i], work[2, i]
     for a in range(d):
-        for i in range(n):
-            weighted[a, i] = weighted[d + 1, i] * single[active[a], i]
-    products = np.dot(weighted[: d + 1], single.T)
+        multiply(weighted[a], weighted[d + 1], single[active[a]])
+    products = inner_products(single, weighted[: d + 1])
 
     factor, inverse, cross = np.empty((d, d)), np.empty((d, d)), np.empty((d + 1, p))
     for a in range(d + 1):
         for j in range(p):
-            cross[a, j] = products[a, j]
+            cross[a, j] = products[j, a]
     for a in range(d):
         for b in range(d):
             factor[a, b], inverse[a, b] = cross[a, active[b]], a == b
@@ -62,6 +81,9 @@ def _screen(
     regression = np.dot(inverse, cross[:d])
 
     # blocks[t, j]: the curvature between rows j and j - t of one group, once the active rows are refitted.
+    widest = 1
+    for group in range(n_groups):
+        widest = max(widest, starts[group + 1] - starts[group])
     blocks = np.empty((widest, p))
     for group in range(n_groups):
         for j in range(starts[group], starts[group + 1]):
@@ -74,32 +96,27 @@ def _screen(
                     rest -= cross[a, j] * regression[a, j - t]
                 blocks[t, j] = rest
 
-    gains, costs = np.empty((k + 1, n_groups)), np.empty(k + 1)
+    copy(gradient, cross[d])
     slope, curvature, first = np.empty(p), np.empty((widest, p)), starts[0]
     for drop in range(k + 1):
-        for j in range(p):
-            slope[j] = cross[d, j]
+        copy(slope, gradient)
         for t in range(widest):
-            for j in range(p):
-                curvature[t, j] = blocks[t, j]
+            copy(curvature[t], blocks[t])
         last = first + (starts[chosen[drop] + 1] - starts[chosen[drop]] if drop < k else 0)
         costs[drop] = 0.0
         # Each weight of the dropped group is pinned to zero in turn. Only its own group's rows change.
         for a in range(first, last):
             precision = 1 / max(inverse[a, a], 1e-12)
             costs[drop] += theta[a] ** 2 * precision / 2
-            for j in range(p):
-                slope[j] -= regression[a, j] * theta[a] * precision
+            add_scaled(slope, -theta[a] * precision, regression[a])
             for t in range(widest):
                 for j in range(p - t):
                     curvature[t, j + t] += regression[a, j + t] * regression[a, j] * precision
             for b in range(a + 1, last):
                 ratio = inverse[b, a] * precision
                 theta[b] -= ratio * theta[a]
-                for j in range(p):
-                    regression[b, j] -= ratio * regression[a, j]
-                for c in range(a + 1, last):
-                    inverse[b, c] -= ratio * inverse[a, c]
+                add_scaled(regression[b], -ratio, regression[a])
+                add_scaled(inverse[b, a + 1 : last], -ratio, inverse[a, a + 1 : last])
         first = last
         # Gaussian elimination within each group sums slope' curvature⁻¹ slope.
         for group in range(n_groups):
@@ -115,72 +132,77 @@ def _screen(
             gains[drop, group] = gain
         for group in chosen:
             gains[drop, group] = -1.0
-    return gains, costs, cross[d]
 
 
 @compiled
-def _try(objective: Objective, chosen: IntArray, point: FloatArray, rival: float) -> tuple[float, FloatArray]:
-    """Fit ``chosen``, starting from ``point``."""
-    active = _rows_of(objective.starts, chosen)
-    theta, fitted = np.empty(len(active)), np.empty(len(point))
-    for a in range(len(active)):
-        theta[a] = point[active[a]]
-    value = refit(objective, active, theta, rival)
-    for row in range(len(point)):
-        fitted[row] = 0.0
-    for a in range(len(active)):
-        fitted[active[a]] = theta[a]
-    return value, fitted
+def _most_hopeful(
+    gains: FloatArray, costs: FloatArray, first: int, last: int, value: float
+) -> tuple[float, int, int]:
+    """Among drops ``first`` to ``last``: the most that a move might lower the objective, and which move."""
+    hope, drop, group = -np.inf, 0, 0
+    for a in range(first, last + 1):
+        for g in range(gains.shape[1]):
+            gain, cost = gains[a, g], costs[a]
+            # The model's relative error grows with the share of the loss that a move changes.
+            doubt = min(4 * max(gain, cost) / value, 0.5)
+            if gain >= 0 and gain - cost + doubt * (gain + cost) > hope:
+                hope, drop, group = gain - cost + doubt * (gain + cost), a, g
+    return hope, drop, group
 
 
-@compiled
-def search(objective: Objective, start: FloatArray, path: FloatArray, widest: int, tries: int) -> None:
-    """Fill row k - 1 of ``path`` with the best parameters found on k groups. ``start`` has no weights."""
-    starts = objective.starts
+@entry_point
+def search(
+    objective: Objective, start: FloatArray, detour: int, path: FloatArray, values: FloatArray
+) -> None:
+    """Put the best parameters found on k groups in row k - 1 of ``path``, where they beat ``values``.
+
+    ``start`` has no weights. The search begins with the best group but ``detour``.
+    """
+    starts, p = objective.starts, len(start)
     n_groups, is_joint = len(starts) - 1, starts[0] > 1
-    chosen, point, value = np.empty(len(path), np.intp), start, np.inf
-    gains, costs, gradient = _screen(objective, chosen[:0], point, widest)
-    for k in range(1, len(path) + 1):
-        adding, base, base_value = True, point, min(value, np.log(2.0))
+    chosen, gains, costs = (
+        np.empty(len(path), np.intp),
+        np.empty((len(path) + 1, n_groups)),
+        np.empty(len(path) + 1),
+    )
+    base, point, theta, gradient = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
+    copy(point, start)
+    k, value, is_stale, is_adding = 0, np.inf, True, True
+    while k < len(path) or not is_adding:
+        if is_stale:
+            copy(base, point)
+            _screen(objective, chosen[:k], base, gains, costs, gradient)
+        if is_adding:
+            k += 1
         # The joint objective has no quadratic model at w = 0, so there every group is fitted.
-        blind = is_joint and k == 1
-        while True:
-            improved, best_drop, best_group = False, k - 1, 0
-            for attempt in range(n_groups if blind else tries):
-                hope, drop, group = -np.inf, 0, 0
-                for a in range(k - 1 if adding else 0, k):
-                    for g in range(n_groups):
-                        # The model's relative error grows with the share of the loss that a move changes.
-                        gain, cost = gains[a, g], costs[a]
-                        doubt = min(DOUBT * max(gain, cost) / base_value, CAP)
-                        if gain >= 0 and gain * (1 + doubt) - cost * (1 - doubt) > hope:
-                            hope, drop, group = gain * (1 + doubt) - cost * (1 - doubt), a, g
-                forced = adding and attempt == 0
-                if hope == -np.inf or not (forced or blind or base_value - hope < value):
+        is_blind = is_joint and k == 1
+        skipped = detour if k == 1 else 0
+        base_value, is_stale, best_drop, best_group = min(value, np.log(2.0)), False, 0, 0
+        for attempt in range(skipped + 1 if skipped else n_groups if is_blind else _TRIES):
+            hope, drop, group = _most_hopeful(gains, costs, k - 1 if is_adding else 0, k - 1, base_value)
+            is_forced = is_adding and attempt == skipped
+            gains[drop, group] = -1.0
+            if attempt < skipped:
+                continue
+            if hope == -np.inf or not (is_forced or is_blind or base_value - hope < value):
+                break
+            replaced, chosen[drop] = chosen[drop], group
+            active = _rows_of(starts, chosen[:k])
+            chosen[drop] = replaced
+            for a, row in enumerate(active):
+                theta[a] = base[row] if row < starts[0] or not is_blind else 1.0 - 2.0 * (gradient[row] > 0)
+            tried = refit(objective, active, theta[: len(active)], np.inf if is_forced or is_blind else value)
+            if is_forced or tried < value * (1 - 1e-6):
+                is_stale, best_drop, best_group, value = True, drop, group, tried
+                copy(point, start)
+                for a, row in enumerate(active):
+                    point[row] = theta[a]
+                if not is_adding:
                     break
-                gains[drop, group] = -1.0
-                if blind:
-                    base = np.empty(len(start))
-                    for row in range(len(start)):
-                        inside = starts[group] <= row < starts[group + 1]
-                        base[row] = -np.sign(gradient[row] + 1e-30) if inside else start[row]
-                replaced, chosen[drop] = chosen[drop], group
-                tried, fitted = _try(objective, chosen[:k], base, np.inf if forced or blind else value)
-                chosen[drop] = replaced
-                if forced or tried < value * (1 - 1e-6):
-                    improved, best_drop, best_group, value, point = True, drop, group, tried, fitted
-                    if not adding:
-                        break
-            if not improved:
-                break
+        if is_stale:
             chosen[best_drop] = best_group
-            gains, costs, gradient = _screen(objective, chosen[:k], point, widest)
-            adding, base, base_value = False, point, value
-            if blind:
-                break
-        for row in range(len(point)):
-            path[k - 1, row] = point[row]
-
-
-DOUBT = 4.0
-CAP = 0.5
+        if value < values[k - 1] * (1 - 1e-6):
+            values[k - 1] = value
+            copy(path[k - 1], point)
+        # Swaps follow every change until none helps. With one group, a swap is an addition already judged.
+        is_adding = k == 1 or not is_stale

@@ -1,0 +1,85 @@
+"""Power and pattern recovery, with 1.5 SD planted in three random groups of real rows at the paper's sizes.
+
+Usage: study_classification_power.py [STUDIES [RESAMPLES]]. The defaults, 200 and 39, take about 6 minutes.
+"""
+
+import sys
+
+import harness
+import numpy as np
+import pandas as pd
+from abess_bridge import abess
+from sklearn.linear_model import LogisticRegression
+
+sys.path.insert(0, str(harness.ROOT))
+
+import neuroharm
+from neuroharm.execution import Context
+from tests.classification import designs
+
+
+def lasso(x, y):
+    """At the strongest penalty, on a fine grid, that keeps six regions: as many as three pairs have."""
+    for strength in np.geomspace(0.05, 20, 30):
+        model = LogisticRegression(C=strength, l1_ratio=1, solver="liblinear", random_state=0).fit(x, y)
+        if np.count_nonzero(model.coef_) >= 6:
+            break
+    return model.coef_[0]
+
+
+def recovery(weights, planted, groups):
+    """From folds x regions: the planted share of the three strongest groups, and the folds' own record."""
+    truth = np.bincount(groups, planted) > 0
+    strength = np.bincount(groups, np.mean(weights, axis=0) ** 2)
+    chosen = np.array([np.bincount(groups, np.abs(fold)) > 0 for fold in weights])
+    hits = (chosen & truth).sum(axis=1)
+    return {
+        "top three": (truth & (strength > 0))[np.argsort(-strength)[:3]].mean(),
+        "recall": hits.mean() / 3,
+        "precision": np.mean(hits / np.maximum(chosen.sum(axis=1), 1)),
+    }
+
+
+def main(studies=200, resamples=39):
+    pool = neuroharm.load(harness.data_folder() / "tidy" / "abide1.tsv")
+    sequential, verdicts, rows, problems, truths = neuroharm.create("sequential"), [], [], [], []
+    for seed in range(studies):
+        rng = Context().rng("power", seed)
+        study, planted = designs.plant(designs.draw(pool, rng, designs.PAPER_SIZES), rng, ("B",))
+        verdicts.append(designs.headline(study, seed, resamples=resamples))
+
+        validation = designs.validation_of(study, seed)
+        design = validation.design
+        groups = design.study.region_groups.codes
+        planted = np.isin(design.study.region_names, np.array(study.region_names)[planted])
+        for name in ("sequential", "joint"):
+            held_out = designs.cross_validated(validation, name)
+            auc = validation.split.auc(held_out.scores[None])[0]
+            rows.append(
+                {"method": name, "auc": auc, **recovery([f.weights for f in held_out.folds], planted, groups)}
+            )
+        # The peers get the same harmonized training sets.
+        folds = []
+        for preparation in validation.preparations:
+            training = preparation.is_training & (design.labels >= 0)
+            folds.append(
+                (preparation.features(sequential, design.study.values)[training], design.labels[training])
+            )
+        rows.append({"method": "L1 logistic", **recovery([lasso(*fold) for fold in folds], planted, groups)})
+        problems += folds
+        truths.append(planted)
+
+    # 15 and 20 patients divide evenly into five folds, so the training sets stack.
+    selected = np.reshape(
+        abess("select", *map(np.array, zip(*problems, strict=True)), groups), (studies, 5, -1)
+    )
+    rows += [
+        {"method": "abess", **recovery(w, truth, groups)} for w, truth in zip(selected, truths, strict=True)
+    ]
+    power = np.mean([verdict["p_value"] <= 0.05 for verdict in verdicts])
+    print(f"p <= 0.05 in {power:.1%} of {studies} studies with {resamples} resamples (target 80%)")
+    print(pd.DataFrame(rows).groupby("method", sort=False).mean().round(3))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from sklearn.base import is_classifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
+from sklearn.pipeline import Pipeline
+
+import neuroharm
+from neuroharm.errors import DataError, DesignError, UsageError
+from neuroharm.simulate import Cohort, Disease, simulate_frame
+
+FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
+DISEASE = Disease("ill", {"Hippocampus": -2.5})
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return simulate_frame([Cohort(site, 24, who) for site in "xy" for who in (None, DISEASE)], regions=24)
+
+
+def pipeline(name):
+    return Pipeline([("harmonize", neuroharm.create("sequential")), ("classify", neuroharm.create(name))])
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [("group-sparse", "predict_proba"), ("logistic", "predict_proba"), ("svm", "decision_function")],
+)
+def test_cross_val_predict_after_a_harmonizer(frame, name, method):
+    model = pipeline(name)
+    assert is_classifier(model)
+    assert hasattr(model, "predict_proba") == (name != "svm")
+    scores = cross_val_predict(model, frame, frame.group, cv=FOLDS, method=method)
+    assert roc_auc_score(frame.group, scores.reshape(len(frame), -1)[:, -1]) > 0.85
+
+
+def test_grid_search_selects_the_planted_pair(frame):
+    search = GridSearchCV(pipeline("group-sparse"), {"classify__k": [1, 2]}, cv=FOLDS, scoring="roc_auc")
+    fitted = search.fit(frame, frame.group).best_estimator_["classify"]
+    assert search.best_score_ > 0.85
+    assert {"Left-Hippocampus", "Right-Hippocampus"} <= set(np.array(fitted.regions_)[fitted.weights() != 0])
+    assert (search.predict(frame) == frame.group).mean() > 0.85
+
+
+def test_a_study_a_frame_and_an_array_agree(frame):
+    regions, y = frame.iloc[:, 6:], frame.group
+    expected = (
+        neuroharm.create("logistic", C=1).fit(neuroharm.load(frame)).decision_function(frame.iloc[:, ::-1])
+    )
+    for X in (frame, regions, regions.to_numpy()):
+        np.testing.assert_allclose(
+            neuroharm.create("logistic", C=1).fit(X, y).decision_function(X), expected, atol=1e-6
+        )
+
+
+def test_mistakes_are_explained(frame):
+    model = neuroharm.create("group-sparse", k=1)
+    with pytest.raises(UsageError, match="not fitted"):
+        model.predict(frame)
+    with pytest.raises(DesignError, match="two classes"):
+        model.fit(frame, np.arange(len(frame)) % 3)
+    with pytest.raises(DataError, match="Left-Putamen"):
+        model.fit(frame, frame.group).predict(frame.drop(columns="Left-Putamen"))
+
+
+def test_joint_scores_new_scans_after_saving(frame, tmp_path):
+    neuroharm.save_model(neuroharm.create("joint", k=1, lam=0.9).fit(frame), tmp_path / "joint.npz")
+    new = simulate_frame([Cohort("x", 30), Cohort("x", 30, DISEASE)], regions=24, seed=1)
+    scores = neuroharm.load_model(tmp_path / "joint.npz").decision_function(new.drop(columns="group"))
+    assert ((scores > 0) == (new.group == "ill")).mean() > 0.8

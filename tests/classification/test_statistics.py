@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from neuroharm.analyses.classify.design import design_of
+from neuroharm.analyses.classify.null import NullModel, verdict
+from neuroharm.analyses.classify.regression import effect_sizes
+from neuroharm.analyses.classify.statistics import StratifiedAuc
+from neuroharm.simulate import Cohort, Disease, simulate_study
+from tests.classification import designs
+
+A, B = Disease("A", {}), Disease("B", {"Putamen": 2})
+SHARED = [Cohort("x", 30), Cohort("x", 10, B), Cohort("y", 10), Cohort("y", 30, B)]
+SEPARATE = [
+    Cohort("x", 12),
+    Cohort("x", 15, A),
+    Cohort("y", 11),
+    Cohort("y", 9, B),
+    Cohort("z", 2),
+    Cohort("z", 7, B),
+]
+
+
+@given(st.lists(st.tuples(st.integers(-3, 3), st.integers(-1, 1), st.integers(0, 3)), min_size=1))
+def test_the_auc_counts_pairs_within_strata(people):
+    scores, labels, strata = np.array(people).T
+    pairs = np.outer(labels == 1, labels == 0) & (strata[:, None] == strata)
+    wins = (np.sign(scores[:, None] - scores)[pairs] + 1) / 2
+    expected = wins.mean() if len(wins) else np.nan
+    assert StratifiedAuc(labels, strata)(scores[None] * 1e-9)[0] == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("cohorts", [SHARED, SEPARATE])
+def test_no_site_offset_changes_the_statistic(cohorts):
+    validation, rng = designs.validation_of(simulate_study(cohorts, regions=8)), np.random.default_rng(0)
+    site = validation.design.study.site.codes
+    scores, offsets = rng.standard_normal(len(site)), 7.3 * rng.standard_normal(3)[site]
+    plain, shifted, site_alone = validation.split.auc(np.array([scores, scores + offsets, offsets]))
+    assert plain == shifted != 0.5 == site_alone
+
+
+def test_the_control_referenced_auc_follows_its_definition():
+    validation = designs.validation_of(simulate_study(SEPARATE, regions=8))
+    scans = validation.design.study.scan_table().assign(fold=validation.split.fold)
+    scans["score"] = np.random.default_rng(0).standard_normal(len(scans))
+    means = scans.query("group == 'control'").groupby(["fold", "site"]).score.mean().rename("reference")
+    patients = scans.query("group != 'control'").join(means, on=["fold", "site"]).dropna()
+    by_fold = [roc_auc_score(p.group == "B", p.score - p.reference) for _, p in patients.groupby("fold")]
+    assert validation.split.auc(scans.score.to_numpy()[None])[0] == pytest.approx(np.mean(by_fold))
+    assert validation.split.auc.auc.compared.sum() == len(patients) < 31
+
+
+def test_effect_sizes_match_a_plain_regression_with_site():
+    study = simulate_study(SEPARATE, regions=8)
+    values = study.values.copy()
+    values[[3, 20], 6] = np.nan
+    design = design_of(study.with_values(values), None)
+    scans = design.study.scan_table(covariates=True)
+    y = design.study.values[:, (region := design.study.region_names.index("Left-Putamen"))]
+    terms = [scans.group == "B", scans.group != "control", *(scans.site == s for s in "xyz")]
+    x = np.column_stack([*terms, scans.age, scans.sex == "M", scans.eTIV / 1e6])[~np.isnan(y)]
+    y, inverse = y[~np.isnan(y)], np.linalg.pinv(x)
+    residuals = y - x @ inverse @ y
+    spread = np.sqrt(residuals @ residuals / (len(y) - 8))
+    error = np.linalg.norm(inverse[0] * residuals / (1 - np.diag(x @ inverse))) / spread
+    found = effect_sizes(design).iloc[region]
+    assert found.effect_size == pytest.approx(inverse[0] @ y / spread)
+    assert found.effect_ci_high - found.effect_size == pytest.approx(2.0129 * error, rel=1e-4)
+    assert found.larger_in == "B"
+
+
+def test_the_null_loses_the_disease_and_keeps_sites_and_gaps():
+    study = simulate_study(SHARED, regions=8, site_shift=5)
+    study = study.with_values(np.where(np.eye(80, 8, dtype=bool), np.nan, study.values))
+    design, rng = design_of(study, None), np.random.default_rng(0)
+    draws = np.array([NullModel.of(design).draw(rng) for _ in range(40)])
+    np.testing.assert_array_equal(np.isnan(draws[0]), np.isnan(design.study.values))
+    at_x = design.study.site.is_in("x")
+    np.testing.assert_allclose(
+        np.nanmean(draws[:, at_x], axis=(0, 1)), np.nanmean(design.study.values[at_x], axis=0), rtol=0.03
+    )
+    putamen = design.study.region_names.index("Left-Putamen")
+    effects = [
+        effect_sizes(design_of(design.study.with_values(draw), None)).effect_size[putamen] for draw in draws
+    ]
+    assert effect_sizes(design).effect_size[putamen] > 1.5
+    assert abs(np.mean(effects)) < 0.15
+
+
+def test_ties_with_the_null_count_against_the_finding():
+    assert verdict(0.7, np.array([0.5, 0.7, 0.8, 0.4]))["p_value"] == 3 / 5
+
+
+@pytest.fixture(scope="module")
+def pool():
+    return simulate_study([Cohort(site, 90) for site in "wxyz"], regions=40)
+
+
+@pytest.mark.parametrize("make", [designs.same_disease, designs.unequal_prevalence])
+def test_null_studies_give_chance(pool, make):
+    rows = [
+        designs.headline(make(pool, np.random.default_rng(seed)), seed, resamples=3) for seed in range(24)
+    ]
+    assert np.mean([row["auc"] for row in rows]) == pytest.approx(0.5, abs=0.08)
+    # With three reruns the smallest p is 0.25, which is due in 6 of 24.
+    assert sum(row["p_value"] == 0.25 for row in rows) <= 11
+
+
+def test_planted_differences_are_found(pool):
+    found = 0
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        study, _ = designs.plant(designs.draw(pool, rng, designs.PAPER_SIZES), rng, ("B",))
+        found += designs.headline(study, seed)["p_value"] <= 0.05
+    assert found >= 3
