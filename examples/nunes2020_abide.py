@@ -98,9 +98,7 @@ def main():
         )
         gaps.append(values[0] - values[1])
     if gaps:
-        print(
-            f"With random labels, the recipe puts controls {np.mean(gaps):.1f} higher (SD {np.std(gaps):.1f})."
-        )
+        print(f"With random labels, controls score {np.mean(gaps):.1f} higher (SD {np.std(gaps):.1f}).")
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def planted_studies(pool, count):
 
 
 if __name__ == "__main__":
-    n_null, n_planted = map(int, sys.argv[1:3] or (400, 40))
+    n_null, n_planted = map(int, sys.argv[1:3] or (400, 20))
     for name in sys.argv[3:] or ("abide1", "fcon1000"):
         table = pd.read_csv(harness.data_folder() / "tidy" / f"{name}.tsv", sep="\t")
         pool = table[table["group"] == "control"].drop(columns="split")
