@@ -77,7 +77,9 @@ def _pattern_maps(results: Results) -> list[RegionMap]:
 def _deviation_maps(results: Results) -> list[RegionMap]:
     if (table := results.tables.get("deviation_regions")) is None:
         return []
-    maps, threshold = [], table.metadata["Threshold"]
+    threshold = table.metadata["Threshold"]
+    explained = 100 * _column(results["normative_fit"], "explained_variance").clip(lower=0)
+    maps = [RegionMap("explained", "", "Held-out variance explained (%)", explained, False)]
     for group, rows in table.frame.groupby("group", sort=False):
         share = 100 * (_column(rows, "share_low") + _column(rows, "share_high"))
         maps.append(RegionMap("extreme", group, f"People with |z| > {threshold:g} (%)", share, False))

@@ -22,6 +22,7 @@ from neuroharm.plotting.style import (
     room_for,
     shortened,
     styled,
+    told_apart,
 )
 
 _ROW = 0.135
@@ -147,8 +148,9 @@ def draw_selections(panels: Sequence[tuple[str, pd.DataFrame]], label: str) -> F
 @styled
 def draw_calibration(levels: pd.DataFrame) -> Figure:
     """Held-out controls' z by site, sex and age, against what a standard normal gives."""
+    sites = iter(told_apart(levels.loc[levels["by"] == "site", "level"], 24))
     labels = [
-        "All controls" if by == "all" else f"{by.capitalize()} {level}" if by != "site" else str(level)
+        "All controls" if by == "all" else next(sites) if by == "site" else f"{by.capitalize()} {level}"
         for by, level in zip(levels["by"], levels["level"], strict=True)
     ]
     left, height = room_for(labels, 24), 0.14 * len(levels) + 0.1

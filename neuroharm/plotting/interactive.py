@@ -62,9 +62,11 @@ def slice_viewer(painting: Painting, scale: Scale) -> tuple[str, float]:
 
     volume = painting.volume.coarse if painting.layers else painting.volume
     # It writes its labels and colour bar over the slices, so they get a margin.
-    margin = max(volume.labels.shape) // 9
-    affine = volume.affine @ from_matvec(np.eye(3), np.full(3, -margin))
-    labels, background = np.pad(volume.labels, margin), np.pad(volume.background, margin)
+    margins = np.ceil(max(volume.labels.shape) * np.array([0.11, 0.17, 0.06])).astype(int)
+    affine = volume.affine @ from_matvec(np.eye(3), -margins)
+    labels, background = (
+        np.pad(array, np.c_[margins, margins]) for array in (volume.labels, volume.background)
+    )
     image = painting.image(replace(volume, labels=labels, affine=affine, stored_affine=None))
     strength = np.nan_to_num(np.abs(painting.by_label), nan=-1)[labels]
     strongest = np.argwhere(strength == strength.max())

@@ -110,10 +110,10 @@ def wrapped(heading: str, tiles: Sequence[Tile], per_row: int = 7, captioned: bo
     ]
 
 
-def condensed(heading: str, rows: Sequence[Row]) -> list[Row]:
-    """One map's rows made small, to be compared with other maps."""
+def condensed(heading: str, rows: Sequence[Row], same_views: bool) -> list[Row]:
+    """One map's rows, to be compared with others. Views that all the maps share need no captions."""
     tiles = [tile for row in rows for tile in row.tiles]
-    if len(tiles) <= 11:
+    if same_views and len(tiles) <= 11:
         return [Row(heading, tiles, captioned=False)]
     return [row._replace(heading=f"{heading}: {row.heading}" if row.heading else "") for row in rows]
 

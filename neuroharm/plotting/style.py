@@ -112,7 +112,7 @@ class Sheet(Figure):
 
     def key(self, handles: Sequence[Any], labels: Sequence[str], top: float) -> None:
         """A legend across the sheet, in as many rows as :func:`key_height` allows for."""
-        texts = [shortened(label) for label in labels]
+        texts = told_apart(labels)
         anchor = (0.5, self.box(0, top, 0, 0)[1])
         self.legend(
             handles,
@@ -128,7 +128,7 @@ class Sheet(Figure):
 
 
 def key_height(labels: Sequence[str]) -> float:
-    return 0.08 + 0.17 * -(-len(labels) // _key_columns([shortened(label) for label in labels]))
+    return 0.08 + 0.17 * -(-len(labels) // _key_columns(told_apart(labels)))
 
 
 def _key_columns(labels: Sequence[str]) -> int:
@@ -139,6 +139,24 @@ def shortened(text: object, most: int = 34) -> str:
     """Users' text, fit for a label: printable, and cut in the middle, since names often differ at the end."""
     text = "".join(character if character.isprintable() else " " for character in str(text))
     return text if len(text) <= most else f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def told_apart(labels: Iterable[object], most: int = 34) -> list[str]:
+    """Shortened labels. Where that would make two alike, the start and end that all share go first."""
+    whole = [str(label) for label in labels]
+    texts = [shortened(label, most) for label in whole]
+    if len(set(texts)) == len(set(whole)):
+        return texts
+    start = max(_shared_start(whole) - 6, 0)
+    end = max(_shared_start([label[start:][::-1] for label in whole]) - 4, 0)
+    return [
+        shortened("…" * bool(start) + label[start : len(label) - end] + "…" * bool(end), most)
+        for label in whole
+    ]
+
+
+def _shared_start(texts: Sequence[str]) -> int:
+    return len(list(itertools.takewhile(lambda column: len(set(column)) == 1, zip(*texts, strict=False))))
 
 
 def text_width(texts: Iterable[str]) -> float:
@@ -172,12 +190,12 @@ def colours_for(labels: Sequence[object], reference: object = None) -> list[str]
 
 def room_for(labels: Iterable[object], most: int = 34) -> float:
     """The left margin that :func:`name_rows` needs."""
-    return text_width(shortened(label, most) for label in labels) + 0.2
+    return text_width(told_apart(labels, most)) + 0.2
 
 
 def name_rows(axes: Axes, labels: Iterable[object], most: int = 34) -> None:
     """Label rows 0, 1, 2... from the top. Plain text costs a tenth of what ticks do."""
-    texts = [shortened(label, most) for label in labels]
+    texts = told_apart(labels, most)
     beside = axes.get_yaxis_transform() + ScaledTranslation(-0.06, 0, axes.figure.dpi_scale_trans)
     for row, text in enumerate(texts):
         axes.text(0, row, text, transform=beside, ha="right", va="center", size=7.5)

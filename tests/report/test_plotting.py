@@ -75,6 +75,12 @@ def test_users_text_stays_text():
     assert {*names[:3], "$%"} <= set(texts)
 
 
+def test_long_names_stay_distinct():
+    names = [f"a region whose long name differs at place {n} and nowhere else in it" for n in range(3)]
+    (axes,) = plot_regions(pd.Series([3.0, 2, 1], names)).axes
+    assert [text.get_text() for text in axes.texts] == [f"…place {n} and…" for n in range(3)]
+
+
 def test_bars_show_the_largest_values_in_order():
     (axes,) = plot_regions(pd.Series({"a": 1.0, "b": -3, "c": np.nan, "d": 2}), top=2).axes
     assert [

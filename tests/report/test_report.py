@@ -22,6 +22,7 @@ from neuroharm.outputs.report.heterogeneity import heterogeneity_section
 from neuroharm.outputs.report.wording import probability
 from neuroharm.results import PluginFigure
 from neuroharm.simulate import Cohort, Disease, simulate_frame
+from neuroharm.simulate.images import Lesion, simulate_images, write_images
 from tests.report.browser import faults_of
 
 MARKUP = "<script>alert(1)</script> $\\x$"
@@ -176,6 +177,24 @@ def test_both_levels_pass_the_bids_validator(frame, output, tmp_path):
     assert not re.search("tpl|nii|T1w|anat", (both / ".bidsignore").read_text())
     checked = subprocess.run([validator, both], capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout
+
+
+def test_patients_of_an_unseen_site_are_scored_but_not_summarized(frame, output, tmp_path):
+    patients = frame[frame["group"] == MARKUP][:5].assign(site="elsewhere")
+    neuroharm.run(patients, tmp_path, model=output / "group/normative_model.npz", **QUICK)
+    assert "no group can be summarized" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_voxel_studys_map_shows_the_lesion(tmp_path):
+    study = simulate_images([Cohort("a", 30), Cohort("a", 15, Disease("stroke", {}))], voxel_mm=14)
+    images = write_images(study, tmp_path / "in")
+    neuroharm.run(images, tmp_path / "out", image_pattern="*_probseg.nii.gz", nprocs=1, resamples=0)
+    image = nib.load(tmp_path / "out/tpl-study/anat/tpl-study_desc-deviationStroke_T1w.nii.gz")
+    lowest = nib.affines.apply_affine(image.affine, np.unravel_index(np.argmin(image.dataobj), image.shape))
+    assert np.linalg.norm(lowest - Lesion().centre_mm) <= Lesion().radius_mm
+    assert "Through the strongest voxel" in (tmp_path / "out/figures/map_deviationStroke.svg").read_text(
+        "utf-8"
+    )
 
 
 def test_one_site_of_controls_with_unknown_regions(tmp_path, browser):

@@ -17,8 +17,9 @@ from neuroharm.regions.geometry import UserAtlas
 from neuroharm.regions.geometry.surfaces import find_annotations
 from neuroharm.results import Results
 
-_MOST_SMALL_ROWS = 8
-"""In one figure. This bounds the size of the page, however many groups or folds there are."""
+_FAINT_PERCENT = 20
+_TALLEST_FIGURE = 8.0
+"""Inches. This bounds the size of the page, however many groups or folds there are."""
 
 
 class Brains:
@@ -52,14 +53,17 @@ class Brains:
             return []
         if len(maps) == 1:
             return [self.figure(maps[0], title, caption)]
-        parts = [condensed(prefix + maps[0].of, self.brain.rows(maps[0].values))]
-        shown = maps[: max(2, _MOST_SMALL_ROWS // len(parts[0]))]
-        parts += [condensed(prefix + entry.of, self.brain.rows(entry.values)) for entry in shown[1:]]
+
+        def rows_of(entry: RegionMap) -> list[Row]:
+            return condensed(prefix + entry.of, self.brain.rows(entry.values), same_views=not self.brain.grid)
+
+        first = rows_of(maps[0])
+        shown = maps[: max(2, int(_TALLEST_FIGURE / sum(row.height for row in first)))]
         if len(shown) < len(maps):
             caption += f" The first {len(shown)} of {len(maps)} are shown; the NIfTI files hold them all."
-        if not self.brain.grid:
-            caption += f" {_views_in_words(parts[0])}" * (not parts[0][0].captioned)
-        drawn = draw_rows([row for part in parts for row in part], _scale(shown))
+        if not first[0].captioned:
+            caption += f" {_views_in_words(first)}"
+        drawn = draw_rows([*first, *(row for entry in shown[1:] for row in rows_of(entry))], _scale(shown))
         return [
             Figure(f"maps_{maps[0].kind}", title, " ".join([caption, *self.brain.caveats]), to_svg(drawn))
         ]
@@ -110,4 +114,6 @@ def _views_in_words(rows: Sequence[Row]) -> str:
 
 def _scale(maps: Sequence[RegionMap]) -> Scale:
     values = np.concatenate([entry.values.to_numpy() for entry in maps])
-    return Scale.of(values, maps[0].label, any(entry.signed for entry in maps))
+    # Stretched over chance's few percent alone, the scale would make noise look like disease.
+    is_faint = maps[0].kind == "extreme" and np.nanmax(values) < _FAINT_PERCENT
+    return Scale.of(values, maps[0].label, any(m.signed for m in maps), _FAINT_PERCENT if is_faint else None)

@@ -41,7 +41,7 @@ def classification_section(results: Results, brains: Brains) -> Section:
             f"{second}, "
             f"blue in {first}. Not thresholded: {discoveries(pattern['effect_q_value'], brains.unit)}."
         )
-        blocks.append(brains.figure(entry, f"Where {second} differs from {first}", caption))
+        blocks.append(brains.figure(entry, f"Regional differences, {second} against {first}", caption))
     blocks.append(_pattern_table(pattern, first, second))
     for entry in brains.of_kind("weight"):
         caption = "Mean over folds of each standardized region's weight. Weights are not effect sizes."
@@ -84,6 +84,11 @@ def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame,
         )
     else:
         detail += f" Tested one by one, {discoveries(pattern['effect_q_value'], unit)}."
+    if chosen.ci_low <= chosen.null_mean_auc:
+        detail += " The test is one-sided, and the two-sided interval includes no difference."
+        return Finding(
+            f"Borderline evidence that the measures separate {second} from {first}.", detail, "caution"
+        )
     degree = "weakly " if chosen.auc < 0.7 else ""
     return Finding(f"The measures {degree}separate {second} from {first}.", detail, "found")
 

@@ -1,5 +1,8 @@
 """Did harmonization remove site, and keep the rest?"""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 from neuroharm.outputs.report.blocks import Block, Figure, Finding, Section, Table
@@ -28,10 +31,10 @@ def harmonization_section(results: Results, brains: Brains) -> Section:
     judges = table.metadata.get("HeldOutControls")
     caption = f"Judged on {count(judges, 'control')}, each held out from the fit." if judges else ""
     blocks.append(Table(f"Harmonization by {table.metadata['Harmonizer']}", columns, caption))
-    return Section(blocks, [_finding(evidence, brains.unit)])
+    return Section(blocks, [_finding(evidence, table.metadata, brains.unit)])
 
 
-def _finding(evidence: pd.DataFrame, unit: str) -> Finding:
+def _finding(evidence: pd.DataFrame, about: Mapping[str, Any], unit: str) -> Finding:
     if "site_variance" not in evidence.index:
         return Finding(
             "Not checked.", "The measures were harmonized, but not tried on held-out controls.", "caution"
@@ -51,6 +54,11 @@ def _finding(evidence: pd.DataFrame, unit: str) -> Finding:
     removed = 1 - variance.after / variance.before
     still_told = accuracy.after - accuracy.ideal > 0.5 * (accuracy.before - accuracy.ideal) > 0
     if removed < 0.5:
+        floor = percent(about["Sites"] / about["HeldOutControls"])
+        detail += (
+            f" With this many controls a site, error in the offsets alone leaves about {floor} of the "
+            "variance."
+        )
         verdict = (
             "reduced the site effect by less than half" if removed > 0.1 else "did not reduce the site effect"
         )

@@ -36,7 +36,7 @@ def heterogeneity_section(results: Results, brains: Brains) -> Section:
         tests = results["heterogeneity_tests"][[*keys, "difference", "null_mean", "p_adjusted"]]
         values = values.merge(tests, on=keys, how="left")
     chosen = at_first_setting(values, about["Settings"])
-    name = "ENDevs" if values["metric"].iloc[0] == "endevs" else values["metric"].iloc[0]
+    name = "ENDevs" if values["metric"].iloc[0] == "endevs" else values["metric"].iloc[0].capitalize()
     setting = joined(f"{key} = {chosen[key].iloc[0]}" for key in about["Settings"])
     caption = (
         f"{about['ValueName'].rstrip('.')}{setting and ', at ' + setting}. Compare values only at equal N."
@@ -79,7 +79,7 @@ def _finding(rows: pd.DataFrame, every: pd.DataFrame, about: Mapping[str, Any], 
     size = (
         f" in samples of {count(rows['n'].iloc[0], 'person', 'people')}" if rows["n"].nunique() == 1 else ""
     )
-    detail = f"{what}{size}, with 95% CI: {joined(map(stated, rows.itertuples()), most=4)}."
+    detail = f"{what}{size}, with 95% CI: {joined(map(stated, rows.itertuples()), 4, 'more groups')}."
     tested = rows.dropna(subset="p_value")
     if len(rows) == 1:
         return Finding("There is one group, so nothing to compare.", detail)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from neuroharm.outputs.report.blocks import Block, Figure, Finding, Paragraph, Section, Table
 from neuroharm.outputs.report.brains import Brains
@@ -29,23 +30,32 @@ _CALIBRATED_SD = (0.8, 1.2)
 
 
 def normative_section(results: Results, brains: Brains) -> Section:
-    groups, regions = results["deviation_groups"], results["deviation_regions"]
-    threshold = results.tables["deviation_groups"].metadata["Threshold"]
     blocks: list[Block] = [Paragraph(fit)] if (fit := _fit(results, brains.unit)) else []
+    if brains.leading and brains.leading.kind == "explained":
+        caption = "The share of held-out controls' variance that the model explains; 0 where it is negative."
+        blocks.append(brains.figure(brains.leading, "How well the norms fit", caption))
     if "centiles" in results.tables:
         blocks.append(_centiles(results))
     if "normative_calibration" in results.tables:
         blocks.append(_calibration(results["normative_calibration"]))
+    if "deviation_groups" not in results.tables:
+        detail = (
+            "No scan has both a group and a site whose controls the model has seen. See group/zscores.tsv."
+        )
+        return Section(
+            blocks, [Finding("People were scored, but no group can be summarized.", detail, "caution")]
+        )
+    groups, regions = results["deviation_groups"], results["deviation_regions"]
+    threshold = results.tables["deviation_groups"].metadata["Threshold"]
     blocks.append(_groups_table(groups, threshold, brains.unit))
     blocks += _deviation_maps(regions, brains)
     caption = (
-        f"The share of each group with |z| > {threshold:g}. Chance gives "
-        f"{percent(groups['n_expected'].iloc[0] / len(results.regions))}."
+        f"The share of each group with |z| > {threshold:g}. Chance gives {percent(2 * ndtr(-threshold), 1)}."
     )
     blocks += brains.compared(brains.of_kind("extreme"), "Where extreme values occur", caption)
     if len(tested := regions.dropna(subset="q_value")):
         blocks.append(_regions_table(tested))
-    return Section(blocks, [*_doubts(results), _finding(groups, regions, threshold, brains)])
+    return Section(blocks, [*_doubts(results), _finding(results, threshold, brains)])
 
 
 def _overall(results: Results) -> pd.Series | None:
@@ -88,19 +98,22 @@ def _doubts(results: Results) -> list[Finding]:
     return [Finding("The norms are poorly calibrated.", detail, "caution")]
 
 
-def _finding(groups: pd.DataFrame, regions: pd.DataFrame, threshold: float, brains: Brains) -> Finding:
-    unit = brains.unit
-    patients, tested = groups[~groups["is_control"]], regions.dropna(subset="q_value")
-    extremes = joined((f"{number(g.mean_n_extreme, 1)} in {g.group}" for g in groups.itertuples()), most=4)
+def _finding(results: Results, threshold: float, brains: Brains) -> Finding:
+    groups, everyone, unit = results["deviation_groups"], results["audit_groups"], brains.unit
+    patients = everyone[~everyone["is_control"]].dropna(subset="group")
+    tested = results["deviation_regions"].dropna(subset="q_value")
+    extremes = joined(
+        (f"{number(g.mean_n_extreme, 1)} in {g.group}" for g in groups.itertuples()), 4, "more groups"
+    )
     detail = (
         f"Mean count of {unit}s per person beyond ±{threshold:g}: {extremes}; "
         f"chance gives {number(groups['n_expected'].iloc[0], 1)}."
     )
     if patients.empty:
-        return Finding("Everyone has z-scores; there are no patients to compare.", detail)
+        return Finding("People were scored; there are no patients to compare.", detail)
     if tested.empty:
         return Finding(
-            "Everyone has z-scores, but no group could be tested against controls.", detail, "caution"
+            "People were scored, but no group could be tested against controls.", detail, "caution"
         )
     found = (tested["q_value"] <= ALPHA).groupby(tested["group"], sort=False).sum()
     if untested := [group for group in patients["group"] if group not in found.index]:
@@ -108,7 +121,10 @@ def _finding(groups: pd.DataFrame, regions: pd.DataFrame, threshold: float, brai
     if not found.any():
         verdict = f"No evidence that any {unit} deviates from controls in {joined(found.index, most=3)}."
         return Finding(verdict, f"None passes a false discovery rate of 5%. {detail}", "none")
-    where = joined((f"{count(n, unit) if n else 'none'} in {group}" for group, n in found.items()), most=3)
+    ranked = found.sort_values(ascending=False, kind="stable")
+    where = joined(
+        (f"{count(n, unit) if n else 'none'} in {group}" for group, n in ranked.items()), 3, "more groups"
+    )
     top = tested.loc[tested["difference"].abs().where(tested["q_value"] <= ALPHA).idxmax()]
     detail = (
         f"These pass a false discovery rate of 5%. The largest is {brains.in_words([top.region])[0]} in "

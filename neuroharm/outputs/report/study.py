@@ -30,7 +30,8 @@ def overview(results: Results) -> str:
     groups = results["audit_groups"].sort_values("is_control", ascending=False, kind="stable")
     sizes = joined(
         (f"{g.people:,} {'in no group' if pd.isna(g.group) else g.group}" for g in groups.itertuples()),
-        most=5,
+        5,
+        "more groups",
     )
     people, scans = groups["people"].sum(), groups["scans"].sum()
     repeats = f", with {scans:,} scans," if scans > people else ""

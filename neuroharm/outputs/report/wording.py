@@ -73,8 +73,8 @@ def discoveries(q_values: pd.Series, unit: str) -> str:
     return f"{share} {'differs' if found <= 1 else 'differ'} at a false discovery rate of 5%"
 
 
-def joined(items: Iterable[object], most: int = 1000) -> str:
+def joined(items: Iterable[object], most: int = 1000, rest: str = "more") -> str:
     words = [str(item) for item in items]
     if len(words) > most + 1:
-        words = [*words[:most], f"{len(words) - most:,} more"]
+        words = [*words[:most], f"{len(words) - most:,} {rest}"]
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
