@@ -128,8 +128,8 @@ class NormativeModel(StudyModel):
         study = self.aligned(scan)
         if len(study) != 1:
             raise UsageError(f"Centile curves are drawn for one scan at a time, not {len(study)}.")
-        if AGE not in self.ranges_:
-            raise DesignError("The model was fitted without a numeric age, so it has no centile curves.")
+        if not np.ptp(self.ranges_.get(AGE, 0)):
+            raise DesignError("The model was not fitted to a range of ages, so it has no centile curves.")
         if ages is None:
             span = [*self.ranges_[AGE], study.numbers(AGE)[0]]
             ages = np.linspace(np.nanmin(span), np.nanmax(span), _CURVE_POINTS)

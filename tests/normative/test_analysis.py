@@ -164,6 +164,12 @@ def test_the_papers_filter_keeps_well_explained_regions(study, result):
     assert_array_equal(tested, explained > explained.median())
 
 
+def test_a_study_of_one_age_has_z_but_no_curves(study):
+    result = run(study.with_columns(age=np.full(len(study), 20.0)), folds=3)
+    assert np.isfinite(z_of(result)).all()
+    assert "centiles" not in result.tables
+
+
 def test_a_very_small_study_is_refused():
     with pytest.raises(DesignError, match="at least 10 controls"):
         run(draw(Cohort("a", 9), Cohort("a", 30, ATROPHY)))
