@@ -17,7 +17,8 @@ from neuroharm.simulate.images import Lesion, simulate_images, write_images
 
 RUNS = {
     "gp and endevs": ["--analysis", "normative"],
-    "default run with combat": ["--harmonizer", "combat"],
+    # Folds cost time but no memory, and the first run has the usual ten.
+    "combat, gp and endevs": ["--harmonizer", "combat", "--set", "normative.folds=2"],
 }
 _VOXEL_MM = 2.47
 _LIMIT_GB = 4

@@ -65,7 +65,7 @@ def harmonize(study: Study, harmonizer: Harmonizer, options: Options, context: C
         regions = listing(study.regions[column].name for column in np.flatnonzero(impossible))
         notes += (
             f"Harmonization made {impossible.sum()} value(s) negative, in {regions}. They are not clipped, "
-            "which would bias group means. Skewed measures suit --harmonizer gp better than a shift.",
+            "which would bias group means.",
         )
     if model.uses_diagnosis:
         notes += (_NO_CLASSIFIERS,)
