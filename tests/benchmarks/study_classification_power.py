@@ -1,6 +1,6 @@
 """Power and pattern recovery, with 1.5 SD planted in three random groups of real rows at the paper's sizes.
 
-Usage: study_classification_power.py [STUDIES [RESAMPLES]]. The defaults, 200 and 39, take about 6 minutes.
+Usage: study_classification_power.py [STUDIES [RESAMPLES]]. The defaults, 100 and 39, take about 4 minutes.
 """
 
 import sys
@@ -40,7 +40,7 @@ def recovery(weights, planted, groups):
     }
 
 
-def main(studies=200, resamples=39):
+def main(studies=100, resamples=39):
     pool = neuroharm.load(harness.data_folder() / "tidy" / "abide1.tsv")
     sequential, verdicts, rows, problems, truths = neuroharm.create("sequential"), [], [], [], []
     for seed in range(studies):

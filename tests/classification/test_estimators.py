@@ -65,6 +65,6 @@ def test_mistakes_are_explained(frame):
 
 def test_joint_scores_new_scans_after_saving(frame, tmp_path):
     neuroharm.save_model(neuroharm.create("joint", k=1, lam=0.9).fit(frame), tmp_path / "joint.npz")
-    new = simulate_frame([Cohort("x", 30), Cohort("x", 30, DISEASE)], regions=24, seed=1)
+    new = simulate_frame([Cohort("x", 300), Cohort("x", 300, DISEASE)], regions=24, seed=1)
     scores = neuroharm.load_model(tmp_path / "joint.npz").decision_function(new.drop(columns="group"))
     assert ((scores > 0) == (new.group == "ill")).mean() > 0.8

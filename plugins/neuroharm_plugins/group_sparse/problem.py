@@ -77,7 +77,10 @@ class Problem:
             indicators, share = present[:, None] == self.sites.of_scan, self.sites.share[present]
         m = len(present)
         columns = np.empty((m + p, n))
-        columns[:m], columns[m:] = indicators, self.residuals[:, order].T
+        columns[:m] = indicators
+        # Transposing a block at a time keeps it in the processor's cache.
+        for rows in (slice(first, first + 512) for first in range(0, n, 512)):
+            columns[m:, rows] = self.residuals[rows, order].T
         y = np.where(self.labels, 1.0, -1.0)
         stiffness = lam / (1 - lam) * share
         objective = Objective(
@@ -92,8 +95,7 @@ class Problem:
         if not is_free.all():
             path = np.full((limits[~is_free].max(), m + p), np.nan)
             values = np.full(len(path), np.inf)
-            # Where groups are few a search is cheap, and further starts escape most local optima.
-            for detour in range(min(max(36 // n_groups, 1), 4, n_groups)):
+            for detour in range(_starts_for(n, n_groups)):
                 search(objective, start, detour, path, values)
             fits[~is_free] = path[limits[~is_free] - 1]
         if is_free.any():
@@ -109,3 +111,8 @@ class Problem:
         shifts = np.zeros((len(limits), len(self.sites.share) if self.sites else 1))
         shifts[:, present] = offsets - intercepts[:, None]
         return Solutions(weights, intercepts, shifts)
+
+
+def _starts_for(n_scans: int, n_groups: int) -> int:
+    """Further starts escape most local optima. They are affordable where groups and scans are few."""
+    return min(max((64 if n_scans <= 256 else 36) // n_groups, 1), 4, n_groups)
