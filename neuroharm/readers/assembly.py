@@ -1,7 +1,6 @@
 """One input's tables, as a ``Study`` that has no covariates yet."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,20 +15,18 @@ from neuroharm.readers.fields import Field, Link
 from neuroharm.readers.groups import read_groups
 from neuroharm.readers.head_size import plausible_head_size, read_head_size
 from neuroharm.readers.ids import session_column_of
+from neuroharm.readers.image_lists import image_paths, lists_images
 from neuroharm.readers.inputs import Input
 from neuroharm.readers.labels import read_sex, read_site
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
-from neuroharm.readers.participants import link_people
-from neuroharm.readers.region_columns import region_columns
+from neuroharm.readers.participants import People, link_people
 from neuroharm.readers.requests import Requests
-from neuroharm.readers.scans import Matched, match_scans
+from neuroharm.readers.scans import Matched, Scans, match_scans
 from neuroharm.readers.table import Table
 from neuroharm.readers.values import Values, read_values
 from neuroharm.regions.names import key_of
-from neuroharm.study import AGE, HEAD_SIZE, SEX, Column, Exclusion, History, Study
+from neuroharm.study import AGE, HEAD_SIZE, SEX, BoolArray, Column, Exclusion, History, Study
 from neuroharm.study.columns import read_only
-
-_NIFTI = (".nii", ".nii.gz")
 
 
 class Assembled(NamedTuple):
@@ -40,13 +37,11 @@ class Assembled(NamedTuple):
 
 def assemble(opened: Input, name: str, options: ReadOptions, requests: Requests) -> Assembled | None:
     """None if ``--participant-label`` selects nobody here."""
-    is_frame = opened.path is None
+    is_frame, first = opened.path is None, opened.tables[0]
     # Subjects of whom none is selected or readable have ids and nothing else.
-    is_bare = all(
-        len(table.faults) == len(table) and table.names == ("participant_id",) for table in opened.tables
-    )
-    choice = None if is_bare or _lists_images(opened, options) else choose_regions(opened.tables, options)
-    tables = list(dict.fromkeys(offer.table for offer in choice.used)) if choice else opened.tables[:1]
+    is_bare = all(len(t.faults) == len(t) and t.names == ("participant_id",) for t in opened.tables)
+    choice = None if is_bare or lists_images(first, options) else choose_regions(opened.tables, options)
+    tables = list(dict.fromkeys(offer.table for offer in choice.used)) if choice else [first]
     matched = match_scans(tables, name, options, requests, is_frame)
     scans = matched.scans
     if not len(scans):
@@ -54,78 +49,77 @@ def assemble(opened: Input, name: str, options: ReadOptions, requests: Requests)
             return None
         raise NoInputError(f"{tables[0].label} holds no scans: it has no row with an id.")
     _check_some_sound(matched, matched.faults)
+
     people = link_people(opened, tables, scans, options)
     links = [*matched.links, *people.links]
     _check_named_columns([link.table for link in links], options, requests)
     faults = matched.faults | people.faults
-    images = None if choice else _image_paths(matched.links[0], opened.path, faults)
-    sound = ~np.isin(np.arange(len(scans)), list(faults))
+    images = [] if choice else image_paths(matched.links[0], opened.path, faults)
     _check_some_sound(matched, faults)
+    sound = ~np.isin(np.arange(len(scans)), list(faults))
     values = choice and read_values(choice.used, matched.links, scans, sound, list_blanks=not is_frame)
-
     catalogue = Catalogue(_fields(links, choice, options), scans, options)
+    columns, is_control = _columns(catalogue, values, requests)
+
+    history = History(tuple(opened.sources), _repeats(matched) if not is_frame else (), tuple(opened.notes))
+    parts: tuple[History | People | Catalogue | None, ...] = (
+        _damage(scans, faults),
+        choice.history if choice else None,
+        matched.history,
+        people,
+        values.history if values else None,
+        catalogue,
+    )
+    for part in filter(None, parts):
+        history = history.extended(part.exclusions, part.notes)
+
+    # A DataFrame keeps its rows, repeats included, so that results line up with it.
+    rows = matched.links[0].scans if is_frame and len(tables) == 1 else np.flatnonzero(sound)
+    columns = {
+        key: read_only(c[rows]) if isinstance(c, np.ndarray) else c[rows] for key, c in columns.items()
+    }
+    if values:
+        is_whole = len(rows) == len(scans)
+        matrix = np.ascontiguousarray(values.by_region.T if is_whole else values.by_region.T[rows])
+        regions, grid = values.regions, None
+        history = history.extended(notes=_passed_over_notes(catalogue))
+    else:
+        from neuroharm.readers.images import read_images
+
+        matrix, grid = read_images([images[row] for row in rows], options.mask)
+        regions = grid.regions()
+    return Assembled(
+        Study(matrix, regions, columns, is_control[rows], grid=grid, history=history), catalogue.roles
+    )
+
+
+def _columns(
+    catalogue: Catalogue, values: Values | None, requests: Requests
+) -> tuple[dict[str, Column], BoolArray]:
+    """In this order, because each role takes only what the earlier ones have left."""
+    scans = catalogue.scans
     group, is_control = read_groups(catalogue, requests)
-    columns: dict[str, Column] = {
+    found: dict[str, Column | None] = {
         "participant_id": scans.person,
         "session_id": scans.session,
         "dataset": scans.dataset,
         "site": read_site(catalogue),
         "group": group,
-        **_measurements(catalogue, values),
+        AGE: read_age(catalogue),
+        SEX: read_sex(catalogue),
     }
-    exclusions = [
-        e for scan, fault in sorted(faults.items()) for e in scans.exclusions(np.array([scan]), fault)
-    ]
-    notes = [
-        f"{len(faults)} scan(s) were left out because: {listing(dict.fromkeys(faults.values()), 3)}."
-    ] * bool(faults)
-    history = History(tuple(opened.sources), tuple(exclusions), (*opened.notes, *notes))
-    for part in (choice and choice.history, matched.history, people, values and values.history, catalogue):
-        history = history.extended(part.exclusions, part.notes) if part else history
-
-    # A DataFrame keeps its rows, repeats included, so that results line up with it.
-    rows = matched.links[0].scans if is_frame and len(tables) == 1 else np.flatnonzero(sound)
-    if not is_frame:
-        history = history.extended(_repeats(matched))
-    kept = {key: read_only(c[rows]) if isinstance(c, np.ndarray) else c[rows] for key, c in columns.items()}
-    if values:
-        whole = len(rows) == len(scans) and bool(sound.all())
-        matrix = np.ascontiguousarray(values.by_region.T) if whole else values.by_region.T[rows]
-        history = history.extended(notes=_passed_over_notes(catalogue))
-        return Assembled(
-            Study(matrix, values.regions, kept, is_control[rows], history=history), catalogue.roles
-        )
-
-    from neuroharm.readers.images import read_images
-
-    matrix, grid = read_images([images[row] for row in rows] if images else [], options.mask)
-    return Assembled(
-        Study(matrix, grid.regions(), kept, is_control[rows], grid=grid, history=history), catalogue.roles
-    )
+    head = read_head_size(catalogue)
+    others = other_columns(catalogue)
+    found[HEAD_SIZE] = None if head is None else plausible_head_size(head, values, others, catalogue)
+    return {name: column for name, column in found.items() if column is not None} | others, is_control
 
 
-def _lists_images(opened: Input, options: ReadOptions) -> bool:
-    table = opened.tables[0]
-    column = table.find(headers.IMAGE_KEYS)
-    if column is not None and any(path.endswith(_NIFTI) for path in table.text(column).levels):
-        return bool(options.mask or options.image_pattern) or not region_columns(table, options)
-    if options.mask or options.image_pattern:
-        raise DataError(
-            f"{table.label} has no 'image' column of NIfTI paths, which --mask and --image-pattern need. "
-            "Add one, or give the images' folder as the input."
-        )
-    return False
-
-
-def _image_paths(link: Link, table_path: Path | None, faults: dict[int, str]) -> list[Path]:
-    """Relative paths start at the table. A scan whose image is not there is added to ``faults``."""
-    folder = table_path.parent if table_path else Path()
-    column = link.table.find(headers.IMAGE_KEYS) or 0
-    paths = [folder / (name or "") for name in Field(link, column).raw.labels]
-    for scan, path in enumerate(paths):
-        if not path.is_file() or not path.stat().st_size:
-            faults.setdefault(scan, "its image is missing, empty or a dangling link")
-    return paths
+def _damage(scans: Scans, faults: dict[int, str]) -> History:
+    if not faults:
+        return History()
+    exclusions = (scans.exclusions(np.array([scan]), fault)[0] for scan, fault in sorted(faults.items()))
+    note = f"{len(faults)} scan(s) were left out because: {listing(dict.fromkeys(faults.values()), 3)}."
+    return History((), tuple(exclusions), (note,))
 
 
 def _check_some_sound(matched: Matched, faults: dict[int, str]) -> None:
@@ -166,34 +160,15 @@ def _fields(links: Sequence[Link], choice: Choice | None, options: ReadOptions) 
     return fields
 
 
-def _measurements(catalogue: Catalogue, values: Values | None) -> dict[str, Column]:
-    found = {AGE: read_age(catalogue), SEX: read_sex(catalogue)}
-    head = read_head_size(catalogue)
-    others = other_columns(catalogue)
-    if head is not None and not (
-        values and values.is_signed and (head < 0).any() and (np.abs(head) < 10).any()
-    ):
-        volumes = np.zeros(len(head))
-        for region, column in zip(values.regions, values.by_region, strict=True) if values else ():
-            # Atlases chosen by hand may overlap, and their sum then bounds nothing.
-            if region.measure == "volume" and (
-                region.atlas == "aseg" if catalogue.options.regions else region.atlas
-            ):
-                np.add(volumes, column, out=volumes, where=column > 0)
-        head = plausible_head_size(head, volumes, others, catalogue)
-    return {
-        name: column for name, column in (found | {HEAD_SIZE: head}).items() if column is not None
-    } | others
-
-
-def _repeats(matched: Matched) -> list[Exclusion]:
+def _repeats(matched: Matched) -> tuple[Exclusion, ...]:
     repeated = {
         int(scan)
         for link in matched.links
         if link.has_repeats
         for scan in np.flatnonzero(np.bincount(link.scans) > 1)
     }
-    return matched.scans.exclusions(np.array(sorted(repeated), dtype=np.intp), "a repeat of an identical row")
+    scans = np.array(sorted(repeated), dtype=np.intp)
+    return tuple(matched.scans.exclusions(scans, "a repeated row: the scan counts once"))
 
 
 def _passed_over_notes(catalogue: Catalogue) -> list[str]:

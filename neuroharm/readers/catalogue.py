@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from neuroharm.errors import DataError
+from neuroharm.errors import DataError, listing
 from neuroharm.readers.fields import Field
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
 from neuroharm.readers.scans import Scans, stacked
-from neuroharm.readers.text import label_key, relabelled
+from neuroharm.readers.text import cleaned, label_key, relabelled
 from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Exclusion, Factor, FloatArray
 from neuroharm.study.columns import is_missing
@@ -46,11 +46,19 @@ class Catalogue:
 
     def recoded(self, role: str, fields: Iterable[Field]) -> list[Field]:
         """With ``--recode`` given under the role's name, and without phenotype files if others will do."""
-        recode = next(
-            (levels for name, levels in self.options.recode.items() if key_of(name) == key_of(role)), {}
-        )
+        recode = self._recode_of(role)
         fields = [replace(f, recode={**recode, **f.recode}) if recode else f for f in fields]
         return [f for f in fields if not f.link.is_fallback] or fields
+
+    def renamed(self, role: str, labels: Factor) -> Factor:
+        """``--recode`` for a role that has no column."""
+        recode = {label_key(old): cleaned(new) for old, new in self._recode_of(role).items()}
+        return relabelled(labels, lambda level: recode.get(label_key(level), level)) if recode else labels
+
+    def _recode_of(self, role: str) -> dict[str, str]:
+        return next(
+            (levels for name, levels in self.options.recode.items() if key_of(name) == key_of(role)), {}
+        )
 
     def take(
         self,
@@ -62,6 +70,11 @@ class Catalogue:
     ) -> C:
         """One column from several tables' versions of it. With ``by_session``, a session's value wins."""
         self.roles |= {one.key: role for one in fields}
+        self.notes += [
+            f"--recode changed nothing in column {one.name!r}, which has {listing(one.raw.present)}."
+            for one in fields
+            if one.recode and one.text.levels == one.raw.present and len(one.raw.present) > 1
+        ]
         chosen = self.options.participants
         ordered = sorted(
             fields,

@@ -1,7 +1,7 @@
 """Which regions to use, where the input has several atlases or measures."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from neuroharm.errors import DataError, NoInputError, UsageError, listing, suggestion
@@ -48,10 +48,9 @@ def choose_regions(tables: Sequence[Table], options: ReadOptions) -> Choice:
     notes = []
     if not options.atlas and (atlases := _atlases(offers) - _atlases(in_atlas)):
         notes.append(f"The input also has {listing(sorted(atlases))}, not used here: see --atlas.")
-    if not options.measure and (measures := _measures(in_atlas) - _measures(measured, cortex_only=True)):
-        notes += [f"The input also has cortical {listing(sorted(measures))}: see --measure."] * (
-            len(measured) < len(in_atlas)
-        )
+    cortex = [offer for offer in measured if offer.region.atlas != "aseg"]
+    if not options.measure and (measures := _measures(set(in_atlas) - set(measured)) - _measures(cortex)):
+        notes.append(f"The input also has {listing(sorted(measures))}, not used here: see --measure.")
     if not options.atlas and "dkt" in _atlases(used):
         notes.append("The cortical regions are DKT's, which are not Desikan-Killiany's of the same names.")
     exclusions = tuple(Exclusion("zero for nearly everyone", region=name) for name in dict.fromkeys(empty))
@@ -99,12 +98,8 @@ def _atlases(offers: list[Offer]) -> set[str]:
     }
 
 
-def _measures(offers: list[Offer], cortex_only: bool = True) -> set[str]:
-    return {
-        o.region.measure
-        for o in offers
-        if o.region.measure and not (cortex_only and o.region.atlas == "aseg")
-    }
+def _measures(offers: Iterable[Offer]) -> set[str]:
+    return {offer.region.measure for offer in offers if offer.region.measure}
 
 
 def _of_one_atlas(offers: list[Offer], options: ReadOptions) -> list[Offer]:
@@ -152,6 +147,6 @@ def _of_one_measure(offers: list[Offer], options: ReadOptions) -> list[Offer]:
     if not chosen:
         raise DataError(
             f"{_labels([offer.table for offer in offers])} has no {' or '.join(options.measure or ())}. "
-            f"Give --measure one of: {listing(sorted(_measures(offers, cortex_only=False)))}."
+            f"Give --measure one of: {listing(sorted(_measures(offers)))}."
         )
     return chosen

@@ -9,7 +9,7 @@ import numpy as np
 from neuroharm.errors import DataError, UsageError, listing, suggestion
 from neuroharm.readers import headers
 from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.fields import MISSING_CODES, Field
+from neuroharm.readers.fields import LARGEST_NUMBER, MISSING_CODES, Field
 from neuroharm.readers.labels import explained
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.text import label_key, with_one_spelling
@@ -24,7 +24,7 @@ _RESERVED = (*IDENTITY, AGE, SEX, HEAD_SIZE)
 
 def numbers_of(field: Field) -> FloatArray:
     numbers, _ = field.numbers()
-    return np.where(np.isin(numbers, MISSING_CODES) | np.isinf(numbers), np.nan, numbers)
+    return np.where(np.isin(numbers, MISSING_CODES) | (np.abs(numbers) > LARGEST_NUMBER), np.nan, numbers)
 
 
 def other_columns(catalogue: Catalogue) -> dict[str, Column]:

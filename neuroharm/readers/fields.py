@@ -14,6 +14,8 @@ from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray
 
 MISSING_CODES = (-99999, -9999, -9998, -9997, -8888, -7777, -999, -998, -997, -888, -777, -666)
+LARGEST_NUMBER = 1e30
+"""Anything larger stands in for infinity."""
 _MISSING_LABELS = frozenset(map(str, MISSING_CODES))
 
 

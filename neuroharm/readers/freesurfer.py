@@ -60,9 +60,10 @@ def read_subjects(subjects: Sequence[Subject], label: str, options: ReadOptions)
     """The chosen atlas and aseg, and notes. A subject with a damaged file is a faulty row."""
     limits.check_shape(label, len(subjects), 1)
     atlas, notes = _atlas(subjects, label, options)
-    aseg, totals = _Part(_ASEG), _Part(())
-    has_aseg = _count(subjects, _ASEG) * 2 >= len(subjects) or atlas == "aseg"
-    parts = [aseg] * has_aseg + _parts(atlas, subjects, options)
+    totals = _Part(())
+    parts = _parts(atlas, subjects, options)
+    if 2 * _count(subjects, _ASEG) >= _count(subjects, _files(atlas)):
+        parts.insert(0, _Part(_ASEG))
     if labels := {person_key(label) for label in options.participant_label}:
         subjects = [subject for subject in subjects if person_key(parse_name(subject.name).person) in labels]
 

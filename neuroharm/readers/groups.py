@@ -1,38 +1,22 @@
 """Each scan's group, and which groups are the reference."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
 from neuroharm.errors import DataError, UsageError, listing
 from neuroharm.readers import headers
 from neuroharm.readers.catalogue import Catalogue
+from neuroharm.readers.control_words import usual_controls
 from neuroharm.readers.fields import Field
 from neuroharm.readers.labels import explained
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.requests import Requests
-from neuroharm.readers.text import cleaned, is_code, label_key, relabelled, with_one_spelling, words_of
-from neuroharm.regions.names import key_of
+from neuroharm.readers.text import is_code, label_key, relabelled, with_one_spelling
 from neuroharm.study import BoolArray, Factor
 
 CONTROL = "control"
-_SURE = frozenset({
-    "control", "controls", "hc", "hcs", "cn", "healthy", "ctl", "ctrl", "hv", "neurotypical", "typically",
-    "healthycontrol", "healthycontrols",
-})  # fmt: skip
-# These also stand for other things (tremor-dominant, non-converter), so they yield to the sure ones.
-_LIKELY = frozenset({"con", "cont", "td", "tdc", "nc", "normal", "cu", "nt", "unimpaired", "typical"})
-_HARMLESS = frozenset({
-    "subject", "subjects", "volunteer", "volunteers", "participant", "participants", "group", "adult",
-    "adults", "child", "children", "young", "younger", "old", "older", "elderly", "sib", "sibling", "age",
-    "matched", "cognitively", "developing", "developed", "development", "comparison",
-})  # fmt: skip
-_NOT_HEALTHY = frozenset(
-    {"patient", "patients", "disease", "clinical", "psychiatric", "poor", "good", "positive"}
-)
 _UNKNOWN = ("unknown", "missing")
 _MOST_GROUPS = 12
 
@@ -40,59 +24,66 @@ _MOST_GROUPS = 12
 def read_groups(catalogue: Catalogue, requests: Requests) -> tuple[Factor, BoolArray]:
     options = catalogue.options
     if options.group_from_id:
-        fields, group = [], _from_ids(catalogue, options.group_from_id)
-    elif fields := _fields(catalogue):
-        group = with_one_spelling(catalogue.take("group", fields, _groups))
-    if not options.group_from_id and (
-        not fields or (not group.levels and len(group) > 1 and not options.group_column)
-    ):
+        group = _from_ids(catalogue, options.group_from_id)
+        spellings = {level: {label_key(level)} for level in group.levels}
+        return group, _is_control(group, spellings, "The ids' --group-from-id part", catalogue, requests)
+    fields = _fields(catalogue)
+    if not fields:
         return _everyone_a_control(catalogue, requests)
+    group = with_one_spelling(catalogue.take("group", fields, _groups))
+    if not group.levels and len(group) > 1 and not options.group_column:
+        return _everyone_a_control(catalogue, requests)
+    if fields[0].key not in headers.GROUP_KEYS and not options.group_column:
+        catalogue.notes.append(f"The groups are from column {fields[0].name!r}. See --group-column.")
+    return group, _is_control(group, _spellings(group, fields), str(fields[0]), catalogue, requests)
 
-    aliases = {level: {label_key(level)} for level in group.present}
+
+def _spellings(group: Factor, fields: list[Field]) -> dict[str, set[str]]:
+    """For each group, its own key, its code in the file and that code's meaning."""
+    spellings = {level: {label_key(level)} for level in group.present}
     for field in fields:
-        for raw, level in (
-            set(zip(field.raw.labels, group.labels, strict=True))
-            if field.meanings or field.recode or options.control_label
-            else ()
-        ):
+        first = np.unique(field.raw.codes, return_index=True)[1]
+        for raw, level in zip(field.raw[first].labels, group[first].labels, strict=True):
             if raw is not None and level is not None:
-                aliases[level] |= {label_key(raw), label_key(field.meanings.get(label_key(raw), raw))}
-    where = str(fields[0]) if fields else "The part of the ids that --group-from-id finds"
-    controls = _asked_for(aliases, where, catalogue, requests)
-    if not controls:
-        meanings = {key: text for field in fields for key, text in field.meanings.items()}
-        controls = usual_controls(aliases) or [
-            x for x in aliases if usual_controls([meanings.get(label_key(x), "")])
-        ]
-    is_whole = len(aliases) > 1 or not options.control_label
-    if not controls and aliases and is_whole and all(map(is_code, aliases)):
-        raise DataError(
-            f"{where} codes the groups as {listing(aliases)}, and nothing says which are the controls. Name "
-            f"them with --recode group {next(iter(aliases))}=NAME ..., one being 'control', or give "
-            "--control-label CODE."
-        )
-    if not controls:
-        catalogue.notes.append(
-            f"None of the groups ({listing(aliases)}) is a usual word for controls, so none is the "
-            "reference. Name it with --control-label, or if these are not diagnoses, give --group-column "
-            "none."
-        )
-    elif len(controls) > 1:
+                spellings[level] |= {label_key(raw), label_key(field.meanings.get(label_key(raw), raw))}
+    return spellings
+
+
+def _controls(spellings: dict[str, set[str]], catalogue: Catalogue) -> list[str]:
+    asked = set(map(label_key, catalogue.options.control_label))
+    if named := [level for level, own in spellings.items() if own & asked]:
+        return named
+    # What the user has renamed is judged by its new name alone.
+    renamed = {label_key(new) for levels in catalogue.options.recode.values() for new in levels.values()}
+    meant = [x for x, own in spellings.items() if label_key(x) not in renamed and usual_controls(own)]
+    return usual_controls(spellings) or meant
+
+
+def _is_control(
+    group: Factor, spellings: dict[str, set[str]], where: str, catalogue: Catalogue, requests: Requests
+) -> BoolArray:
+    options, levels = catalogue.options, listing(spellings, 20)
+    # A few people scored alone need not include a control.
+    is_part = len(spellings) < 2 or bool(options.participant_label)
+    for label in options.control_label:
+        is_met = is_part or any(label_key(label) in own for own in spellings.values())
+        error = UsageError(f"--control-label {label!r} is not a group. {where} has: {levels}.")
+        requests.record("--control-label", label, is_met, error)
+    controls = _controls(spellings, catalogue)
+    if len(controls) > 1:
         catalogue.notes.append(f"The reference is these groups together: {listing(controls, 20)}.")
-    return group, group.is_in(*controls)
-
-
-def usual_controls(labels: Iterable[str]) -> list[str]:
-    words = {label: words_of(label) for label in labels}
-    sure = [label for label, own in words.items() if _is_control(own, _SURE)]
-    return sure or [label for label, own in words.items() if _is_control(own, _LIKELY)]
-
-
-def _is_control(words: list[str], usual: frozenset[str]) -> bool:
-    if not usual.isdisjoint(words) and set(words) <= _SURE | _LIKELY | _HARMLESS:
-        return True
-    is_negated = words[-2:-1] in (["non"], ["not"], ["no"])
-    return words[-1:] in (["control"], ["controls"]) and not is_negated and _NOT_HEALTHY.isdisjoint(words)
+    if controls or not spellings or (is_part and options.control_label):
+        return group.is_in(*controls)
+    if all(map(is_code, spellings)):
+        raise DataError(
+            f"{where} codes the groups as {levels}, and nothing says which are the controls. Name them with "
+            "--recode group CODE=control CODE=NAME, or give --control-label CODE."
+        )
+    catalogue.notes.append(
+        f"None of the groups ({levels}) is a usual word for controls, so none is the reference. Name it "
+        "with --control-label, or if these are not diagnoses, give --group-column none."
+    )
+    return group.is_in()
 
 
 def _groups(field: Field) -> Factor:
@@ -114,44 +105,15 @@ def _fields(catalogue: Catalogue) -> list[Field]:
         return []
     if named and (found := catalogue.find("group", named, ())):
         return found
-    find = partial(catalogue.find, "group", None)
-    asked = {label_key(label) for label in catalogue.options.control_label}
-
-    def is_reference(field: Field) -> BoolArray:
-        groups = _groups(field)
-        usual = usual_controls(groups.levels)
-        meant = [x for x in groups.levels if usual_controls([field.meanings.get(label_key(x), "")])]
-        chosen = relabelled(groups, label_key).is_in(*asked) | relabelled(field.raw, label_key).is_in(*asked)
-        return chosen if chosen.any() else groups.is_in(*(usual or meant))
-
+    keys = (*headers.GROUP_KEYS, *headers.VAGUE_GROUP_KEYS)
     present = {field.key for field in catalogue.fields}
-    keys = [key for key in (*headers.GROUP_KEYS, *headers.VAGUE_GROUP_KEYS) if key in present]
-    if len(keys) == 1 and keys[0] in headers.GROUP_KEYS:
-        return find(keys)
-    every = [field for key in keys for field in find([key])]
-    every = [field for field in every if not field.link.is_fallback] or [
-        f for f in every if f.key in headers.GROUP_KEYS
-    ]
-    telling = [field for field in every if is_reference(field).any()]
-    for other in telling[1:]:
-        first = telling[0]
-        known = (first.text.codes >= 0) & (other.text.codes >= 0)
-        if other.key != first.key and (is_reference(first) != is_reference(other))[known].any():
-            raise DataError(
-                f"{first} ({listing(first.text.levels)}) and column {other.name!r} "
-                f"({listing(other.text.levels)}) disagree on who the controls are. Choose with "
-                "--group-column."
-            )
-    likely = [
-        f
-        for f in every
-        if f.key in headers.GROUP_KEYS or any("patient" in x.casefold() for x in f.text.levels)
-    ]
-    if best := telling or likely:
+    every = [field for key in keys if key in present for field in catalogue.find("group", None, [key])]
+    main = [field for field in every if not field.link.is_fallback]
+    best = _likeliest(main, catalogue) or [field for field in every if field.key in headers.GROUP_KEYS]
+    if best:
         # Tables of other people may use another name for it.
-        return [
-            f for f in best if f.key == best[0].key or not np.isin(f.link.scans, best[0].link.scans).any()
-        ]
+        first = best[0]
+        return [f for f in best if f.key == first.key or not np.isin(f.link.scans, first.link.scans).any()]
     diagnoses = [field for field in catalogue.fields if _is_diagnosis(field)]
     if len(diagnoses) > 1:
         raise DataError(
@@ -161,21 +123,31 @@ def _fields(catalogue: Catalogue) -> list[Field]:
     return catalogue.recoded("group", diagnoses)
 
 
-def _asked_for(
-    aliases: dict[str, set[str]], where: str, catalogue: Catalogue, requests: Requests
-) -> list[str]:
-    options = catalogue.options
-    for label in options.control_label:
-        # A few people scored alone need not include a control.
-        is_met = (
-            any(label_key(label) in own for own in aliases.values())
-            or len(aliases) < 2
-            or bool(options.participant_label)
-        )
-        error = UsageError(f"--control-label {label!r} is not a group. {where} has: {listing(aliases, 20)}.")
-        requests.record("--control-label", label, is_met, error)
-    asked = {label_key(label) for label in options.control_label}
-    return [level for level, own in aliases.items() if own & asked]
+def _likeliest(fields: list[Field], catalogue: Catalogue) -> list[Field]:
+    """Those that have controls, who must be the same people in each; else those named for diagnoses."""
+    if len(fields) == 1 and fields[0].key in headers.GROUP_KEYS:
+        return fields
+    telling = []
+    for field in fields:
+        group = _groups(field)
+        if controls := _controls(_spellings(group, [field]), catalogue):
+            telling.append((field, group.is_in(*controls)))
+    for other, theirs in telling[1:]:
+        first, ours = telling[0]
+        if (
+            other.key != first.key
+            and (ours != theirs)[(first.text.codes >= 0) & (other.text.codes >= 0)].any()
+        ):
+            raise DataError(
+                f"{first} ({listing(first.text.levels)}) and column {other.name!r} "
+                f"({listing(other.text.levels)}) disagree on who the controls are. Choose with "
+                "--group-column."
+            )
+    return [field for field, _ in telling] or [
+        field
+        for field in fields
+        if field.key in headers.GROUP_KEYS or "patient" in " ".join(field.text.levels).casefold()
+    ]
 
 
 def _from_ids(catalogue: Catalogue, pattern: str) -> Factor:
@@ -183,14 +155,10 @@ def _from_ids(catalogue: Catalogue, pattern: str) -> Factor:
         expression = re.compile(pattern)
     except re.error as error:
         raise UsageError(f"--group-from-id {pattern!r} is not a regular expression: {error}.") from None
-    recode = next(
-        (levels for name, levels in catalogue.options.recode.items() if key_of(name) == "group"), {}
-    )
 
     def group(person: str) -> str | None:
         found = expression.search(person.removeprefix("sub-"))
-        label = found and found[1 if expression.groups else 0]
-        return cleaned(recode.get(label, label)) if label else None
+        return (found[1 if expression.groups else 0] or None) if found else None
 
     groups = relabelled(catalogue.scans.person, group)
     if not groups.levels:
@@ -198,11 +166,15 @@ def _from_ids(catalogue: Catalogue, pattern: str) -> Factor:
             f"--group-from-id {pattern!r} matches no id, such as "
             f"{listing(catalogue.scans.person.present, 3)}."
         )
-    return groups
+    return catalogue.renamed("group", groups)
 
 
 def _everyone_a_control(catalogue: Catalogue, requests: Requests) -> tuple[Factor, BoolArray]:
     options, n = catalogue.options, len(catalogue.scans)
+    # This is how a data set of patients alone, with no column to say so, is declared.
+    group = catalogue.renamed("group", Factor.constant(CONTROL, n))
+    if group.levels != (CONTROL,):
+        return group, group.is_in(*usual_controls(group.levels), *options.control_label)
     for label in options.control_label:
         error = UsageError(
             f"--control-label {label!r} needs a column of groups. Name it with --group-column."
@@ -210,7 +182,7 @@ def _everyone_a_control(catalogue: Catalogue, requests: Requests) -> tuple[Facto
         requests.record("--control-label", label, label_key(label) == CONTROL or n == 1, error)
     hint = "" if options.group_column == NO_COLUMN else _hint(catalogue)
     catalogue.notes.append(f"There is no group column, so everyone is the reference.{hint}")
-    return Factor.constant(CONTROL, n), np.ones(n, dtype=bool)
+    return group, np.ones(n, dtype=bool)
 
 
 def _hint(catalogue: Catalogue) -> str:

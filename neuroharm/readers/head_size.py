@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
 from neuroharm.errors import listing
 from neuroharm.readers import headers
 from neuroharm.readers.catalogue import Catalogue
+from neuroharm.readers.values import Values
 from neuroharm.regions.names import key_of
+from neuroharm.regions.region import Atlas
 from neuroharm.study import HEAD_SIZE, Column, Factor, FloatArray, Study
 
 _MOST_MISSING = 0.1
 _LARGEST = 4e6
+_LARGEST_SCORE = 10
 # Totals that each lie inside the skull, by their keys.
 _BRAIN_TOTALS = (
     ("brainsegvol",),
@@ -34,18 +38,25 @@ def read_head_size(catalogue: Catalogue) -> FloatArray | None:
 
 
 def plausible_head_size(
-    head: FloatArray, volumes: FloatArray, columns: Mapping[str, Column], catalogue: Catalogue
+    head: FloatArray, values: Values | None, columns: Mapping[str, Column], catalogue: Catalogue
 ) -> FloatArray:
-    """Without codes, or heads smaller than any total on record or than the regions' summed ``volumes``."""
+    """Without codes, or heads smaller than any total on record or than the sum of the regions."""
+    if values and values.is_signed and (np.abs(head) < _LARGEST_SCORE).any():
+        return head
     by_key = {key_of(name): column for name, column in columns.items() if isinstance(column, np.ndarray)}
-    brain = volumes
+    brain = np.zeros(len(head))
+    # Atlases chosen by hand may overlap, and their sum then bounds nothing.
+    atlases = ("aseg",) if catalogue.options.regions else get_args(Atlas)
+    for region, volumes in zip(values.regions, values.by_region, strict=True) if values else ():
+        if region.measure == "volume" and region.atlas in atlases:
+            np.add(brain, volumes, out=brain, where=volumes > 0)
     for keys in _BRAIN_TOTALS:
         if all(key in by_key for key in keys):
             brain = np.fmax(brain, sum(by_key[key] for key in keys))
     is_code = (head <= 0) | (head > _LARGEST) | np.isin(head, (9999, 99999, 999999))
     is_small = ~is_code & (head < brain)
-    catalogue.exclude(is_code, HEAD_SIZE, "a missing-value code or an impossible size")
-    catalogue.exclude(is_small, HEAD_SIZE, "smaller than the brain")
+    catalogue.exclude(is_code, HEAD_SIZE, "a missing-value code or an impossible head size")
+    catalogue.exclude(is_small, HEAD_SIZE, "a head size smaller than the brain")
     return np.where(is_code | is_small, np.nan, head)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from neuroharm.readers import headers
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
 from neuroharm.readers.table import Table
-from neuroharm.readers.text import factor_of, label_key, relabelled
+from neuroharm.readers.text import factor_of, label_key, relabelled, words_of
+from neuroharm.regions.names import describe
 from neuroharm.study import BoolArray, Factor
 
 _IMAGE_ENDING = re.compile(r"(?i)\.(nii(\.gz)?|mg[zh])$")
@@ -68,18 +69,33 @@ class Identities:
 
 
 def id_column_of(table: Table, options: ReadOptions) -> int | None:
+    if options.id_column == NO_COLUMN or not table.names:
+        return None
     if options.id_column and (named := table.named(options.id_column)) is not None:
         return named
-    if table.names and headers.is_stats_corner(table.names[0]) and table.find(headers.ID_KEYS[:1]) is None:
+    is_stats_table = headers.is_stats_corner(table.names[0]) and not describe(table.names[0]).atlas
+    if is_stats_table and "participantid" not in table.keys:
         return 0
     if (usual := table.find(headers.ID_KEYS)) is not None:
         return usual
-    if table.names and headers.is_row_number(table.keys[0]):
+    if headers.is_row_number(table.keys[0]):
         # SynthSeg and R leave the ids' heading empty; pandas does so with row numbers.
         labels = table.text(0).labels.tolist()
         counts_rows = any(labels == [str(row + start) for row in range(len(table))] for start in (0, 1))
         return None if counts_rows else 0
-    return None
+    return 0 if _names_its_rows(table) else None
+
+
+def _names_its_rows(table: Table) -> bool:
+    """Whether the first column, under a heading of the user's own, holds ids."""
+    if headers.has_other_meaning(table.keys[0]) or describe(table.names[0]).atlas:
+        return False
+    if "id" in words_of(table.names[0]):
+        return True
+    if table.columns[0].dtype.kind in "fiu":
+        return False
+    labels = table.text(0).levels
+    return len(labels) == len(table) and all(re.search(r"[^\W\deE]", label) for label in labels)
 
 
 def session_column_of(table: Table, options: ReadOptions) -> int | None:

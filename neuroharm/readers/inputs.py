@@ -147,8 +147,9 @@ def _folder(path: Path, options: ReadOptions) -> Input:
     opened, measures = _sorted_files(found, path, options)
     for folder, subjects in found.subjects.items():
         table, notes = read_subjects(subjects, str(folder), options)
-        unused = [f"The stats files were read, and not {listing(f.name for f in measures)}."] * bool(measures)
-        return Input([table], None, opened.people, [str(folder)], [*opened.notes, *notes, *unused])
+        if measures:
+            notes.append(f"The stats files were read, and not {listing(file.name for file in measures)}.")
+        return Input([table], None, opened.people, [str(folder)], [*opened.notes, *notes])
     if top is not path:
         measures = [file for file in measures if top in file.parents]
     opened.tables = [table for file in measures for table in _file(file, options)]
@@ -179,7 +180,7 @@ def _sorted_files(found: Found, path: Path, options: ReadOptions) -> tuple[Input
             for file, tables in heads.items()
             if (guess or file.stem != "participants")
             and any(
-                region_columns(t, options, guess=guess) and id_column_of(t, options) is not None
+                region_columns(t, options, guess=guess) and (guess or id_column_of(t, options) is not None)
                 for t in tables
             )
         ]

@@ -71,7 +71,7 @@ def read_site(catalogue: Catalogue) -> Factor:
             f"The data set counts as one site. If {listing(alike)} tells its scanners apart, give "
             "--site-column."
         )
-    return catalogue.scans.dataset
+    return catalogue.renamed("site", catalogue.scans.dataset)
 
 
 def explained(field: Field) -> Factor:

@@ -2,12 +2,12 @@
 
 from neuroharm.errors import DataError
 
-MOST_TABLE_BYTES = 2 << 30
+MOST_TABLE_BYTES = 1 << 30
 MOST_SMALL_FILE_BYTES = 8 << 20
 """For a stats file, a sidecar or one person's table."""
 MOST_SCANS = 1_000_000
 MOST_COLUMNS = 200_000
-MOST_CELLS = 500_000_000
+MOST_CELLS = 200_000_000
 
 
 def check_bytes(label: object, size: int, most: int) -> None:

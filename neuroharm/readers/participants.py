@@ -172,7 +172,7 @@ def _link(
             f"{listing(scans.session.present)}."
         )
         if is_required:
-            raise DataError(f"{problem} Rename them, or name the right column with --session-column.")
+            raise DataError(f"{problem} Name the right column with --session-column, or give it as none.")
         people.notes.append(f"{problem} It was not used.")
         return
     if unsure.any():

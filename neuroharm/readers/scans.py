@@ -128,10 +128,14 @@ def match_scans(
                 holds_measures=True,
             )
         )
-    notes = [
-        f"{superseded.sum()} longitudinal template(s) or cross-sectional run(s) were not read: each time "
-        "point counts once, from its longitudinal run if it has one."
-    ] * bool(superseded.any())
+    notes = []
+    if superseded.any():
+        notes.append(
+            f"{superseded.sum()} longitudinal template(s) or cross-sectional run(s) were not read: each time "
+            "point counts once, from its longitudinal run if it has one."
+        )
+    if None in id_columns and not is_frame:
+        notes.append("There is no id column, so each row counts as a person of its own. See --id-column.")
     return Matched(scans, links, faults, History((), tuple(exclusions), tuple(notes)))
 
 

@@ -32,8 +32,8 @@ def widened(table: Table, options: ReadOptions) -> list[Table]:
     """A long table gives one table for each measure and atlas in it."""
     name = table.find(_NAME_KEYS)
     values = _value_columns(table)
-    if name is not None and values and len(table):
-        return list(_pivoted(table, name, values, options))
+    if name is not None and values and len(table) and not any(describe(x).atlas for x in table.names):
+        return list(_pivoted(table, name, values, options)) or [table]
     if _is_transposed(table):
         return [_transposed(table)]
     corner = re.fullmatch(r"(?i)measure:(\w+)", table.names[0]) if table.names else None

@@ -8,7 +8,7 @@ import numpy as np
 from neuroharm.errors import DataError, listing
 from neuroharm.readers import limits
 from neuroharm.readers.choice import Offer
-from neuroharm.readers.fields import MISSING_CODES, Link, conflict
+from neuroharm.readers.fields import LARGEST_NUMBER, MISSING_CODES, Link, conflict
 from neuroharm.readers.scans import Scans
 from neuroharm.regions.region import Region
 from neuroharm.study import BoolArray, Exclusion, FloatArray, History, IntArray
@@ -58,7 +58,7 @@ def read_values(
     filler = _filler_rows(values)
     # One pass finds the few regions that need a closer look.
     lowest, highest = values.min(axis=1, initial=np.inf), values.max(axis=1, initial=0)
-    is_suspect = ~(lowest > 0) | ~np.isfinite(highest)
+    is_suspect = ~(lowest > 0) | (highest > LARGEST_NUMBER)
     for code in _LARGE_CODES:
         for index in np.flatnonzero((lowest <= code) & (code <= highest) & ~is_suspect).tolist():
             is_suspect[index] = (values[index] == code).any()
@@ -66,7 +66,7 @@ def read_values(
         column, region = values[index], regions[index]
         is_text = np.isin(np.arange(len(scans)), unreadable.get(index, ())) & np.isnan(column)
         reasons = [
-            ("not a number", is_text | np.isinf(column)),
+            ("not a number", is_text | (np.abs(column) > LARGEST_NUMBER)),
             *_false_values(column, region, is_signed, filler),
         ]
         if list_blanks:
@@ -109,7 +109,7 @@ def _merged(old: FloatArray, new: FloatArray, first: Offer, offer: Offer, scans:
         remedy = (
             "Remove one of the columns."
             if first.table is offer.table
-            else "Choose with --freesurfer-dir, or if these are different people, use --add-input."
+            else "Choose with --freesurfer-dir or --atlas; for different people, use --add-input."
         )
         raise DataError(
             f"{scans.name(scan)} has conflicting values of {offer.region.name}: {old[scan]} in {one} and "
@@ -132,7 +132,7 @@ def _false_values(
     is_zero, is_small, is_large = column == 0, np.isin(column, _SMALL_CODES), np.isin(column, _LARGE_CODES)
     is_code = np.isin(column, MISSING_CODES)
     doubtful = is_zero | is_small | is_large
-    others = column[np.isfinite(column) & ~doubtful & ~is_code]
+    others = column[(np.abs(column) < LARGEST_NUMBER) & ~doubtful & ~is_code]
     is_far = np.zeros(len(column), dtype=bool)
     if len(others) >= 10 and doubtful.any():
         centre = np.median(others)

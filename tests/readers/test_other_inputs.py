@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neuroharm import load
+from neuroharm import load, run
 from neuroharm.errors import DataError, NeuroharmWarning
 from neuroharm.plugin import PluginSpec, Reader, hookimpl, registry
 from neuroharm.readers.audit import audit, usable
@@ -70,3 +70,14 @@ def test_a_table_of_images(maps, write, tmp_path):
     assert [entry.participant_id for entry in study.history.exclusions] == ["absent"]
     with pytest.raises(DataError, match="no 'image' column"):
         load(tmp_path / "participants.tsv", mask=tmp_path / "mask.nii.gz")
+
+
+def test_hostile_ids_stay_inside_the_output(frame, write, tmp_path):
+    frame.loc[:3, "participant_id"] = ["../../escape", "=HYPERLINK(1)", "<script>x</script>", "/tmp/abs"]
+    table = write("in/table.tsv", frame)
+    output = tmp_path / "a" / "b" / "out"
+    run(table, output, "participant", no_report=True, nprocs=1)
+    written = [path for path in tmp_path.rglob("*") if path.is_file() and path != table]
+    assert all(path.is_relative_to(output) for path in written)
+    assert sum(path.name.endswith("_morph.tsv") for path in written) == len(frame)
+    np.testing.assert_array_equal(np.sort(load(output).values, axis=0), np.sort(frame.iloc[:, 6:], axis=0))

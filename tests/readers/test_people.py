@@ -63,6 +63,16 @@ def test_which_column_holds_the_group():
         load(frame, group_column="diagnossis")
 
 
+def test_a_data_set_of_patients_alone_can_say_so():
+    study = load(people(age=[20, 30]), recode={"group": {"control": "MDD"}, "site": {"study": "clinic"}})
+    assert (study.group.present, study.site.present, study.is_control.any()) == (("MDD",), ("clinic",), False)
+
+
+def test_ids_under_any_heading():
+    assert load(people(Proband=["x1", "x2"])).factor("participant_id").present == ("x1", "x2")
+    assert load(people(IQ=["101", "99"])).factor("participant_id").present == ("row-1", "row-2")
+
+
 def test_groups_in_ids():
     frame = people(id=["sub-CTL01", "sub-ODP01"])
     assert "--group-from-id" in notes(load(frame))

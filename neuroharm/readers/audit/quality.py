@@ -49,6 +49,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
         "an Euler number far below the site's": low_euler,
         "many regions far from the site's": gross,
         f"a value over {_ABSURD_SDS} robust SDs from the site's median": absurd & ~gross,
+        "a negative volume, thickness or area": _negative_sizes(study),
         "exactly the values of another person": _twins(values, study),
     }
     missing = np.isnan(study.values).sum(axis=1)
@@ -90,6 +91,13 @@ def _robust_z(values: FloatArray) -> FloatArray:
     deviation = values - _median(values)
     spread = _MAD_TO_SD * _median(np.abs(deviation))
     return deviation / np.where(spread > 0, spread, np.nan)
+
+
+def _negative_sizes(study: Study) -> BoolArray:
+    """Where most scans have one, these are scores or residuals, and nothing is wrong."""
+    is_size = np.array([region.measure is not None for region in study.regions])
+    has_one = ((study.values < 0) & is_size).any(axis=1)
+    return has_one & (has_one.mean() < 0.5)
 
 
 def _twins(values: FloatArray, study: Study) -> BoolArray:

@@ -1,0 +1,33 @@
+"""Which labels mean healthy controls."""
+
+from collections.abc import Iterable
+
+from neuroharm.readers.text import words_of
+
+_SURE = frozenset({
+    "control", "controls", "hc", "hcs", "cn", "healthy", "ctl", "ctrl", "hv", "neurotypical", "typically",
+    "healthycontrol", "healthycontrols",
+})  # fmt: skip
+# These also stand for other things (tremor-dominant, non-converter), so they yield to the sure ones.
+_LIKELY = frozenset({"con", "cont", "td", "tdc", "nc", "normal", "cu", "nt", "unimpaired", "typical"})
+_HARMLESS = frozenset({
+    "subject", "subjects", "volunteer", "volunteers", "participant", "participants", "group", "adult",
+    "adults", "child", "children", "young", "younger", "old", "older", "elderly", "sib", "sibling", "age",
+    "matched", "cognitively", "developing", "developed", "development", "comparison",
+})  # fmt: skip
+_NOT_HEALTHY = frozenset(
+    {"patient", "patients", "disease", "clinical", "psychiatric", "poor", "good", "positive"}
+)
+
+
+def usual_controls(labels: Iterable[str]) -> list[str]:
+    words = {label: words_of(label) for label in labels}
+    sure = [label for label, own in words.items() if _is_control(own, _SURE)]
+    return sure or [label for label, own in words.items() if _is_control(own, _LIKELY)]
+
+
+def _is_control(words: list[str], usual: frozenset[str]) -> bool:
+    if not usual.isdisjoint(words) and set(words) <= _SURE | _LIKELY | _HARMLESS:
+        return True
+    is_negated = words[-2:-1] in (["non"], ["not"], ["no"])
+    return words[-1:] in (["control"], ["controls"]) and not is_negated and _NOT_HEALTHY.isdisjoint(words)

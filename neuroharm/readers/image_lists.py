@@ -1,0 +1,35 @@
+"""Tables that list an image for each scan, in place of regions."""
+
+from pathlib import Path
+
+from neuroharm.errors import DataError
+from neuroharm.readers import headers
+from neuroharm.readers.fields import Field, Link
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.region_columns import region_columns
+from neuroharm.readers.table import Table
+
+_NIFTI = (".nii", ".nii.gz")
+
+
+def lists_images(table: Table, options: ReadOptions) -> bool:
+    column = table.find(headers.IMAGE_KEYS)
+    if column is not None and any(path.endswith(_NIFTI) for path in table.text(column).levels):
+        return bool(options.mask or options.image_pattern) or not region_columns(table, options)
+    if options.mask or options.image_pattern:
+        raise DataError(
+            f"{table.label} has no 'image' column of NIfTI paths, which --mask and --image-pattern need. "
+            "Add one, or give the images' folder as the input."
+        )
+    return False
+
+
+def image_paths(link: Link, table_path: Path | None, faults: dict[int, str]) -> list[Path]:
+    """Relative paths start at the table. A scan whose image is not there is added to ``faults``."""
+    folder = table_path.parent if table_path else Path()
+    column = link.table.find(headers.IMAGE_KEYS) or 0
+    paths = [folder / (name or "") for name in Field(link, column).raw.labels]
+    for scan, path in enumerate(paths):
+        if not path.is_file() or not path.stat().st_size:
+            faults.setdefault(scan, "its image is missing, empty or a dangling link")
+    return paths
