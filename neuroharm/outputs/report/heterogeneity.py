@@ -100,7 +100,7 @@ def _finding(rows: pd.DataFrame, every: pd.DataFrame, about: Mapping[str, Any], 
             f"({p_is(best['p_adjusted'])}, adjusted for trying every setting)."
         )
         return Finding(
-            "Heterogeneity differs from controls, though not at the chosen setting.", detail, "found"
+            "No evidence of a difference at the chosen setting, but some at another.", detail, "caution"
         )
     if differing.empty:
         return Finding(
