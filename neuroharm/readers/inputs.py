@@ -19,7 +19,7 @@ from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.person_tables import read_person_tables
 from neuroharm.readers.region_columns import region_columns
 from neuroharm.readers.search import Found, search
-from neuroharm.readers.shapes import widened
+from neuroharm.readers.shapes import other_measure, widened
 from neuroharm.readers.table import Table
 from neuroharm.readers.text import words_of
 
@@ -164,15 +164,26 @@ def _folder(path: Path, options: ReadOptions) -> Input:
     return opened
 
 
+def _widened_head(table: Table, options: ReadOptions) -> list[Table]:
+    return [] if other_measure(table) else widened(table, options)
+
+
 def _sorted_files(found: Found, path: Path, options: ReadOptions) -> tuple[Input, list[Path]]:
     """Files have any name and ending, so their headers say which hold measures and which people."""
     opened, heads = Input([]), {}
+    has_all_it_needs = bool(
+        found.subjects and (options.participants or path / "participants.tsv" in found.files)
+    )
     for file in found.files:
         try:
-            heads[file] = [wide for table in peek_tables(file) for wide in widened(table, options)]
+            heads[file] = [wide for table in peek_tables(file) for wide in _widened_head(table, options)]
         except NeuroharmError as problem:
-            if file.suffix.lower() in _TABLE_ENDINGS:
-                opened.notes.append(f"A file was passed over: {problem}")
+            if file.suffix.lower() not in _TABLE_ENDINGS:
+                continue
+            # It could be a hemisphere, or the diagnoses: going on without it would give other results.
+            if file.parent == path and not has_all_it_needs:
+                raise
+            opened.notes.append(f"A file was passed over: {problem}")
 
     def holding_measures(guess: bool) -> list[Path]:
         return [

@@ -30,18 +30,23 @@ _UNIT = re.compile(r"mm[23]?$")
 
 def widened(table: Table, options: ReadOptions) -> list[Table]:
     """A long table gives one table for each measure and atlas in it."""
+    if other := other_measure(table):
+        raise DataError(
+            f"{table.label} holds {other!r}, not volumes. Run asegstats2table with --meas volume."
+        )
     name = table.find(_NAME_KEYS)
     values = _value_columns(table)
     if name is not None and values and len(table) and not any(describe(x).atlas for x in table.names):
         return list(_pivoted(table, name, values, options)) or [table]
     if _is_transposed(table):
         return [_transposed(table)]
-    corner = re.fullmatch(r"(?i)measure:(\w+)", table.names[0]) if table.names else None
-    if corner and not measure_named_in(corner[1]):
-        raise DataError(
-            f"{table.label} holds {corner[1]!r}, not volumes. Run asegstats2table with --meas volume."
-        )
     return [table]
+
+
+def other_measure(table: Table) -> str | None:
+    """What a table from ``asegstats2table`` holds in place of volumes, such as mean intensity."""
+    corner = re.fullmatch(r"(?i)measure:(\w+)", table.names[0]) if table.names else None
+    return corner[1] if corner and not measure_named_in(corner[1]) else None
 
 
 def layout_of(table: Table) -> tuple[str, ...]:

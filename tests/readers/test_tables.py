@@ -203,6 +203,15 @@ def test_damaged_tables_name_the_cause(tmp_path, content, message):
         load(tmp_path / "t.csv")
 
 
+def test_an_unreadable_table_in_a_folder_is_not_passed_over(frame, measures, write, tmp_path):
+    write("volumes.csv", measures)
+    write("intensity.csv", "Measure:mean,Left-Hippocampus\nsub-0001,80\n")
+    assert len(load(tmp_path)) == 12
+    (tmp_path / "people.csv").write_bytes(frame.iloc[:, :5].to_csv().encode("utf-16"))
+    with pytest.raises(DataError, match=r"people\.csv is not UTF-8"):
+        load(tmp_path)
+
+
 def test_a_cut_row_and_a_summary_row_are_exclusions(write):
     study = load(write("t.csv", "id,Lput,Rput\na,5000,5100\nb,50\nMean,5000,5100\n"))
     assert len(study) == 1
