@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import pandas as pd
 import tomli_w
@@ -15,7 +15,7 @@ from neuroharm.errors import NoInputError, UsageError, suggestion
 from neuroharm.plugin.options import checked_options, options_of
 from neuroharm.readers.options import ReadOptions
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 Settings = dict[str, dict[str, Any]]
 
 _PATHS = (
@@ -108,7 +108,7 @@ def _inputs(
         described.setdefault(Path(path).resolve(), []).extend(_listed(path, [], reading | block | flags))
     added = added if isinstance(added, list | tuple) else [added]
     sources = [source for source in (first, *added) if source is not None]
-    inputs = []
+    inputs: list[tuple[Source, ReadOptions]] = []
     for source, options in _listed(sources[0], sources[1:], reading) if sources else []:
         own = described.pop(source.resolve(), None) if isinstance(source, Path) else None
         inputs += own or [(source, options)]
@@ -133,13 +133,13 @@ def _settings(given: Mapping[str, Any] | Iterable[str] | str) -> Settings:
         texts = [given] if isinstance(given, str) else list(given)
         if bare := [text for text in texts if "=" not in text]:
             raise UsageError(f"--set takes NAME.OPTION=VALUE, not {bare[0]!r}.")
-        given = dict(text.split("=", 1) for text in texts)
+        return _settings(dict(text.split("=", 1) for text in texts))
     settings: Settings = {}
     for key, value in given.items():
         owner, _, option = key.partition(".")
         if not option and not isinstance(value, Mapping):
             raise UsageError(f"--set needs a plugin or analysis before the option, as in NAME.{key}={value}.")
-        values = {option: value} if option else value
+        values: Mapping[str, Any] = {option: value} if option else value
         settings.setdefault(owner, {}).update({name.replace("-", "_"): item for name, item in values.items()})
     return settings
 

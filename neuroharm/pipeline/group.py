@@ -38,16 +38,19 @@ _LIBRARIES = (
 
 
 def analyse(
-    study: Study, choices: Choices, options: RunOptions, context: Context
+    read: Study, study: Study, choices: Choices, options: RunOptions, context: Context
 ) -> tuple[dict[str, Result], dict[str, str]]:
-    """The results of the analyses that ran, and why each other did not."""
-    own = choices.analysis_options
+    """The results of the analyses that ran, and why each other did not.
+
+    ``study`` is the part of ``read`` that models can be fitted to. A saved model scores the rest too.
+    """
+    own, scored = choices.analysis_options, read if options.model else study
     steps: dict[str, Callable[[], Result]] = {
         "harmonize": lambda: _harmonize(study, choices, context),
         "classify": lambda: classify(
             study, choices.harmonizer, choices.classifier, options.contrast, own["classify"], context
         ),
-        "normative": lambda: normative(study, choices.model, own["normative"], context),
+        "normative": lambda: normative(scored, choices.model, own["normative"], context),
         "heterogeneity": lambda: heterogeneity(
             study, choices.model, choices.metric, own["heterogeneity"], context
         ),

@@ -31,6 +31,10 @@ from neuroharm.study import Study
 # About what it costs a worker process to import the libraries.
 _WORKER_START_SECONDS = 3.0
 _ATLAS_OPTIONS = ("atlas_image", "atlas_labels", "atlas_background")
+_SAVED_MODEL_NOTE = (
+    "The saved model keeps its own covariates, and gives a z to every scan that has them, even to one that "
+    "the other analyses leave out."
+)
 
 
 def run(
@@ -64,6 +68,8 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
     choices, atlas, local = choose(config), _user_atlas(options), _context(options)
     read = load_inputs(config.inputs)
     study = usable(read)
+    if options.model and study is not read:
+        study = study.with_history(notes=[_SAVED_MODEL_NOTE])
     if study.grid:
         # Every image of a run is on one mask: that of the voxels that were analysed.
         read = study
@@ -88,7 +94,7 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
         connected(options.scheduler) if options.scheduler else nullcontext() as cluster,
         staged(options.output, _is_group_file, will_write) as folder,
     ):
-        results = gathered(*group.analyse(study, choices, options, replace(local, cluster=cluster)))
+        results = gathered(*group.analyse(read, study, choices, options, replace(local, cluster=cluster)))
         log.info("Writing the results")
         write_description(folder, study.history.sources)
         write_results(results, folder)
@@ -147,6 +153,8 @@ def rebuild_report(output: str | os.PathLike[str], **options: Any) -> None:
     checked = RunOptions(**checked_options(RunOptions, {"output": output, **options}, "neuroharm"))
     with recording():
         results, atlas = read_results(output), _user_atlas(checked)
+        if atlas and not results.grid:
+            atlas.check(results.regions)
         with staged(checked.output, _is_drawing, ["report.html"]) as folder:
             _draw(results, folder, _context(checked), atlas, with_report=True)
         log.info("Done: %s", checked.output / "report.html")
@@ -213,9 +221,8 @@ def _log_audit(study: Study, findings: Result) -> None:
     )
     for name, table in findings.tables.items():
         if len(table.frame) and name != "audit_flags":
-            text = table.frame.to_string(
-                index=False, max_rows=100, na_rep="n/a", float_format="{:.4g}".format
-            )
+            shown = table.frame.where(table.frame.notna(), float("nan"))
+            text = shown.to_string(index=False, max_rows=100, na_rep="n/a", float_format="{:.4g}".format)
             log.info("\n%s\n%s", table.description, text)
     for note in dict.fromkeys((*study.history.notes, *findings.notes)):
         log.info("- %s", note)

@@ -39,4 +39,4 @@ class Plugin(BaseEstimator):
         return {name: value for name, value in vars(self).items() if name.endswith("_")}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)

@@ -86,7 +86,7 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         Without ``y`` the classes come from the ``group`` column. Site is not removed: put a harmonizer first.
         """
         if y is None:
-            study = as_study(X)  # type: ignore[arg-type]
+            study = as_study(X)
             contrast = contrast_of(study)
             X = study.take(contrast.labels >= 0)
             self.classes_, codes = np.array(contrast.names), contrast.labels[contrast.labels >= 0]
@@ -114,7 +114,7 @@ class Classifier(ClassifierMixin, Plugin, ABC):
             model = self._under(self.setting_)
             model.learn(features, labels, groups)
         options = self.get_params(deep=False)
-        vars(self).update({name: value for name, value in vars(model).items() if name not in options})
+        self.__dict__.update({name: value for name, value in vars(model).items() if name not in options})
         return self
 
     def decision_function(self, X: Measures) -> FloatArray:
@@ -136,7 +136,7 @@ class Classifier(ClassifierMixin, Plugin, ABC):
 
     def _under(self, setting: Setting) -> Self:
         model = copy.copy(self)
-        vars(model).update(setting)
+        model.__dict__.update(setting)
         return model
 
     def _values(self, data: Measures) -> FloatArray:

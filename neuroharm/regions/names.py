@@ -111,7 +111,7 @@ def _spellings() -> dict[str, Region]:
 
 
 def _volumes(side: Hemisphere) -> dict[str, Region]:
-    volumes = {}
+    volumes: dict[str, Region] = {}
     white = vocabulary.UNSEGMENTED_WHITE_MATTER
     for structure in (*vocabulary.ASEG_PAIRED, *vocabulary.ASEG_MINOR_PAIRED, white):
         atlas: Atlas = "wmparc" if structure == white else "aseg"

@@ -216,3 +216,13 @@ def test_a_model_with_participants_data_is_saved_only_on_request(tmp_path):
     assert any("--save-training-data" in note for note in results.analyses["normative"].notes)
     neuroharm.run(small, tmp_path, save_training_data=True, **options)
     assert neuroharm.load_model(tmp_path / "group" / "normative_model.npz").holds_participant_data
+
+
+def test_a_saved_model_scores_scans_that_no_model_could_be_fitted_to(tmp_path):
+    model = neuroharm.create("gp").fit(FRAME)
+    neuroharm.save_model(model, tmp_path / "norms.npz")
+    clinic = simulate_frame([Cohort("a", 30)], regions=24, seed=5).assign(sex=["F"] + ["M"] * 29)
+    clinic.loc[1, "group"] = None
+    results = neuroharm.run(clinic, tmp_path / "out", model=tmp_path / "norms.npz", resamples=0)
+    expected = model.zscores(clinic)
+    pd.testing.assert_frame_equal(results["zscores"][expected.columns], expected)

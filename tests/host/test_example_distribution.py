@@ -62,12 +62,12 @@ def test_its_saved_model_scores_a_person(folder, with_example):
         "neuroharm study.dta one participant --model out/group/normative_model.npz --participant-label 0061"
     )
     succeed(command.split(), with_example, folder)
-    (table,) = (folder / "one" / "sub-0061").rglob("*_morph.tsv")
+    (table,) = (folder / "one" / "sub-0061").rglob("*_zscores.tsv")
     assert np.isfinite(pd.read_csv(table, sep="\t")["z"]).all()
 
 
 def test_without_the_plugin_its_model_says_what_to_install(folder):
-    with pytest.raises(ModelFileError, match="'single-case'. Install the distribution 'neuroharm-example'"):
+    with pytest.raises(ModelFileError, match=r"'single-case'\. Install the distribution 'neuroharm-example'"):
         neuroharm.load_model(folder / "out" / "group" / "normative_model.npz")
 
 

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -97,7 +96,7 @@ def test_a_real_one_site_study_is_read_exactly_and_scored(shared_data, tmp_path)
         expected = {}
         for file, (pattern, name_column) in layouts.items():
             path = study / "derivatives" / "freesurfer" / person / "stats" / f"{file}.stats"
-            cells = np.loadtxt(path, dtype=str)
+            cells = [line.split() for line in path.read_text().splitlines() if not line.startswith("#")]
             expected |= {pattern.format(line[name_column]): float(line[3]) for line in cells}
         assert all(row[region.name] == expected[region.name] for region in results.regions)
     z = results["zscores"][[region.name for region in results.regions]]

@@ -2,27 +2,34 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
+
+from bids.layout.writing import build_path
 
 from neuroharm.errors import NeuroharmWarning, listing
 from neuroharm.outputs.labels import bids_label
 from neuroharm.study import Study
 
+_STEM = "sub-{subject}[/ses-{session}]/anat/sub-{subject}[_ses-{session}][_run-{run}]"
+
 
 def file_stems(study: Study, qualify_by_dataset: bool) -> list[Path]:
-    """``sub-X/[ses-Y/]anat/sub-X[_ses-Y][_run-N]`` for each scan, the same whoever else is selected."""
+    """Each scan's path without its suffix, the same whoever else is selected."""
     ids, sessions, datasets = (study.factor(name) for name in ("participant_id", "session_id", "dataset"))
     qualified = qualify_by_dataset or len(datasets.present) > 1
     clashing, clashing_sessions = _clashing(ids.levels, "sub-"), _clashing(sessions.levels, "ses-")
-    stems = []
-    for name, session, dataset in zip(ids.labels, sessions.labels, datasets.labels, strict=True):
-        subject = "sub-" + _label(name, "sub-", clashing, *[dataset] * qualified)
-        entities = (
-            [subject] if session is None else [subject, "ses-" + _label(session, "ses-", clashing_sessions)]
+    visits = [
+        (
+            _label(name, "sub-", clashing, *[dataset] * qualified),
+            session and _label(session, "ses-", clashing_sessions),
         )
-        stems.append(Path(*entities, "anat", "_".join(entities)))
-    return _with_runs(stems, Counter(stems))
+        for name, session, dataset in zip(ids.labels, sessions.labels, datasets.labels, strict=True)
+    ]
+    return [
+        Path(build_path({"subject": subject, "session": session, "run": run}, _STEM))
+        for (subject, session), run in zip(visits, _runs(visits), strict=True)
+    ]
 
 
 def _label(name: str, prefix: str, clashing: set[str], *qualifiers: str) -> str:
@@ -45,10 +52,10 @@ def _clashing(names: Sequence[str], prefix: str) -> set[str]:
     return clashing
 
 
-def _with_runs(stems: Sequence[Path], totals: Mapping[Path, int]) -> list[Path]:
-    seen: Counter[Path] = Counter()
-    numbered = []
-    for stem in stems:
-        seen[stem] += 1
-        numbered.append(stem.with_name(f"{stem.name}_run-{seen[stem]}") if totals[stem] > 1 else stem)
-    return numbered
+def _runs(visits: Sequence[Hashable]) -> Iterator[int | None]:
+    """Each scan's number within its visit, where that has several."""
+    totals = Counter(visits)
+    seen: Counter[Hashable] = Counter()
+    for visit in visits:
+        seen[visit] += 1
+        yield seen[visit] if totals[visit] > 1 else None
