@@ -17,7 +17,7 @@ def blamed_on(plugin: object) -> Iterator[None]:
         yield
     except (NeuroharmError, MemoryError, Warning):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PluginError(f"Plugin {name_of(plugin)!r} failed: {type(error).__name__}: {error}") from error
 
 

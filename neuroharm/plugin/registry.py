@@ -1,14 +1,15 @@
 """Finds installed plugins, and makes them by name. One broken plugin never stops the others."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, get_type_hints
 
 import pluggy
 
-from neuroharm.errors import PluginError, UsageError, suggestion
+from neuroharm.errors import NeuroharmError, PluginError, UsageError, suggestion
 from neuroharm.plugin import hookspecs
 from neuroharm.plugin.hookspecs import API_VERSION, PluginSpec
 
@@ -28,16 +29,21 @@ class Registration:
     kinds: tuple[str, ...]
     distribution: str
 
+    @property
+    def who(self) -> str:
+        return f"Plugin {self.spec.name!r} (from {self.distribution})"
+
     def load(self) -> type:
-        who = f"Plugin {self.spec.name!r} (from {self.distribution})"
         try:
             plugin_class = resolve_name(self.spec.target)
-        except Exception as error:
-            raise PluginError(f"{who} cannot be imported: {type(error).__name__}: {error}") from error
+            # Option types are needed at run time, so one imported only for type checking is a failed import.
+            get_type_hints(plugin_class.__init__)
+        except (Exception, SystemExit) as error:
+            raise PluginError(f"{self.who} cannot be imported: {type(error).__name__}: {error}") from error
         for kind in self.kinds:
             base = resolve_name(KINDS[kind][1])
             if not (isinstance(plugin_class, type) and issubclass(plugin_class, base)):
-                raise PluginError(f"{who} is offered as a {kind} but does not subclass {base.__name__}.")
+                raise PluginError(f"{self.who} is offered as a {kind} but does not subclass {base.__name__}.")
         return plugin_class
 
 
@@ -69,6 +75,10 @@ class Registry:
             for specs in getattr(manager.hook, hook)()
             for spec in specs
         ]
+        if not manager.get_hookcallers(hooks):
+            raise TypeError("it has no hook. Mark each with @hookimpl.")
+        if not all(isinstance(spec, PluginSpec) for _, spec in offers):
+            raise TypeError("each hook must return a list of PluginSpec.")
         for kind, spec in offers:
             self._add_offer(kind, spec, distribution)
 
@@ -104,8 +114,9 @@ class Registry:
             target_module, _, target_name = known.spec.target.partition(":")
             # A target may re-export its class; only the same package is worth importing to find out.
             same_package = target_module.partition(".")[0] == module.partition(".")[0]
-            if target_name == name and same_package and known.load() is type(plugin):
-                return known
+            with suppress(PluginError):
+                if target_name == name and same_package and known.load() is type(plugin):
+                    return known
         return None
 
 
@@ -129,5 +140,14 @@ def create(name: str, /, **options: Any) -> Any:
     """Make the plugin of that name. Options are checked against its constructor's types."""
     from neuroharm.plugin.options import checked_options
 
-    plugin_class = installed().find(name).load()
-    return plugin_class(**checked_options(plugin_class, options, owner=name))
+    known = installed().find(name)
+    plugin_class = known.load()
+    arguments = checked_options(plugin_class, options, owner=name)
+    try:
+        plugin = plugin_class(**arguments)
+        plugin.get_params(deep=False)  # Fails if the constructor did not store a parameter.
+    except NeuroharmError:
+        raise
+    except Exception as error:
+        raise PluginError(f"{known.who} cannot be made: {type(error).__name__}: {error}") from error
+    return plugin

@@ -8,11 +8,12 @@ from typing import Any
 
 import joblib
 import numpy as np
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from neuroharm.errors import PluginError
-from neuroharm.plugin import Harmonizer, Metric, Plugin, Reader
+from neuroharm.plugin import Harmonizer, Methods, Metric, Plugin, Reader
 from neuroharm.plugin.model_file import load_model, save_model
 from neuroharm.plugin.options import options_of
 from neuroharm.study import FloatArray, Study
@@ -32,7 +33,7 @@ def checks_for(plugin: Plugin) -> list[Check]:
     """The checks that apply to this plugin's kind."""
     checks: list[Check] = [check_options]
     if not isinstance(plugin, Reader):
-        checks += [check_no_mutation, check_order_invariance, check_seeding]
+        checks += [check_no_mutation, check_order_invariance, check_seeding, check_report]
     if not isinstance(plugin, Reader | Metric):
         checks += [check_scores_each_scan_alone, check_save_and_load]
         # A harmonizer that declares its use of diagnoses never feeds a classifier.
@@ -117,6 +118,14 @@ def check_save_and_load(plugin: Any) -> None:
         save_model(model, Path(folder, "model.npz"))
         reloaded = outputs(load_model(Path(folder, "model.npz")), study)
     assert_array_equal(reloaded, outputs(model, study), "The loaded model gives other results.")
+
+
+def check_report(plugin: Any) -> None:
+    """What the plugin adds to the report is of the right type, which a run finds out only at its end."""
+    model = fitted(plugin, training_study())
+    assert isinstance(model.methods(), Methods | None), "methods() must return Methods or None."
+    for caption, figure in model.figures().items():
+        assert isinstance(figure, Figure), f"figures() must give a matplotlib Figure for {caption!r}."
 
 
 def _assert_close(found: FloatArray, expected: FloatArray, whole: FloatArray, cause: str) -> None:

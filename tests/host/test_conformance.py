@@ -96,6 +96,16 @@ class KeepsAnObject(Sound):
         self.helper_ = object()
 
 
+class ReportsPlainText(Sound):
+    def methods(self):
+        return "Means were removed."
+
+
+class ReportsNoFigure(Sound):
+    def figures(self):
+        return {"Means": self.mean_}
+
+
 BREAKERS = {
     UntypedOption: checks.check_options,
     WorksInConstructor: checks.check_options,
@@ -109,6 +119,8 @@ BREAKERS = {
     Unseeded: checks.check_seeding,
     KeepsStateOutOfSight: checks.check_save_and_load,
     KeepsAnObject: checks.check_save_and_load,
+    ReportsPlainText: checks.check_report,
+    ReportsNoFigure: checks.check_report,
 }
 
 

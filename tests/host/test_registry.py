@@ -1,3 +1,4 @@
+import sys
 from importlib.metadata import EntryPoint
 from types import SimpleNamespace
 from typing import Annotated, Literal
@@ -8,9 +9,9 @@ from pydantic import Field
 
 import neuroharm
 from neuroharm.errors import PluginError, UsageError
-from neuroharm.plugin import Harmonizer, PluginSpec, hookimpl
+from neuroharm.plugin import Harmonizer, Metric, PluginSpec, hookimpl
 from neuroharm.plugin.options import checked_options
-from neuroharm.plugin.registry import Registry, installed
+from neuroharm.plugin.registry import Registration, Registry, installed
 from neuroharm.simulate import Cohort, simulate_study
 
 GOOD = PluginSpec("good", "", "neuroharm_plugins.sequential.identity:NoHarmonization")
@@ -37,7 +38,8 @@ def test_every_documented_built_in_is_there():
     [
         (EntryPoint("bad", "no_such_module", "neuroharm"), "ModuleNotFoundError"),
         (entry_point("bad", offering(GOOD, hook="neuroharm_harmonisers")), "unknown hook"),
-        (entry_point("bad", offering("not a spec")), "is broken"),
+        (entry_point("bad", offering("not a spec")), "a list of PluginSpec"),
+        (entry_point("bad", type("Hooks", (), {"neuroharm_metrics": lambda self: [GOOD]})()), "@hookimpl"),
         (
             entry_point("bad", offering(GOOD._replace(target="other:Class"))),
             "first-dist already uses that name",
@@ -71,6 +73,42 @@ def test_a_bad_class_is_blamed_when_it_is_used(target, complaint):
         registry.find("late").load()
 
 
+class Unfinished(Metric):
+    pass
+
+
+class Finished(Metric):
+    def measure(self, z):
+        return 0.0
+
+
+class Forgetful(Finished):
+    def __init__(self, depth: int = 1):
+        pass
+
+
+class TypeNotImported(Finished):
+    def __init__(self, depth: "Nowhere" = 1):  # noqa: F821
+        self.depth = depth
+
+
+@pytest.mark.parametrize(
+    ("kind", "complaint"), [(Unfinished, "abstract"), (Forgetful, "depth"), (TypeNotImported, "Nowhere")]
+)
+def test_a_class_that_cannot_be_made_is_blamed(monkeypatch, kind, complaint):
+    spec = PluginSpec("late", "", f"{__name__}:{kind.__name__}")
+    monkeypatch.setitem(installed().plugins, "late", Registration(spec, ("metric",), "late-dist"))
+    with pytest.raises(PluginError, match=f"'late' .from late-dist.*{complaint}"):
+        neuroharm.create("late")
+
+
+def test_a_broken_class_does_not_stop_its_namesake():
+    registry = Registry()
+    specs = PluginSpec("broken", "", "neuroharm_plugins.gone:NoHarmonization"), GOOD
+    registry.add(offering(*specs), "both")
+    assert registry.registration_of(neuroharm.create("none")).spec == GOOD
+
+
 def test_misspelt_names_get_a_suggestion():
     with pytest.raises(UsageError, match="Did you mean 'combat'"):
         neuroharm.create("comabt")
@@ -84,6 +122,7 @@ def test_misspelt_names_get_a_suggestion():
         (lambda study: study.values.T, r"returned shape \(3, 5\) where \(5, 3\)"),
         (lambda study: study.values * [1, np.nan, 1], "returned NaN.*Left-Inf-Lat-Vent"),
         (lambda study: 1 / 0, "failed: ZeroDivisionError"),
+        (lambda study: sys.exit(), "failed: SystemExit"),
     ],
 )
 def test_impossible_output_is_blamed_on_its_plugin(harmonize, complaint):

@@ -92,10 +92,10 @@ def detail_tables(variants: Sequence[Metric], z: Study, groups: Mapping[str, Int
         frames = []
         for variant in variants:
             for group, rows in groups.items():
-                with blamed_on(variant):
-                    offered = getattr(variant, method)(z.values[rows])
                 frame = leading(rows)
-                details = {k: checked_shape(variant, np.ravel(v), (len(frame),)) for k, v in offered.items()}
+                with blamed_on(variant):
+                    offered = getattr(variant, method)(z.values[rows]).items()
+                    details = {k: checked_shape(variant, np.ravel(v), (len(frame),)) for k, v in offered}
                 if details:
                     frames.append(frame.assign(**_row(variant, frame.get("group", group), **details)))
         if frames:
