@@ -104,7 +104,8 @@ def _abide1_file(name: str, folder: Folder | None) -> Path:
 
 
 def _local(name: str, folder: Folder) -> Path:
-    found = sorted(Path(folder).rglob(name))
+    place = Path(folder)
+    found = sorted(place.parent.glob(name) if place.name == name else place.rglob(name))
     if not found:
         raise NoInputError(f"There is no {name} in or below {folder}.")
     if len(found) > 1:

@@ -87,5 +87,5 @@ def test_mnist_from_openml_is_laid_out_like_the_local_file(monkeypatch, tmp_path
     )
     openml = images.reshape(3, -1).astype(np.int64), digits.astype(str).astype(object)
     monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda *_, **__: openml)
-    for found in (datasets.mnist(), datasets.mnist(tmp_path)):
+    for found in (datasets.mnist(), datasets.mnist(tmp_path), datasets.mnist(tmp_path / "mnist.npz")):
         assert np.array_equal(found[0], images) and np.array_equal(found[1], digits)
