@@ -1,7 +1,7 @@
 # Each target makes the environment that it needs, from Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := -m pip install --quiet --no-compile
+INSTALL := -m pip install --quiet
 
 .PHONY: demo test lint docs wheel-check peers benchmarks
 

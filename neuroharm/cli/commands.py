@@ -39,7 +39,7 @@ def _run(options: dict[str, Any], command: str) -> None:
     if "recode" in options:
         options["recode"] = _recodings(options["recode"])
     # Work is shared out by process. Set before NumPy loads, this also saves starting idle thread pools.
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ[variable] = "1"
 
     from neuroharm.pipeline import config, demo_run, runs

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 MISSING = "n/a"
 # What a spreadsheet would run as a formula. A signed number is harmless.
@@ -26,7 +27,15 @@ def write_tsv(frame: pd.DataFrame, path: Path) -> None:
     """Numbers keep every digit. Text that looks like a formula gets a leading apostrophe."""
     path.parent.mkdir(parents=True, exist_ok=True)
     guarded = _substitute(frame, text_columns(frame), _UNGUARDED, "'")
-    guarded.to_csv(path, sep="\t", na_rep=MISSING, index=False, lineterminator="\n")
+    # Polars formats numbers ten times as fast as pandas. Its own errors would not say that a disk is full.
+    table = pl.DataFrame([_for_polars(str(name), column) for name, column in guarded.items()])
+    path.write_bytes(table.write_csv(separator="\t", null_value=MISSING).encode())
+
+
+def _for_polars(name: str, column: pd.Series) -> pl.Series:
+    if column.dtype.kind == "f":
+        return pl.Series(name, column.to_numpy(), nan_to_null=True)
+    return pl.Series(name, column.astype("string").to_numpy(object, na_value=None).tolist(), pl.String)
 
 
 def read_tsv(path: Path, text: Collection[str] = ()) -> pd.DataFrame:

@@ -5,8 +5,8 @@ Import this first: it limits every numerical library to one thread.
 
 import os
 
-for _variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
-    os.environ[_variable] = "1"
+for _library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "POLARS_MAX"):
+    os.environ[f"{_library}_THREADS"] = "1"
 
 import json  # noqa: E402
 import subprocess  # noqa: E402
