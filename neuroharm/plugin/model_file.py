@@ -50,6 +50,9 @@ def save_model(model: Plugin, path: str | os.PathLike[str]) -> None:
         with partial.open("wb") as stream:
             np.savez(stream, **arrays)
         partial.replace(target)
+    except OSError as error:
+        # The user never named the partial file.
+        raise OSError(error.errno, error.strerror, str(target)) from None
     finally:
         partial.unlink(missing_ok=True)
 

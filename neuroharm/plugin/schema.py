@@ -9,7 +9,12 @@ import numpy as np
 
 from neuroharm.errors import DataError, NeuroharmWarning, listing
 from neuroharm.regions.region import Region
-from neuroharm.study import Column, Factor, Study, VoxelGrid
+from neuroharm.study import Column, Factor, FloatArray, Study, VoxelGrid
+
+# Powers of ten: no scanner or disease comes near this, and cm² against mm² lies beyond it.
+_OTHER_UNIT = 1.5
+_FEWEST_REGIONS_FOR_A_UNIT = 3
+_SCANS_FOR_A_MAGNITUDE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,12 +24,15 @@ class Schema:
     """Each covariate's levels in the training scans, or ``None`` for a number."""
     size_covariate: str | None
     grid: VoxelGrid | None
+    magnitudes: FloatArray | None
+    """Each region's typical size as a power of ten, by which other units are noticed. Voxels have none."""
 
     @classmethod
     def of(cls, study: Study) -> Self:
         columns = {name: study.columns[name] for name in study.covariates}
         levels = {name: c.present if isinstance(c, Factor) else None for name, c in columns.items()}
-        return cls(study.regions, levels, study.size_covariate, study.grid)
+        magnitudes = None if study.grid else _magnitudes(study.values)
+        return cls(study.regions, levels, study.size_covariate, study.grid, magnitudes)
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -32,13 +40,14 @@ class Schema:
             "levels": dict(self.levels),
             "size_covariate": self.size_covariate,
             "grid": {"mask": self.grid.mask, "affine": self.grid.affine} if self.grid else None,
+            "magnitudes": self.magnitudes,
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         grid = VoxelGrid(**state["grid"]) if state["grid"] else None
         regions = grid.regions() if grid else tuple(Region(*fields) for fields in state["regions"])
-        return cls(regions, state["levels"], state["size_covariate"], grid)
+        return cls(regions, state["levels"], state["size_covariate"], grid, state["magnitudes"])
 
     def align(self, study: Study) -> Study:
         """``study`` with the model's regions, in the model's order, and with the model's covariates."""
@@ -90,6 +99,7 @@ class Schema:
                 )
         values = study.values.take(found, axis=1)
         values[:, found < 0] = np.nan
+        self._check_units(values, study.site)
         if absent := [region.name for region, index in zip(self.regions, found, strict=True) if index < 0]:
             message = f"These scans lack {len(absent)} of the model's regions, left empty: {listing(absent)}."
             warnings.warn(message, NeuroharmWarning, stacklevel=4)
@@ -98,6 +108,22 @@ class Schema:
             message = f"The model does not know {unused} of these scans' regions, left out: {listing(names)}."
             warnings.warn(message, NeuroharmWarning, stacklevel=4)
         return replace(study, values=values, regions=self.regions, grid=self.grid)
+
+    def _check_units(self, values: FloatArray, site: Factor) -> None:
+        """Adapting would hide another unit: z would have an SD near 1, and follow only the covariates."""
+        if self.magnitudes is None:
+            return
+        measures = np.array([region.measure or "" for region in self.regions])
+        for name in site.present:
+            gaps = _magnitudes(values[site.is_in(name)]) - self.magnitudes
+            for measure in np.unique(measures[measures != ""]):
+                known = gaps[(measures == measure) & ~np.isnan(gaps)]
+                if len(known) >= _FEWEST_REGIONS_FOR_A_UNIT and abs(gap := np.median(known)) > _OTHER_UNIT:
+                    raise DataError(
+                        f"At site {name}, {measure} is about {10 ** round(abs(gap)):,} times "
+                        f"{'larger' if gap > 0 else 'smaller'} than in the scans that the model learnt from. "
+                        "Convert it to their unit (FreeSurfer's are mm³, mm² and mm)."
+                    )
 
     def _check_grid(self, grid: VoxelGrid | None) -> None:
         if self.grid is None or grid is None:
@@ -109,3 +135,10 @@ class Schema:
                 f"These images (shape {grid.mask.shape}) are not on the model's grid "
                 f"(shape {self.grid.mask.shape}, with its own affine). Resample them to it."
             )
+
+
+def _magnitudes(values: FloatArray) -> FloatArray:
+    """Of a few scans' median, where that is positive, and too coarse to be anyone's own value."""
+    ordered = np.sort(values[:: max(1, len(values) // _SCANS_FOR_A_MAGNITUDE)], axis=0)
+    middle = ordered[len(ordered) // 2]
+    return np.log10(np.where(middle > 0, middle, np.nan)).round(1)

@@ -69,6 +69,21 @@ def test_an_unknown_level_is_an_error(saved, new):
         neuroharm.load_model(saved).zscores(new.assign(sex=(new["sex"] == "M").astype(int)))
 
 
+@pytest.mark.parametrize("name", ["gp", "sequential", "combat"])
+@pytest.mark.parametrize(("factor", "said"), [(1e-3, "1,000 times smaller"), (100, "100 times larger")])
+def test_a_site_in_another_unit_is_an_error(training, new, name, factor, said):
+    model, regions = neuroharm.create(name).fit(training), list(neuroharm.load(new).region_names)
+    converted = new.copy()
+    converted.loc[new["site"] == "other", regions] *= factor
+    with pytest.raises(DataError, match=f"site other, volume is about {said}"):
+        model.adapt(converted)
+
+
+def test_a_folder_that_does_not_exist_is_named(saved, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent.model\.npz"):
+        neuroharm.save_model(neuroharm.load_model(saved), tmp_path / "absent" / "model.npz")
+
+
 def test_a_gp_file_holds_no_participants_data(saved, training):
     with np.load(saved) as arrays:
         manifest = arrays["manifest"].tobytes().decode()
