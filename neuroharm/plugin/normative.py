@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from neuroharm.errors import DesignError, UsageError, listing
+from neuroharm.errors import DesignError, NoInputError, UsageError, listing
 from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.plugin.registry import name_of
 from neuroharm.study import AGE, BoolArray, Factor, FloatArray, Study
@@ -87,12 +88,13 @@ class NormativeModel(StudyModel):
     def values_at(self, data: Study | pd.DataFrame, z: ArrayLike | pd.DataFrame) -> pd.DataFrame:
         """The values that would give each scan this z, laid out as :meth:`zscores`.
 
-        ``z`` is a number, an array that broadcasts to scans x the model's regions, or a DataFrame with a
-        column for each region. The scans' own values play no part.
+        ``z`` is a number, an array that broadcasts to scans x the model's regions, a Series by region, or a
+        DataFrame laid out as :meth:`zscores`. Labels are matched by name. The scans' own values play no
+        part, so a DataFrame of site and covariates is enough.
         """
-        study = self.aligned(data)
-        if isinstance(z, pd.DataFrame):
-            z = z.reindex(columns=list(study.region_names))
+        study = self._scans_of(data)
+        if isinstance(z, pd.DataFrame | pd.Series):
+            z = _by_label(z, study.region_names, data.index if isinstance(data, pd.DataFrame) else None)
         try:
             wanted = np.broadcast_to(np.asarray(z, dtype=np.float64), study.values.shape)
         except ValueError:
@@ -125,7 +127,7 @@ class NormativeModel(StudyModel):
         Rows are indexed by (``centile``, ``age``) and columns are regions. The default ages span the
         training range and the scan's own age.
         """
-        study = self.aligned(scan)
+        study = self._scans_of(scan)
         if len(study) != 1:
             raise UsageError(f"Centile curves are drawn for one scan at a time, not {len(study)}.")
         if not np.ptp(self.ranges_.get(AGE, 0)):
@@ -161,6 +163,18 @@ class NormativeModel(StudyModel):
             for rows in (controls, controls & study.site.is_in(*self.sites_))
         )
 
+    def _scans_of(self, data: Study | pd.DataFrame) -> Study:
+        """:meth:`aligned`, for where measures are not needed."""
+        try:
+            return self.aligned(data)
+        except NoInputError:
+            assert isinstance(data, pd.DataFrame)
+            # A table is read only if it has a measure.
+            study = as_study(data.assign(**{"Left-Hippocampus": 1.0}))
+        regions, grid = self.schema_.regions, self.schema_.grid
+        empty = np.full((len(study), len(regions)), np.nan)
+        return self.aligned(replace(study, values=empty, regions=regions, grid=grid))
+
     def _require_separate_regions(self, study: Study) -> None:
         """Raise each half of the regions in turn: their z must rise, and the others' stay."""
         mean, sd = self.moments_
@@ -174,6 +188,21 @@ class NormativeModel(StudyModel):
                     f"In {name_of(self)} a region's z is not a rising function of that region's value alone, "
                     "so z cannot be turned back into values. Use gp for centile curves."
                 )
+
+
+def _by_label(z: pd.DataFrame | pd.Series, regions: Sequence[str], rows: pd.Index | None) -> pd.DataFrame:
+    """``z`` in the order of these regions and rows. A region that it lacks is empty."""
+    frame = z.to_frame().T if isinstance(z, pd.Series) else z
+    if not frame.columns.isin(regions).any():
+        raise UsageError(
+            f"z is labelled {listing(map(str, frame.columns))}, not by the model's regions "
+            f"({listing(regions)}). Label it by region, or give a plain array."
+        )
+    if isinstance(z, pd.DataFrame) and rows is not None and not z.index.equals(rows):
+        if not (z.index.is_unique and rows.isin(z.index).all()):
+            raise UsageError("z and the scans have different indexes. Give them the same, or a plain array.")
+        frame = z.reindex(rows)
+    return frame.reindex(columns=list(regions))
 
 
 def require_values(controls: Study, fewest: int = 3) -> None:

@@ -8,7 +8,7 @@ from scipy import stats
 import neuroharm
 from neuroharm.errors import DesignError, UsageError
 from neuroharm.plugin import NormativeModel
-from neuroharm.simulate import Cohort, simulate_study
+from neuroharm.simulate import Cohort, simulate_frame, simulate_study
 
 STUDY = simulate_study([Cohort("a", 60), Cohort("b", 40)], regions=5)
 
@@ -59,3 +59,22 @@ def test_a_model_of_all_regions_together_declines_to_give_values(relative):
 def test_impossible_centiles_are_refused(log_normal, centile, complaint):
     with pytest.raises(UsageError, match=complaint):
         log_normal.fit(STUDY).values_at_centile(STUDY, centile)
+
+
+def test_labelled_z_are_matched_by_label(log_normal):
+    frame = simulate_frame([Cohort("a", 30)], regions=5)
+    z = log_normal.fit(frame).zscores(frame)
+    values = frame[z.columns]
+    assert_allclose(log_normal.values_at(frame, z.iloc[::-1]), values, rtol=1e-8)
+    assert_allclose(log_normal.values_at(frame.head(1), z.iloc[0, ::-1]), values.head(1), rtol=1e-8)
+    with pytest.raises(UsageError, match="not by the model's regions"):
+        log_normal.values_at(frame, z.set_axis(range(5), axis=1))
+    with pytest.raises(UsageError, match="different indexes"):
+        log_normal.values_at(frame, z.set_axis(z.index + 1))
+
+
+def test_norms_need_only_site_and_covariates(model):
+    frame = STUDY.to_frame().head(3)
+    bare = frame[["site", *STUDY.covariates]]
+    assert_allclose(model.values_at_centile(bare, 5), model.values_at_centile(frame, 5))
+    assert_allclose(model.centile_curves(bare.head(1)), model.centile_curves(frame.head(1)))
