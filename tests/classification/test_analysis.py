@@ -227,3 +227,14 @@ def test_a_score_that_is_not_a_number_is_blamed_on_the_plugin():
 def test_autism_in_abide_is_weakly_separable(shared_data):
     result = run(neuroharm.load(shared_data / "tidy" / "abide1.tsv"))
     assert 0.55 < headline(result).auc < 0.66
+
+
+def test_a_mistyped_value_does_not_hide_the_effect():
+    study = study_of(ONE_DISEASE)
+    values = study.values.copy()
+    for row, side in enumerate(("Left", "Right")):
+        values[row, study.region_names.index(f"{side}-Hippocampus")] *= 100
+    result = run(study.with_values(values))
+    assert headline(result)["auc"] > headline(run(study))["auc"] - 0.1
+    assert "Hippocampus" in result.tables["pattern"].frame["region"].iloc[0]
+    assert any("were capped" in note for note in result.notes)

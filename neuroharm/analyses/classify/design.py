@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from neuroharm.analyses.classify.extremes import MOST_SDS, capped
 from neuroharm.errors import DesignError, listing
 from neuroharm.plugin.contrast import contrast_of
 from neuroharm.study import BoolArray, Exclusion, IntArray, Study
@@ -105,7 +106,12 @@ def design_of(study: Study, named: tuple[str, str] | None) -> Design:
         )
 
     rows = np.flatnonzero(keep)[np.argsort(study.person[keep])]
-    kept = _with_sorted_regions(replace(study, is_control=is_reference).take(rows))
+    kept, n_capped = capped(_with_sorted_regions(replace(study, is_control=is_reference).take(rows)))
+    if n_capped:
+        notes.append(
+            f"For classification, {n_capped} value(s) were capped at {MOST_SDS} robust SDs from their site's "
+            "median."
+        )
     return Design(kept, rows, names, labels[rows], separate_sites, tuple(notes), tuple(exclusions))
 
 

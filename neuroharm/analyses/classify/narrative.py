@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from neuroharm.analyses.classify.design import Design
+from neuroharm.analyses.classify.extremes import MOST_SDS
 from neuroharm.analyses.classify.features import known_levels
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.validation import Method, Validation
@@ -81,6 +82,7 @@ def protocol(validation: Validation, options: Options, resamples: int, chosen: M
     learnt = f" and the effects of {listing(design.study.covariates, 20)}" if design.study.covariates else ""
     sentences = [
         f"The groups {' and '.join(design.names)} were separated under {folds}, with one scan per person.",
+        f"Values were capped at {MOST_SDS} robust SDs from their site's median.",
         f"Harmonization{learnt} came from each fold's training controls, and scaling from its training set.",
         f"Performance was {statistic(design)}.",
     ]
