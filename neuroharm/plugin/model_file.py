@@ -22,7 +22,10 @@ _FORMAT = "neuroharm-model"
 
 
 def save_model(model: Plugin, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to exactly ``path``, whole or not at all."""
+    """Write a fitted model to exactly ``path``, whole or not at all.
+
+    Where ``model.holds_participant_data``, as for ``gp-exact``, the file contains the training scans.
+    """
     known = installed().registration_of(model)
     if known is None:
         raise UsageError(

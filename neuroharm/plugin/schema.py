@@ -138,7 +138,7 @@ class Schema:
 
 
 def _magnitudes(values: FloatArray) -> FloatArray:
-    """Of a few scans' median, where that is positive, and too coarse to be anyone's own value."""
+    """Of a few scans' median, too coarse to be anyone's own value. Signed values have none."""
     ordered = np.sort(values[:: max(1, len(values) // _SCANS_FOR_A_MAGNITUDE)], axis=0)
     middle = ordered[len(ordered) // 2]
-    return np.log10(np.where(middle > 0, middle, np.nan)).round(1)
+    return np.log10(np.where(ordered[0] > 0, middle, np.nan)).round(1)
