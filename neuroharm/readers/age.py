@@ -37,8 +37,10 @@ def read_age(catalogue: Catalogue) -> FloatArray | None:
     return None
 
 
-def _preference(key: str) -> tuple[bool, bool, int, str]:
-    return not re.search("scan|mri", key), bool(re.search("range|bin", key)), len(key), key
+def _preference(key: str) -> tuple[int, bool, int, str]:
+    """A bare age beside one of these is the age at entry."""
+    when = 0 if re.search("scan|mri", key) else 1 if re.search("visit|session", key) else 2
+    return when, bool(re.search("range|bin", key)), len(key), key
 
 
 def _by_wave(catalogue: Catalogue) -> FloatArray | None:

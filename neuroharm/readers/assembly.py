@@ -20,6 +20,7 @@ from neuroharm.readers.inputs import Input
 from neuroharm.readers.labels import read_sex, read_site
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
 from neuroharm.readers.participants import People, link_people
+from neuroharm.readers.repeats import with_repeat_scans
 from neuroharm.readers.requests import Requests
 from neuroharm.readers.scans import Matched, Scans, match_scans
 from neuroharm.readers.table import Table
@@ -61,6 +62,15 @@ def assemble(opened: Input, name: str, options: ReadOptions, requests: Requests)
     catalogue = Catalogue(_fields(links, choice, options), scans, options)
     columns, is_control = _columns(catalogue, values, requests)
 
+    if values:
+        by_scan, regions, grid = values.by_region.T, values.regions, None
+    else:
+        from neuroharm.readers.images import read_images
+
+        by_scan, grid = read_images(images, options.mask, faults)
+        regions = grid.regions()
+        sound[list(faults)] = False
+
     history = History(tuple(opened.sources), _repeats(matched) if not is_frame else (), tuple(opened.notes))
     parts: tuple[History | People | Catalogue | None, ...] = (
         _damage(scans, faults),
@@ -72,22 +82,16 @@ def assemble(opened: Input, name: str, options: ReadOptions, requests: Requests)
     )
     for part in filter(None, parts):
         history = history.extended(part.exclusions, part.notes)
+    if values:
+        history = history.extended(notes=_passed_over_notes(catalogue))
+    columns, history = with_repeat_scans(columns, history, catalogue)
 
     # A DataFrame keeps its rows, repeats included, so that results line up with it.
     rows = matched.links[0].scans if is_frame and len(tables) == 1 else np.flatnonzero(sound)
     columns = {
         key: read_only(c[rows]) if isinstance(c, np.ndarray) else c[rows] for key, c in columns.items()
     }
-    if values:
-        is_whole = len(rows) == len(scans)
-        matrix = np.ascontiguousarray(values.by_region.T if is_whole else values.by_region.T[rows])
-        regions, grid = values.regions, None
-        history = history.extended(notes=_passed_over_notes(catalogue))
-    else:
-        from neuroharm.readers.images import read_images
-
-        matrix, grid = read_images([images[row] for row in rows], options.mask)
-        regions = grid.regions()
+    matrix = np.ascontiguousarray(by_scan if len(rows) == len(scans) else by_scan[rows])
     return Assembled(
         Study(matrix, regions, columns, is_control[rows], grid=grid, history=history), catalogue.roles
     )

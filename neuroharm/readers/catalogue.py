@@ -112,10 +112,11 @@ class Catalogue:
             if first.key != other.key and role in ("age", "sex", "site", "group")
             else "--participants"
         )
+        is_twice = first.link is other.link and first.key == other.key
+        remedy = "Remove one of the columns" if is_twice else f"Correct one, or choose with {option}"
         raise DataError(
             f"{self.scans.name(scan)} has two values of {role}: {one} in column {first.name!r} of "
-            f"{first.place(scan)}, and {two} in column {other.name!r} of {other.place(scan)}. Correct one, "
-            f"or choose with {option}."
+            f"{first.place(scan)}, and {two} in column {other.name!r} of {other.place(scan)}. {remedy}."
         )
 
     def exclude(self, cells: BoolArray, column: str, reason: str) -> None:

@@ -107,7 +107,9 @@ def _common_regions(studies: dict[str, Study]) -> tuple[list[str], History]:
         for note in dict.fromkeys(study.history.notes):
             said_of[note].append(name)
     notes = [
-        note if len(names) == len(studies) and not note[0].isdigit() else f"{listing(names, 20)}: {note}"
+        note
+        if len(names) == len(studies) and not note[0].isdigit()
+        else f"{'Each of ' if len(names) > 1 else ''}{listing(names, 20)}: {note}"
         for note, names in said_of.items()
     ]
     if others:

@@ -13,6 +13,7 @@ from neuroharm.readers.fields import LARGEST_NUMBER, MISSING_CODES, Field
 from neuroharm.readers.labels import explained
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.text import label_key, with_one_spelling
+from neuroharm.readers.values import is_lone_code
 from neuroharm.regions.names import key_of
 from neuroharm.study import AGE, HEAD_SIZE, SEX, Column, Factor, FloatArray, Study
 from neuroharm.study.columns import is_missing
@@ -67,7 +68,12 @@ def _column(catalogue: Catalogue, fields: list[Field], is_covariate: bool) -> Co
         is_categorical |= bool(is_text.any()) or is_explained
     if is_categorical:
         return with_one_spelling(catalogue.take(name, fields, explained, by_session=True))
-    return catalogue.take(name, fields, numbers_of, by_session=True)
+    column = catalogue.take(name, fields, numbers_of, by_session=True)
+    if not is_covariate:
+        return column
+    is_code = is_lone_code(column)
+    catalogue.exclude(is_code, name, "a missing-value code")
+    return np.where(is_code, np.nan, column)
 
 
 def _processing(catalogue: Catalogue, by_key: Mapping[str, Column]) -> dict[str, Column]:

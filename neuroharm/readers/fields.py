@@ -140,5 +140,5 @@ def conflict(link: Link, column: str, rows: tuple[int, int], values: tuple[objec
         f"{table.label} has conflicting duplicates: rows {table.lines[rows[0]]} and {table.lines[rows[1]]} "
         f"are both {who}, with {column} {values[0]} and {values[1]}. If they are repeat scans, name the "
         "column that tells them apart with --session-column (or add a session_id column); if different "
-        "people, give --id-column."
+        "people, give --id-column, which may be none."
     )

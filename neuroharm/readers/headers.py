@@ -7,6 +7,11 @@ ID_KEYS = (
     "rid", "eid", "srcsubjectid", "subjectkey", "patientid", "personid", "subjectname", "subjects", "sid",
     "pid", "fsid", "bidsid", "fileid", "scanid", "imageid", "recordid", "filename",
 )  # fmt: skip
+PERSON_KEYS = (
+    "participantid", "subjectid", "subjid", "subid", "participant", "subject", "subj", "ptid", "rid", "eid",
+    "srcsubjectid", "subjectkey", "patientid", "patient", "personid", "person", "fsidbase",
+)  # fmt: skip
+"""Beside an id for each scan, these tell which scans are one person's."""
 SESSION_KEYS = (
     "sessionid",
     "session",
@@ -45,7 +50,7 @@ SEX_KEYS = ("sex", "biologicalsex", "sexatbirth", "gender", "ptgender", "sexmf",
 HEAD_SIZE_KEYS = (
     "etiv", "estimatedtotalintracranialvol", "intracranialvol", "icv", "tiv", "totalintracranial",
     "estimatedtotalintracranialvolume", "totalintracranialvolume", "intracranialvolume", "etivmm3", "icvmm3",
-    "etivx",
+    "etivx", "fsintracranialvol",
 )  # fmt: skip
 EULER_KEYS = ("euler", "eulernumber", "avgen", "meaneuler", "avgeuler")
 
@@ -54,6 +59,7 @@ _AGE = re.compile(
     r"(?:y|yr|yrs|years?|months?|mo|mos|weeks?|wks|days?|\d+yearbins?|range)?"
 )
 _STATS_CORNER = re.compile(r"(?i)measure[:. _]\w+|[lr]h\..+\.\w+")
+_SURE_CORNER = re.compile(r"(?i)measure[:.]volume|[lr]h\.aparc(?:\.\w+)?\.(?:volume|thickness|area)")
 _TOTAL = re.compile(
     r"(?:l|r|lh|rh|left|right)?"
     r"(?:brainseg|cortex|cerebralcortex|cerebralwhitematter|corticalwhitematter|subcortgray|totalgray|supratentorial"
@@ -75,6 +81,11 @@ def is_age(key: str) -> bool:
 def is_stats_corner(name: str) -> bool:
     """The first cell of ``asegstats2table`` or ``aparcstats2table``."""
     return bool(_STATS_CORNER.fullmatch(name))
+
+
+def is_moved_corner(name: str) -> bool:
+    """The same, where a merge or a spreadsheet has put other columns before it."""
+    return bool(_SURE_CORNER.fullmatch(name))
 
 
 def is_row_number(key: str) -> bool:

@@ -18,7 +18,9 @@ _BIDS_NAME = re.compile(
     r"(?i)(sub-[a-z0-9+]+)((?:_[a-z]+-[a-z0-9+]+)*)(?:_(?:T[12]w|FLAIR)\w*)?(?:\.(?:nii(?:\.gz)?|mg[zh]))?"
 )
 _ENTITY = re.compile(r"(?i)(?<![a-z0-9])(sub|ses)-[a-z0-9+]+")
-_MAY_BE_COMPOUND = re.compile(r"(?i)[./\\]|sub-[^_\n]*_")
+_WITH_SESSION = re.compile(r"(?i)(.+?)[_/](ses-[a-z0-9+]+(?:_[a-z]+-[a-z0-9+]+)*)")
+_MAY_BE_COMPOUND = re.compile(r"(?i)[./\\]|sub-[^_\n]*_|_ses-")
+_WHOLE_FLOAT = re.compile(r"(\d+)\.0")
 
 
 class ScanName(NamedTuple):
@@ -30,13 +32,19 @@ class ScanName(NamedTuple):
 
 
 def parse_name(name: str) -> ScanName:
-    is_path = name.startswith("/") or name.endswith("/") or _IMAGE_ENDING.search(name)
+    # pandas writes whole numbers so when their column has a blank.
+    if whole := _WHOLE_FLOAT.fullmatch(name):
+        return ScanName(whole[1])
+    is_path = name.startswith(("/", "./", "../")) or name.endswith("/") or _IMAGE_ENDING.search(name)
     if is_path and (found := name_from_path(re.split(r"[/\\]", name.rstrip("/")))):
         name = found
     scan, _, template = name.rstrip("/").partition(".long.")
     if bids := _BIDS_NAME.fullmatch(scan):
         return ScanName(bids[1], bids[2][1:] or None, template or None)
-    return ScanName(template, scan, template) if template and scan else ScanName(name.rstrip("/") or name)
+    parts = _WITH_SESSION.fullmatch(scan)
+    if template and scan:
+        return ScanName(template, parts[2] if parts and parts[1] == template else scan, template)
+    return ScanName(parts[1], parts[2]) if parts else ScanName(name.rstrip("/") or name)
 
 
 def name_from_path(parts: list[str] | tuple[str, ...]) -> str | None:
@@ -78,6 +86,8 @@ def id_column_of(table: Table, options: ReadOptions) -> int | None:
         return 0
     if (usual := table.find(headers.ID_KEYS)) is not None:
         return usual
+    if moved := [column for column, name in enumerate(table.names) if headers.is_moved_corner(name)]:
+        return moved[0]
     if headers.is_row_number(table.keys[0]):
         # SynthSeg and R leave the ids' heading empty; pandas does so with row numbers.
         labels = table.text(0).labels.tolist()

@@ -3,10 +3,11 @@
 import re
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import nibabel as nib
 import numpy as np
@@ -18,6 +19,8 @@ from numpy.typing import NDArray
 from neuroharm.errors import DataError, NeuroharmWarning, NoInputError, UsageError, listing
 from neuroharm.study import BoolArray, FloatArray, VoxelGrid
 
+T = TypeVar("T")
+
 _ENDING = re.compile(r"\.nii(\.gz)?$")
 _SCAN_ENTITIES = re.compile(r"(sub|ses|run)-[^_]+_")
 # What a scanner or a pipeline leaves beside its maps, and is no measure.
@@ -28,6 +31,10 @@ _NOT_MAPS = re.compile(
 _AFFINE_TOLERANCE_MM = 1e-3
 _BATCH_VOXELS = 2**24
 _BACKGROUND = 0.1
+
+
+class _DamagedError(DataError):
+    """A file that is not a whole NIfTI image."""
 
 
 def find_images(path: Path, pattern: str | None) -> pd.DataFrame:
@@ -49,25 +56,48 @@ def find_images(path: Path, pattern: str | None) -> pd.DataFrame:
         if len(maps) > 1:
             raise UsageError(
                 f"One scan has several maps: {listing(maps, most=3)}. Choose one for each scan with "
-                "--image-pattern, such as '*run-1*_probseg.nii.gz' or 'PIPELINE/**/*_probseg.nii.gz'."
+                "--image-pattern, such as '*run-1*_probseg.nii.gz' or 'PIPELINE/**/*_probseg.nii.gz'. If "
+                "these are different scans, give a table with their ids and an 'image' column as the input."
             )
     return scans
 
 
-def read_images(paths: Sequence[Path], mask: Path | None) -> tuple[FloatArray, VoxelGrid]:
-    """Scans x voxels within ``mask``. A voxel that is not finite in a map is missing for that scan."""
+def read_images(
+    paths: Sequence[Path], mask: Path | None, faults: dict[int, str] | None = None
+) -> tuple[FloatArray, VoxelGrid]:
+    """Scans x voxels within ``mask``. A voxel that is not finite in a map is missing for that scan.
+
+    The scans in ``faults`` are all missing. A damaged map is added to it or, without it, is an error.
+    """
     from nilearn.masking import apply_mask
 
     paths = list(paths)
-    first = _open(paths[0])
-    for path in paths[1:] if mask is None else [*paths[1:], mask]:
-        _check_grid(_open(path), path, first, paths[0])
-    inside = _foreground(paths) if mask is None else _read_mask(mask)
+
+    def attempt(read: Callable[[Path], T], scan: int) -> T | None:
+        try:
+            return None if faults and scan in faults else read(paths[scan])
+        except _DamagedError:
+            if faults is None or len(faults) == len(paths) - 1:
+                raise
+            faults[scan] = "its image is truncated, or not NIfTI"
+            return None
+
+    scans = range(len(paths))
+    opened = ((paths[scan], image) for scan in scans if (image := attempt(_open, scan)) is not None)
+    first_path, first = next(opened)
+    for path, image in chain(opened, [(mask, _open(mask))] if mask else []):
+        _check_grid(image, path, first, first_path)
+    absent = np.full(first.shape[:3], np.nan, dtype=np.float32)
+
+    def volume(scan: int) -> NDArray[np.float32]:
+        return absent if (read := attempt(_volume, scan)) is None else read
+
+    inside = _foreground(map(volume, scans), first_path) if mask is None else _read_mask(mask)
 
     mask_image = nib.Nifti1Image(inside.astype(np.uint8), first.affine)
     values, batch = np.empty((len(paths), inside.sum())), max(1, _BATCH_VOXELS // inside.size)
     for start in range(0, len(paths), batch):
-        maps = np.stack([_volume(path) for path in paths[start : start + batch]], axis=-1)
+        maps = np.stack([volume(scan) for scan in scans[start : start + batch]], axis=-1)
         # NiftiMasker, which wraps this function, would turn a missing voxel into a zero.
         masked = apply_mask(nib.Nifti1Image(maps, first.affine), mask_image, ensure_finite=False)
         values[start : start + batch] = np.where(np.isfinite(masked), masked, np.nan)
@@ -107,7 +137,8 @@ def _reading(path: Path) -> Iterator[None]:
         remedy = "It is a dangling link: in a DataLad clone, run `datalad get`." if path.is_symlink() else ""
         raise NoInputError(f"There is no image at {path}. {remedy}".strip()) from None
     except (ImageFileError, HeaderDataError, OSError, EOFError, zlib.error) as error:
-        raise DataError(f"{path} is not a readable NIfTI image ({error}). Copy or make it again.") from None
+        message = f"{path} is not a readable NIfTI image ({error}). Copy or make it again."
+        raise _DamagedError(message) from None
 
 
 def _open(path: Path) -> Any:
@@ -150,13 +181,13 @@ def _read_mask(path: Path) -> BoolArray:
     return inside
 
 
-def _foreground(paths: Sequence[Path]) -> BoolArray:
+def _foreground(volumes: Iterator[NDArray[np.float32]], first_path: Path) -> BoolArray:
     """The voxels whose mean magnitude exceeds a tenth of the bright end of the mean map."""
-    total = np.zeros(_open(paths[0]).shape[:3])
-    for path in paths:
-        total += np.abs(np.nan_to_num(_volume(path), posinf=0, neginf=0))
+    total = np.zeros(_open(first_path).shape[:3])
+    for volume in volumes:
+        total += np.abs(np.nan_to_num(volume, posinf=0, neginf=0))
     if not total.any():
-        raise DataError(f"Every map is empty, starting with {paths[0]}.")
+        raise DataError(f"Every map is empty, starting with {first_path}.")
     inside = total > _BACKGROUND * np.quantile(total[total > 0], 0.98)
     message = (
         f"No --mask was given, so {inside.sum()} voxels were read: those where the mean map exceeds "

@@ -71,8 +71,9 @@ def open_input(source: Source, options: ReadOptions) -> Input:
 
 def path_of(source: object) -> Path:
     if not isinstance(source, str | os.PathLike):
+        hint = " For one person, give pd.DataFrame([row])." if isinstance(source, pd.Series | dict) else ""
         raise UsageError(
-            f"An input is a path or a DataFrame with named columns, not {type(source).__name__}."
+            f"An input is a path or a DataFrame with named columns, not {type(source).__name__}.{hint}"
         )
     return Path(source).expanduser()
 

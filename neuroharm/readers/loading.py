@@ -28,6 +28,8 @@ def load(source: Source, *, add_input: Source | Sequence[Source] = (), **options
     ``options`` are the command's reading options (see ``ReadOptions``), and ``add_input`` holds more data
     sets. Rows keep their order. ``study.history`` says what was left out or assumed.
     """
+    if isinstance(options.get("participants"), pd.DataFrame):
+        raise UsageError("participants is a file's path. Save the DataFrame, or merge it with the measures.")
     first = ReadOptions.checked(options)
     added = [add_input] if isinstance(add_input, str | os.PathLike | pd.DataFrame) else add_input or ()
     return load_inputs([(source, first), *((other, first.for_added_input()) for other in added)])

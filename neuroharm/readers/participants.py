@@ -129,7 +129,9 @@ def _link(
     column, who, keys = _best_ids(table, scans, options)
     if not keys.is_in(*scans.person_keys.levels).any():
         theirs = (
-            f"Its ids are {listing(who.person.present, 3)}" if column is not None else "It has no id column"
+            "It has no id column"
+            if column is None
+            else f"Its ids are {listing(who.person.present, 3) or 'absent'}"
         )
         problem = (
             f"{table.label} describes none of the scans. {theirs}; the measures have "

@@ -18,7 +18,11 @@ from neuroharm.readers.table import Table
 from neuroharm.readers.text import factor_of, relabelled
 from neuroharm.study import BoolArray, Exclusion, Factor, History, IntArray
 
-_SUMMARY_ROWS = ("total", "totals", "sum", "mean", "average", "median", "sd", "grand total")
+_SUMMARY_ROWS = (
+    "total", "totals", "sum", "mean", "average", "avg", "median", "sd", "std", "stdev", "standard deviation",
+    "min", "max", "minimum", "maximum", "count", "grand total",
+)  # fmt: skip
+_TEMPLATES = tuple(f"fsaverage{kind}" for kind in ("", "3", "4", "5", "6", "_sym"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +102,13 @@ def match_scans(
     ]
     if not is_frame:
         for start, end in pairwise(starts):
-            for row in range(max(start, end - 4), end):
+            for row in range(max(start, end - 8), end):
                 if rows.name(row).casefold().rstrip(":") in _SUMMARY_ROWS:
                     keep[row] = False
                     exclusions += rows.exclusions(np.array([row]), "a summary row")
+        templates = np.flatnonzero(person.is_in(*_TEMPLATES))
+        keep[templates] = False
+        exclusions += rows.exclusions(templates, "FreeSurfer's template, not a person")
     if options.participant_label:
         keep, exclusions = keep & _selected(rows, options, requests, tables[0].label), []
 
@@ -134,9 +141,20 @@ def match_scans(
             f"{superseded.sum()} longitudinal template(s) or cross-sectional run(s) were not read: each time "
             "point counts once, from its longitudinal run if it has one."
         )
+    if apart := _of_other_people(links):
+        notes.append(
+            f"Different people's scans were pooled from {listing(apart)}. The names of files and sheets "
+            "count as neither sites nor groups: for that, add a column."
+        )
     if None in id_columns and not is_frame:
         notes.append("There is no id column, so each row counts as a person of its own. See --id-column.")
     return Matched(scans, links, faults, History((), tuple(exclusions), tuple(notes)))
+
+
+def _of_other_people(links: Sequence[Link]) -> list[str]:
+    """Every table's label, if some table has none of the first one's scans."""
+    is_apart = any(len(link.scans) and not np.isin(link.scans, links[0].scans).any() for link in links[1:])
+    return list(dict.fromkeys(link.table.label for link in links)) if is_apart else []
 
 
 def _check_sessions(tables: Sequence[Table], identities: list[Identities]) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuroharm.errors import DataError
+from neuroharm.readers import headers
 from neuroharm.readers.numbers import PLAIN, DoubtfulNumberError, Marks, marks_shown_by, number_of
 from neuroharm.readers.text import cleaned, factor_of
 from neuroharm.regions.names import key_of
@@ -46,6 +47,9 @@ class Table:
             if name is not None and str(name) not in names:
                 names.append(str(name))
                 columns.append(_array_of(frame.index.get_level_values(level)))
+        if frame.index.name is None and frame.index.inferred_type == "string" and not _has_ids(names):
+            # As the file had it, before read_csv(index_col=0): ids or regions under an empty heading.
+            names, columns = ["", *names], [_array_of(frame.index), *columns]
         return cls(label, tuple(name.strip() for name in names), columns, np.arange(1, len(frame) + 1))
 
     @classmethod
@@ -112,6 +116,10 @@ def text_of(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if cell is None else str(cell)
+
+
+def _has_ids(names: Sequence[str]) -> bool:
+    return any(key_of(name) in headers.ID_KEYS or headers.is_moved_corner(name) for name in names)
 
 
 def _array_of(values: pd.Series | pd.Index) -> NDArray[Any]:

@@ -59,6 +59,8 @@ def read_values(
     # One pass finds the few regions that need a closer look.
     lowest, highest = values.min(axis=1, initial=np.inf), values.max(axis=1, initial=0)
     is_suspect = ~(lowest > 0) | (highest > LARGEST_NUMBER)
+    is_thickness = np.array([region.measure == "thickness" for region in regions]) & (not is_signed)
+    is_suspect |= is_thickness & (highest >= _THICKEST)
     for code in _LARGE_CODES:
         for index in np.flatnonzero((lowest <= code) & (code <= highest) & ~is_suspect).tolist():
             is_suspect[index] = (values[index] == code).any()
@@ -69,6 +71,9 @@ def read_values(
             ("not a number", is_text | (np.abs(column) > LARGEST_NUMBER)),
             *_false_values(column, region, is_signed, filler),
         ]
+        if is_thickness[index]:
+            is_known = ~np.any([np.isnan(column), *(cells for _, cells in reasons)], axis=0)
+            reasons.append(("an impossible thickness", _too_thick(column, is_known, first[index])))
         if list_blanks:
             reasons.append(("no value in the input", np.isnan(column) & ~is_text))
         for reason, cells in reasons:
@@ -118,10 +123,42 @@ def _merged(old: FloatArray, new: FloatArray, first: Offer, offer: Offer, scans:
     return np.where(has_old | (np.isnan(new) & ~np.isnan(old)), old, new)
 
 
+def _too_thick(column: FloatArray, is_known: BoolArray, offer: Offer) -> BoolArray:
+    """Among thicknesses in mm. A spreadsheet set to decimal commas opens 2.354 as 2354, but keeps 2.35."""
+    is_thick = is_known & (column >= _THICKEST)
+    thin = column[is_known & ~is_thick]
+    if not is_thick.any() or not len(thin) or np.median(column[is_thick]) < 10 * np.median(thin):
+        return np.zeros(len(column), dtype=bool)  # All in some other unit.
+    if is_thick.sum() > max(2, 0.1 * is_known.sum()):
+        raise DataError(
+            f"{offer.table.label}: column {offer.table.names[offer.column]!r} mixes thicknesses such as "
+            f"{thin[0]:g} and {column[is_thick][0]:g}. Give them in one unit. If a spreadsheet has dropped "
+            "the decimal points, use the table as FreeSurfer wrote it."
+        )
+    return is_thick
+
+
 def _filler_rows(values: FloatArray) -> BoolArray:
     """Scans with one value in most regions, which no brain has."""
     some = values[:: 1 + len(values) // 16]
     return (len(some) > 2) & (2 * np.isin(some, (0, *_LARGE_CODES, *_SMALL_CODES)).sum(axis=0) > len(some))
+
+
+def _is_far(column: FloatArray, doubtful: BoolArray) -> BoolArray:
+    """From the values that are beyond doubt, if there are enough to tell."""
+    others = column[(np.abs(column) < LARGEST_NUMBER) & ~doubtful & ~np.isin(column, MISSING_CODES)]
+    if len(others) < 10 or not doubtful.any():
+        return np.zeros(len(column), dtype=bool)
+    centre, is_large = np.median(others), np.isin(column, _LARGE_CODES)
+    is_far = np.abs(column - centre) > _FAR_SDS * others.std()
+    # A poor segmentation can shrink a region to 99 by chance, but hardly twice.
+    return np.asarray(is_far & (~is_large | (column > centre) | ((is_large & is_far).sum() > 1)))
+
+
+def is_lone_code(column: FloatArray) -> BoolArray:
+    """Codes such as 999 or -9 that stand far apart. In a covariate, -1 can be a level or an extreme."""
+    doubtful = np.isin(column, (*_LARGE_CODES, *_SMALL_CODES)) & (column != -1)
+    return doubtful & _is_far(column, doubtful)
 
 
 def _false_values(
@@ -131,14 +168,7 @@ def _false_values(
     is_size = region.measure is not None and not is_signed
     is_zero, is_small, is_large = column == 0, np.isin(column, _SMALL_CODES), np.isin(column, _LARGE_CODES)
     is_code = np.isin(column, MISSING_CODES)
-    doubtful = is_zero | is_small | is_large
-    others = column[(np.abs(column) < LARGEST_NUMBER) & ~doubtful & ~is_code]
-    is_far = np.zeros(len(column), dtype=bool)
-    if len(others) >= 10 and doubtful.any():
-        centre = np.median(others)
-        is_far = np.abs(column - centre) > _FAR_SDS * others.std()
-        # A poor segmentation can shrink a region to 99 by chance, but hardly twice.
-        is_far &= ~is_large | (column > centre) | ((is_large & is_far).sum() > 1)
+    is_far = _is_far(column, is_zero | is_small | is_large)
     if is_size:
         is_far |= (
             filler | is_zero | is_small | (column >= (_THICKEST if region.measure == "thickness" else 99999))

@@ -23,7 +23,9 @@ _SIDE_WORD = re.compile(
     r"(?i:(?<![^\W_])(?:left|right|lh|rh|l|r)(?![^\W_]))|^(?:[Ll]eft|[Rr]ight|lh|rh)(?=[A-Z])"
     r"|(?<=[a-z])(?:Left|Right)$"
 )
-_MEASURE_WORD = re.compile(rf"(?i)[\W_]({'|'.join(MEASURES)})(?:[\W_]+mm[23²³]?\)?)?$")
+_UNIT = r"[\W_]+mm\^?[23²³]?[\W_]*"
+_FINAL_UNIT = re.compile(rf"(?i){_UNIT}$")
+_MEASURE_WORD = re.compile(rf"(?i)[\W_]({'|'.join(MEASURES)})(?:{_UNIT})?$")
 
 
 def key_of(name: str) -> str:
@@ -50,7 +52,7 @@ def describe(name: str, atlas: Atlas | None = None, measure: Measure | None = No
     ``measure`` stands in where the name does not say what was measured.
     """
     spellings = _spellings()
-    key = _region_key(name)
+    key = _region_key(_FINAL_UNIT.sub("", name))
     readings: list[tuple[str, Measure | None]] = [(key, None)]
     readings += [(key.removesuffix(word), said) for word, said in MEASURES.items() if key.endswith(word)]
     for stem, said in readings:

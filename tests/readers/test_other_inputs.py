@@ -1,3 +1,5 @@
+import gzip
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -81,3 +83,15 @@ def test_hostile_ids_stay_inside_the_output(frame, write, tmp_path):
     assert all(path.is_relative_to(output) for path in written)
     assert sum(path.name.endswith("_morph.tsv") for path in written) == len(frame)
     np.testing.assert_array_equal(np.sort(load(output).values, axis=0), np.sort(frame.iloc[:, 6:], axis=0))
+
+
+@pytest.mark.filterwarnings("ignore:No --mask")
+@pytest.mark.parametrize("mask", ["mask.nii.gz", None])
+def test_a_damaged_image_is_an_exclusion(maps, tmp_path, mask):
+    first, _, third, _ = sorted(tmp_path.glob("sub-*/anat/*"))
+    first.write_text("a pointer to the image")
+    third.write_bytes(gzip.compress(gzip.decompress(third.read_bytes())[:-20]))
+    study = load(tmp_path, mask=mask and tmp_path / mask, image_pattern="sub-*.nii.gz")
+    np.testing.assert_array_equal(study.values, maps[[1, 3]][:, study.grid.mask.ravel()])
+    assert list(study.numbers("age")) == [21, 23]
+    assert [entry.participant_id for entry in study.history.exclusions] == ["sub-0", "sub-2"]

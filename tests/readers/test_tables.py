@@ -281,3 +281,52 @@ def test_any_bytes_are_refused(tmp_path, content, name):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(NeuroharmError):
         load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: t.rename(
+            columns={"Left-Hippocampus": "Left-Hippocampus (mm³)", "3rd-Ventricle": "3rd-Ventricle_mm3"}
+        ),
+        lambda t: t.rename(columns={"participant_id": "Measure:volume"}).iloc[
+            :, [1, 0, *range(2, t.shape[1])]
+        ],
+        lambda t: t.assign(participant_id="./subjects/" + t["participant_id"]),
+        lambda t: pd.concat([t[:1].assign(participant_id="fsaverage"), t]),
+        lambda t: pd.concat([t, t[:5].assign(participant_id=["Mean", "Median", "Std", "Min", "Max"])]),
+    ],
+)
+def test_tables_that_have_been_worked_on(frame, write, change):
+    study = load(write("t.csv", change(frame)), name="study")
+    pd.testing.assert_frame_equal(study.to_frame(), load(frame).to_frame())
+
+
+def test_ids_in_an_unnamed_index_or_written_as_floats(frame, measures, write):
+    study = load(frame.set_index("participant_id").rename_axis(None))
+    pd.testing.assert_frame_equal(study.to_frame(), load(frame).to_frame())
+    people = write("people.csv", frame.iloc[:, :5].assign(participant_id=np.arange(5.0, 17))[::-1])
+    study = load(measures.assign(participant_id=range(5, 17)), participants=people)
+    np.testing.assert_array_equal(study.numbers("age"), frame["age"])
+
+
+def test_thicknesses_that_lost_their_decimal_point(frame):
+    name = "lh_insula_thickness"
+    one = load(frame.assign(**{name: frame[name].mask(frame.index == 3, 2354)}))
+    assert np.argwhere(np.isnan(one.values)).tolist() == [[3, one.region_names.index(name)]]
+    with pytest.raises(DataError, match="mixes thicknesses"):
+        load(frame.assign(**{name: (1000 * frame[name]).mask(frame.index == 3, 2.35)}))
+    assert not np.isnan(load(frame.assign(**{name: 8 * frame[name]})).values).any()
+
+
+def test_a_code_in_a_covariate_is_missing(frame):
+    study = load(frame.assign(school=[999, *range(8, 19)], iq=range(95, 107)), covariates=["school", "iq"])
+    np.testing.assert_array_equal(study.numbers("school"), [np.nan, *range(8, 19)])
+    np.testing.assert_array_equal(study.numbers("iq"), range(95, 107))
+
+
+def test_pooling_files_of_different_people_is_noted(measures, write):
+    write("a.csv", measures[:5])
+    study = load(write("b.csv", measures[5:]).parent)
+    assert len(study) == 12
+    assert any("neither sites nor groups" in note for note in study.history.notes)

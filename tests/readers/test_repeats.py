@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from neuroharm import load
+
+
+@pytest.fixture
+def twice(frame):
+    """Everyone's first scan, then everyone's second."""
+    frame = frame.assign(participant_id=[f"s{number:02}" for number in range(len(frame))])
+    second = frame.assign(age=frame["age"] + 1, **{"Left-Hippocampus": frame["Left-Hippocampus"] - 9})
+    return pd.concat([frame, second], ignore_index=True)
+
+
+def ending(twice, first, second):
+    return twice.assign(participant_id=twice["participant_id"] + np.repeat([first, second], len(twice) // 2))
+
+
+def assert_paired(study, twice):
+    assert list(study.factor("participant_id").labels) == list(twice["participant_id"])
+    assert study.is_first_scan.sum() == len(twice) // 2
+    assert len(set(zip(study.person, study.factor("session_id").codes, strict=True))) == len(twice)
+    np.testing.assert_array_equal(study.numbers("age"), twice["age"])
+
+
+@pytest.mark.parametrize(
+    "endings",
+    [("_ses-1", "_ses-2"), ("/ses-a", "/ses-b"), ("_tp1", "_tp2"), ("_MR1", "_MR2"), ("_bl", "_m12")],
+)
+def test_visits_in_the_ids(twice, write, endings):
+    assert_paired(load(write("t.csv", ending(twice, *endings))), twice)
+
+
+def test_ids_that_end_in_their_session(twice):
+    assert_paired(load(ending(twice, "_x", "_y").assign(visit=np.repeat(["x", "y"], 12))), twice)
+
+
+def test_a_column_of_people_beside_the_scans_ids(twice, write):
+    scans = twice.rename(columns={"participant_id": "PTID"}).assign(ID=np.arange(100, 124))
+    scans.loc[23, "Left-Hippocampus"] = 0
+    study = load(write("t.csv", scans))
+    assert_paired(study, twice)
+    assert [(entry.participant_id, entry.session_id) for entry in study.history.exclusions] == [
+        ("s11", "123")
+    ]
+    assert len(set(load(scans, id_column="ID").person)) == 24
+
+
+def test_a_qdec_table(twice, write):
+    scans = ending(twice, "a", "b")
+    people = scans.iloc[:, :5].rename(columns={"participant_id": "fsid"})
+    people.insert(1, "fsid-base", twice["participant_id"])
+    measures = write("aseg.tsv", scans.drop(columns=people.columns[2:]))
+    assert_paired(load(measures, participants=write("long.qdec.tsv", people[::-1])), twice)
+
+
+def test_namesakes_stay_apart(twice):
+    men = ending(twice, "_M1", "_M2").assign(sex="M")
+    numbered_by_site = men.assign(subject=twice["participant_id"], site=np.repeat(["A", "B"], 12))
+    couples = ending(twice, "_v1", "_v2").assign(sex=np.repeat(["F", "M"], 12))
+    for table in (men, numbered_by_site, couples):
+        assert len(set(load(table).person)) == 24
+
+
+def test_the_age_at_the_visit_wins_over_the_age_at_entry(twice):
+    table = ending(twice, "_ses-1", "_ses-2").assign(
+        age_at_visit=twice["age"], age=list(twice["age"][:12]) * 2
+    )
+    assert_paired(load(table), twice)
