@@ -101,7 +101,7 @@ def design_of(study: Study, named: tuple[str, str] | None) -> Design:
     if (lacking := keep & ~has_controls).any():
         leave_out(lacking, f"the site has fewer than {_FEWEST_CONTROLS} controls")
         notes.append(
-            f"Classification left out {lacking.sum()} people at sites with fewer than {_FEWEST_CONTROLS} "
+            f"Classification left out {lacking.sum()} scan(s) at sites with fewer than {_FEWEST_CONTROLS} "
             f"controls: {listing(study.site[lacking].present, most=20)}."
         )
 

@@ -53,7 +53,7 @@ def notes(validation: Validation, options: Options, chosen: Method) -> Iterator[
     if count := uncompared(validation):
         partner = "no control" if design.separate_sites else "nobody of the other group"
         yield (
-            f"{count} people count in the accuracies but not in the AUC: {partner} from their site was held "
+            f"{count} scan(s) count in the accuracies but not in the AUC: {partner} from their site was held "
             "out with them."
         )
     if missing := int(np.isnan(study.values).sum()):

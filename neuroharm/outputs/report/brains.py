@@ -18,7 +18,7 @@ from neuroharm.regions.geometry.surfaces import find_annotations
 from neuroharm.results import Results
 
 _FAINT_PERCENT = 20
-_TALLEST_FIGURE = 8.0
+_TALLEST_FIGURE = 8.5
 """Inches. This bounds the size of the page, however many groups or folds there are."""
 
 
