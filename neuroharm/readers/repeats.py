@@ -32,8 +32,8 @@ def with_repeat_scans(
             continue
         session = scans.session
         if len(set(zip(_numbered(person, scans), session.codes, strict=True))) < len(scans):
-            pairs = zip(scans.person.labels, session.labels, strict=True)
-            session = Factor.of("_".join(filter(None, pair)) for pair in pairs)
+            each = zip(person.labels, scans.person.labels, session.labels, strict=True)
+            session = Factor.of("_".join(filter(None, own)).removeprefix(f"{x}_") for x, *own in each)
         old = zip(scans.dataset.labels, scans.person.labels, scans.session.labels, strict=True)
         new = dict(zip(old, zip(person.labels, session.labels, strict=True), strict=True))
         exclusions = tuple(

@@ -29,7 +29,9 @@ def assert_paired(study, twice):
     [("_ses-1", "_ses-2"), ("/ses-a", "/ses-b"), ("_tp1", "_tp2"), ("_MR1", "_MR2"), ("_bl", "_m12")],
 )
 def test_visits_in_the_ids(twice, write, endings):
-    assert_paired(load(write("t.csv", ending(twice, *endings))), twice)
+    study = load(write("t.csv", ending(twice, *endings)))
+    assert_paired(study, twice)
+    assert study.factor("session_id").present == tuple(end[1:] for end in endings)
 
 
 def test_ids_that_end_in_their_session(twice):
