@@ -116,7 +116,14 @@ def test_tails_ties_and_missing_cells():
     assert_allclose(deviation_patterns(z, 0.5, "high"), [[0.75, 0, 0.25, 0]])
     assert_allclose(deviation_patterns(z, 0.25, "low"), [[0, 1, 0, 0]])
     assert_allclose(deviation_patterns([[3, 2, -2, 1]], 0.5), [[0.6, 0.2, 0.2, 0]])
-    assert_allclose(deviation_patterns([[np.nan, 1, np.nan, 2]], 0.5), [[0, 0, 0, 1]])
+    assert_allclose(deviation_patterns([[np.nan, 1, np.nan, 3]], 0.75), [[0, 0.25, 0, 0.75]])
+
+
+def test_a_missing_cell_does_not_change_how_many_are_kept():
+    z = np.tile(np.arange(1.0, 102), (2, 1))
+    z[1, 0] = np.nan
+    complete, incomplete = deviation_patterns(z, 0.01)
+    assert_allclose(incomplete, complete)
 
 
 @pytest.mark.parametrize(("features", "c", "kept"), [(132, 0.01, 2), (100, 0.07, 7), (30, 1e-12, 1)])

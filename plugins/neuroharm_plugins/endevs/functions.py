@@ -35,7 +35,7 @@ def endevs(
 ) -> Decomposition:
     """The effective number of deviation patterns (``.beta``) in people x features of z-scores.
 
-    Each person keeps the share ``c`` of their measured features with the largest |z| (``"abs"``), the highest
+    Each person keeps the share ``c`` of the features: those with the largest |z| (``"abs"``), the highest
     z (``"high"``) or the lowest (``"low"``). The value grows with the number of people, so compare groups
     only at equal size.
     """

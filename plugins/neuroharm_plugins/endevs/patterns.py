@@ -1,5 +1,6 @@
 """Each person's distribution over their most deviant features (Nunes et al. 2020, Eq. 4)."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
@@ -47,7 +48,9 @@ def _psi(z: FloatArray, thresholds: Sequence[float], tail: Tail) -> Iterator[spa
     measured = m - np.isnan(z).sum(axis=1)
 
     def places_and_cutoff(c: float) -> tuple[FloatArray, FloatArray]:
-        places = np.maximum(np.ceil(c * measured - 1e-9), 1).astype(np.intp)
+        # Everyone keeps the same number. Otherwise one missing cell could halve it, and a group with more
+        # failed segmentations would look more heterogeneous.
+        places = np.clip(measured, 1, max(math.ceil(c * m - 1e-9), 1))
         return places, ascending[np.arange(n), measured - places]
 
     rows, columns = np.nonzero(extremity >= places_and_cutoff(max(thresholds))[1][:, None])
