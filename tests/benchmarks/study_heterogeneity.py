@@ -89,11 +89,21 @@ def planted_studies(pool, count):
         print(f"  {shift} SD in half of the patients: found less heterogeneous in {sum(found)} of {count}")
 
 
+def seeds(table, count=40):
+    """The table's real groups, with another half of the controls each time."""
+    p = np.array([analyse(table, seed)["heterogeneity_tests"].frame["p_value"][0] for seed in range(count)])
+    print(f"  real groups, {count} seeds: p from {p.min():.3f} to {p.max():.3f}", end=", ")
+    print(f"median {np.median(p):.2f}, at most 0.05 in {np.sum(p <= 0.05)}; seed 0 gives {p[0]:.3f}")
+
+
 if __name__ == "__main__":
     n_null, n_planted = map(int, sys.argv[1:3] or (400, 20))
     for name in sys.argv[3:] or ("abide1", "fcon1000"):
         table = pd.read_csv(harness.data_folder() / "tidy" / f"{name}.tsv", sep="\t")
-        pool = table[table["group"] == "control"].drop(columns="split")
+        table = table.drop(columns="split", errors="ignore")
+        pool = table[table["group"] == "control"]
         print(name, flush=True)
         null_studies(pool, n_null)
         planted_studies(pool, n_planted)
+        if len(pool) < len(table):
+            seeds(table)

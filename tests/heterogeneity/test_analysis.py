@@ -14,6 +14,7 @@ from neuroharm.study import Factor, Study
 SHARED = Disease("shared", {"Hippocampus": -3}, share=0.5)
 NONE = Disease("none", {})
 QUICK = Options(draws=20)
+NEW_CONTROLS = Options(draws=20, new_controls=True)
 ONE_SETTING = {"thresholds": [], "tails": []}
 
 
@@ -131,13 +132,14 @@ def test_nobody_is_scored_by_a_model_that_saw_them_and_a_minimal_metric_works(st
 
 def test_a_saved_model_is_adapted_on_half_of_a_new_sites_controls(study):
     saved = Spy().fit(study.take(study.site.is_in("a") & (np.arange(len(study)) < 40)))
-    people = table(run(study.take(slice(40, None)), saved, resamples=0), "_people")
+    people = table(run(study.take(slice(40, None)), saved, options=NEW_CONTROLS, resamples=0), "_people")
     assert people.query("group == 'control'")["site"].value_counts().to_dict() == {"a": 40, "b": 40}
     assert saved.sites_ == ("a",)
 
 
-def test_a_model_saved_from_the_same_study_is_fitted_again(study):
-    result = run(study, Spy().fit(study), resamples=0)
+@pytest.mark.parametrize(("skipped", "options"), [(0, NEW_CONTROLS), (1, QUICK)])
+def test_a_model_that_may_have_seen_the_controls_is_fitted_again(study, skipped, options):
+    result = run(study, Spy().fit(study.take(slice(skipped, None))), options=options, resamples=0)
     assert "fitted again" in result.notes[0]
     assert table(result).equals(table(run(study, Spy(), resamples=0)))
 

@@ -26,12 +26,8 @@ _PAPER_NOTE = (
     "controls helped to train the model, so a gap between its intervals is no evidence of a difference."
 )
 _REFITTED_NOTE = (
-    "The saved model was fitted to this study's controls, so for heterogeneity it was fitted again to half "
-    "of them."
-)
-_SAVED_MODEL_NOTE = (
-    "Controls of sites that the saved model already knows were compared as they are. The comparison holds "
-    "only if the model was not fitted to these people."
+    "The saved model knows these controls' sites and may have seen them, so for heterogeneity it was fitted "
+    "again to half of them. If it saw none of them, use --set heterogeneity.new_controls=true."
 )
 
 
@@ -39,7 +35,7 @@ def heterogeneity(
     study: Study, model: NormativeModel, metric: Metric, options: Options, context: Context
 ) -> Result:
     """Score the study, then compare its groups. An unfitted ``model`` is cloned and fitted."""
-    if options.recipe != "paper" and scoring.is_fitted(model) and model.was_fitted_to(study):
+    if options.recipe != "paper" and _may_have_seen_controls(model, study, options):
         model, notes = clone(model), [_REFITTED_NOTE]
     else:
         notes = []
@@ -51,8 +47,6 @@ def heterogeneity(
         training = scoring.training_half(study, model, context)
         check_controls(int((study.is_control & ~training).sum()), options)
         z, method = scoring.unseen_z(study, training, model)
-        if scoring.is_fitted(model) and z.site[z.is_control].is_in(*model.sites_).any():
-            z = z.with_history(notes=[_SAVED_MODEL_NOTE])
     return _result(z, metric, options, context, method)
 
 
@@ -61,6 +55,14 @@ def compare_zscores(
 ) -> Result:
     """Compare the groups of a study whose values are z-scores from a model that saw none of these people."""
     return _result(_one_scan_each(z), metric, options or Options(), context or Context(), "")
+
+
+def _may_have_seen_controls(model: NormativeModel, study: Study, options: Options) -> bool:
+    """A model file names nobody, and even a partial overlap would give false positives."""
+    if not scoring.is_fitted(model):
+        return False
+    at_known_site = study.site[study.is_control].is_in(*model.sites_).any()
+    return bool(at_known_site and not options.new_controls) or model.was_fitted_to(study)
 
 
 def _one_scan_each(study: Study) -> Study:

@@ -23,7 +23,8 @@ def check_controls(n_controls: int, options: Options) -> None:
         raise DesignError(
             f"Heterogeneity needs at least {least} controls whom the model has not seen, and there are "
             f"{n_controls}. Half of the controls train the model, so add controls, or use a model fitted "
-            f"elsewhere (--model){', or lower heterogeneity.n' if options.n else ''}."
+            "to other people (--model, with --set heterogeneity.new_controls=true)"
+            f"{', or lower heterogeneity.n' if options.n else ''}."
         )
 
 

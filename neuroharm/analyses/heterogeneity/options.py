@@ -29,6 +29,10 @@ class Options:
             gt=0, description="A curve has levelled off if its second half changes by less than this share"
         ),
     ] = 0.05
+    new_controls: Annotated[
+        bool,
+        Field(description="The model given by --model saw none of these controls, even at its own sites"),
+    ] = False
     folds: Annotated[int, Field(ge=2, description="Folds of the paper's recipe")] = 10
     least_explained: Annotated[
         float | None,
