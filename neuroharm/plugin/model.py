@@ -3,6 +3,7 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -28,6 +29,9 @@ def as_study(data: Study | pd.DataFrame) -> Study:
     if len(study) != len(data):
         reason = next(entry.reason for entry in study.history.exclusions if entry.region is None)
         raise UsageError(f"Not every row of the DataFrame is a usable scan: {reason}")
+    cells = Counter(entry.reason for entry in study.history.exclusions if entry.participant_id)
+    for reason, count in cells.items():
+        warnings.warn(f"{count} value(s) count as missing: {reason}.", NeuroharmWarning, stacklevel=4)
     return study
 
 
@@ -88,14 +92,15 @@ class StudyModel(Plugin, ABC):
         study = self.aligned(data).blinded()
         complete = study.has_covariates
         usable = study if complete.all() else study.take(complete)
+        if usable is not study:
+            message = f"{np.sum(~complete)} scan(s) lack a site or a covariate, so their rows are empty."
+            warnings.warn(message, NeuroharmWarning, stacklevel=3)
         if not len(usable):
             return np.full(study.values.shape, np.nan)
         with blamed_on(self):
             computed = checked_cells(self, compute(usable), usable)
         if usable is study:
             return computed
-        message = f"{np.sum(~complete)} scan(s) lack a site or a covariate, so their rows are empty."
-        warnings.warn(message, NeuroharmWarning, stacklevel=3)
         cells = np.full(study.values.shape, np.nan)
         cells[complete] = computed
         return cells

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import neuroharm
-from neuroharm.errors import DesignError, UsageError
+from neuroharm.errors import DesignError, NeuroharmWarning, UsageError
 from neuroharm.plugin import NormativeModel
 from neuroharm.simulate import Cohort, simulate_frame, simulate_study
 
@@ -78,3 +78,15 @@ def test_norms_need_only_site_and_covariates(model):
     bare = frame[["site", *STUDY.covariates]]
     assert_allclose(model.values_at_centile(bare, 5), model.values_at_centile(frame, 5))
     assert_allclose(model.centile_curves(bare.head(1)), model.centile_curves(frame.head(1)))
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "warning"),
+    [("age", np.nan, "lack a site or a covariate"), ("Left-Hippocampus", 0, "a zero")],
+)
+def test_one_new_person_is_told_why_a_z_is_empty(column, value, warning):
+    frame = simulate_frame([Cohort("a", 40)], regions=24)
+    model = neuroharm.create("gp").fit(frame)
+    with pytest.warns(NeuroharmWarning, match=warning):
+        z = model.zscores(frame.head(1).assign(**{column: value}))
+    assert z["Left-Hippocampus"].isna().all()

@@ -49,8 +49,10 @@ def people():
 @pytest.fixture(scope="module")
 def folder(model, people, tmp_path_factory):
     folder = tmp_path_factory.mktemp("participants")
-    with pytest.warns(NeuroharmWarning, match="lack a site or a covariate"):
+    with pytest.warns(NeuroharmWarning) as caught:
         write_participants(people, model, folder, Context(), report=True)
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "lack a site or a covariate" in said and "no controls from this site" in said
     return folder
 
 

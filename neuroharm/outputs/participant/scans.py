@@ -1,5 +1,6 @@
 """All that one person's files need, so that a worker need not load the model or its libraries."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DesignError
+from neuroharm.errors import DesignError, NeuroharmWarning
 from neuroharm.plotting.centiles import Chart, Curves
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.study import AGE, FloatArray, Study
@@ -48,6 +49,9 @@ def identities(study: Study) -> Iterator[dict[str, Any]]:
 def scored(study: Study, model: NormativeModel, with_charts: bool) -> Iterator[Scores]:
     """``study`` is aligned to the model."""
     z, flags = model.z(study), model.flags(study)
+    for name in flags.columns[flags.any()]:
+        message = f"The results of {flags[name].sum()} scan(s) carry a caution: {_caution(name, model)}"
+        warnings.warn(message, NeuroharmWarning, stacklevel=2)
     can_chart = with_charts and not study.grid
     for row, (complete, raised) in enumerate(
         zip(study.has_covariates, flags.to_dict("records"), strict=True)
