@@ -17,6 +17,7 @@ from neuroharm.readers.inputs import Source, name_of, open_input, path_of
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.region_groups import with_region_groups
 from neuroharm.readers.requests import Requests
+from neuroharm.readers.units import check_units
 from neuroharm.study import Study
 
 T = TypeVar("T")
@@ -50,6 +51,7 @@ def load_inputs(inputs: Sequence[tuple[Source, ReadOptions]]) -> Study:
     if not studies:
         raise NothingSelectedError("--participant-label selects nobody.")
     study = combine(studies)
+    check_units(study)
     if groups := _agreed("region_groups", [options.region_groups for _, options in inputs]):
         study = with_region_groups(study, groups)
     covariates = _agreed("covariates", [options.covariates for _, options in inputs])

@@ -85,7 +85,21 @@ def test_flags_find_planted_faults_and_notes_name_nobody(study_frame):
     assert "sub-" not in " ".join(result.notes)
 
 
-def test_a_site_in_other_units_is_noticed():
-    frame = simulate_frame([Cohort(site, 12) for site in "abc"], regions=20)
-    frame.loc[frame["site"] == "c", frame.columns[6:]] /= 1000
-    assert any("Values at c are" in note for note in audit(load(frame)).notes)
+def with_smaller_volumes_at_c(factor):
+    """Among so many thicknesses that a median over all regions would not move."""
+    frame = simulate_frame([Cohort(site, 12) for site in "abc"])
+    frame.columns = [name.replace("_volume", "_thickness") for name in frame]
+    frame[list(frame.filter(like="_thickness"))] = np.random.default_rng(0).normal(2.5, 0.1, (36, 68))
+    frame.loc[frame["site"] == "c", list(frame.filter(regex="^(Left|Right)-"))] /= factor
+    return frame
+
+
+def test_a_site_in_another_unit_is_an_error():
+    with pytest.raises(DataError, match=r"At c, volume is about 0\.001 times that at a, b"):
+        load(with_smaller_volumes_at_c(1000))
+
+
+@pytest.mark.parametrize("factor", [1, 3])
+def test_a_site_far_from_the_others_is_noted(factor):
+    notes = audit(load(with_smaller_volumes_at_c(factor))).notes
+    assert any("At c, volume is under half" in note for note in notes) == (factor > 2)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from neuroharm.errors import listing
 from neuroharm.readers.covariates import EULER, VERSION
+from neuroharm.readers.units import site_scales
 from neuroharm.results import Table
 from neuroharm.study import HEAD_SIZE, BoolArray, Factor, FloatArray, Study
 
@@ -37,9 +38,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
     # Voxels are many and alike, so an even sample of them tells as much.
     values = study.values[:, :: 1 + len(study.regions) // _MOST_REGIONS]
     low_euler, gross, absurd = np.zeros((3, len(study)), dtype=bool)
-    medians = {}
-    for site, rows in sites.items():
-        medians[site] = _median(values[rows])
+    for rows in sites.values():
         if len(rows) >= _FEWEST_SCANS:
             low_euler[rows] = _robust_z(euler[rows, None])[:, 0] < -_EULER_SDS
             distance = np.abs(_robust_z(values[rows]))
@@ -77,7 +76,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
         for flag, flagged in flags.items()
         if flagged.any()
     ]
-    return tables, [*notes, *_version_notes(study), *_unit_notes(study, medians)]
+    return tables, [*notes, *_version_notes(study), *_unit_notes(study)]
 
 
 def _median(values: FloatArray) -> FloatArray:
@@ -138,13 +137,9 @@ def _version_notes(study: Study) -> list[str]:
     ]
 
 
-def _unit_notes(study: Study, medians: dict[str, FloatArray]) -> list[str]:
-    if len(medians) < 2:
-        return []
-    by_site = np.array(list(medians.values()))
-    by_site = np.where((by_site > 0).all(axis=0), by_site, np.nan)
-    ratios = _median((by_site / _median(by_site)).T)
-    odd = [site for site, ratio in zip(medians, ratios, strict=True) if max(ratio, 1 / ratio) > _SITE_SCALE]
-    if not odd:
-        return []
-    return [f"Values at {listing(odd)} are under half or over twice the other sites'. Check their units."]
+def _unit_notes(study: Study) -> list[str]:
+    return [
+        f"At {listing(odd)}, {measure} is under half or over twice the other sites'. Check its unit."
+        for measure, scale in site_scales(study)
+        if len(odd := scale.index[np.abs(np.log(scale)) > np.log(_SITE_SCALE)])
+    ]
