@@ -4,6 +4,7 @@ import pytest
 
 import neuroharm
 from neuroharm.analyses.heterogeneity import Options, compare_zscores, heterogeneity
+from neuroharm.analyses.heterogeneity.permutation import comparison
 from neuroharm.errors import DesignError, PluginError, UsageError
 from neuroharm.execution import Context
 from neuroharm.plugin import Metric, NormativeModel
@@ -14,7 +15,7 @@ from neuroharm.study import Factor, Study
 SHARED = Disease("shared", {"Hippocampus": -3}, share=0.5)
 NONE = Disease("none", {})
 QUICK = Options(draws=20)
-NEW_CONTROLS = Options(draws=20, new_controls=True)
+NEW_CONTROLS = Options(draws=20, new_controls=True, halves=1)
 ONE_SETTING = {"thresholds": [], "tails": []}
 
 
@@ -108,6 +109,25 @@ def test_confounded_null_studies_keep_their_level_and_coverage():
     assert ((rows["ci_low"] <= truth) & (truth <= rows["ci_high"])).mean() >= 0.9
 
 
+@pytest.mark.parametrize("due_to_the_half", [0.0, 0.2, 0.4, 0.8])
+def test_the_mean_over_halves_keeps_its_level(due_to_the_half):
+    rng, studies = np.random.default_rng(0), 4000
+    differences = rng.standard_normal((5, 100, studies))
+    differences[:, 0] *= np.sqrt(due_to_the_half)
+    differences[:, 0] += np.sqrt(1 - due_to_the_half) * rng.standard_normal(studies)
+    assert 0.005 < np.mean(comparison(10, differences).p_value <= 0.05) < 0.06
+
+
+def test_several_halves_make_the_value_depend_less_on_the_seed(study):
+    def spread(halves):
+        options = Options(draws=20, halves=halves)
+        return np.std(
+            [table(run(study, Spy(), options=options, seed=s, resamples=0))["value"][0] for s in range(12)]
+        )
+
+    assert spread(5) < 0.7 * spread(1)
+
+
 def test_people_who_all_differ_do_not_give_a_certain_value():
     z = Study.build(np.eye(10), list("abcdefghij"))
     row = table(compare_zscores(z, neuroharm.create("endevs", **ONE_SETTING))).iloc[0]
@@ -141,7 +161,7 @@ def test_a_saved_model_is_adapted_on_half_of_a_new_sites_controls(study):
 def test_a_model_that_may_have_seen_the_controls_is_fitted_again(study, skipped, options):
     result = run(study, Spy().fit(study.take(slice(skipped, None))), options=options, resamples=0)
     assert "fitted again" in result.notes[0]
-    assert table(result).equals(table(run(study, Spy(), resamples=0)))
+    assert table(result).equals(table(run(study, Spy(), options=options, resamples=0)))
 
 
 def test_what_is_left_out_is_listed():

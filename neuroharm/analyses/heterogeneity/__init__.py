@@ -7,7 +7,8 @@ first, and within a setting the controls come first. Several control labels make
 ``heterogeneity``
     ``metric``, ``group``, ``n``, ``value``, ``ci_low``, ``ci_high``, ``p_value`` (NaN for controls, or with
     no test), then the settings. Sidecar: ``Recipe`` (``equal-n`` or ``paper``), ``Controls`` (their group's
-    name), ``GroupSizes`` (people compared, by group), ``Resamples``, and ``ValueName`` for labelling an axis.
+    name), ``GroupSizes`` (people compared, by group), ``Halves``, ``Resamples``, and ``ValueName`` for
+    labelling an axis.
 ``heterogeneity_tests``
     Only where a test ran. For each patient group and setting: ``n``, ``difference`` (patients minus
     controls), ``null_mean``, ``null_sd``, ``p_value``, and ``p_adjusted`` for having tried every setting. A

@@ -1,26 +1,27 @@
 """From a study, or from z-scores, to the heterogeneity of each group."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from statistics import mode
 
 import numpy as np
 from sklearn.base import clone
 
 from neuroharm.analyses.heterogeneity import scoring, tables
-from neuroharm.analyses.heterogeneity.estimates import Estimate, bootstrap_estimate, equal_n_estimate
-from neuroharm.analyses.heterogeneity.groups import check_controls, group_rows, measurable
-from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE, Options
-from neuroharm.analyses.heterogeneity.permutation import compare
+from neuroharm.analyses.heterogeneity.averaging import mean_details, mean_estimates
+from neuroharm.analyses.heterogeneity.groups import check_controls
+from neuroharm.analyses.heterogeneity.measuring import Measured, measured
+from neuroharm.analyses.heterogeneity.options import Options
+from neuroharm.analyses.heterogeneity.permutation import comparison
+from neuroharm.errors import DesignError
 from neuroharm.execution import Context
 from neuroharm.plugin.base import Methods
-from neuroharm.plugin.blame import blamed_on, checked_finite
-from neuroharm.plugin.metric import Measurer, Metric
+from neuroharm.plugin.metric import Metric
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.results import Result, figures_of, methods_of
-from neuroharm.study import FloatArray, History, IntArray, Study
+from neuroharm.study import History, Study
 
-_CURVE_POINTS = 12
 _PAPER_NOTE = (
     "The paper's recipe has no test. Its bootstrap is biased low, its values grow with group size, and its "
     "controls helped to train the model, so a gap between its intervals is no evidence of a difference."
@@ -42,19 +43,19 @@ def heterogeneity(
     study = scoring.with_known_sites(_one_scan_each(study), model).with_history(notes=notes)
     if options.recipe == "paper":
         check_controls(int(study.is_control.sum()), options)
-        z, method = scoring.paper_z(study, model, options, context)
+        halves = [measured(scoring.paper_z(study, model, options, context), metric, options, context)]
     else:
-        training = scoring.training_half(study, model, context)
-        check_controls(int((study.is_control & ~training).sum()), options)
-        z, method = scoring.unseen_z(study, training, model)
-    return _result(z, metric, options, context, method)
+        halves = _halves(study, model, metric, options, context)
+    return _result(halves, metric, options, context)
 
 
 def compare_zscores(
     z: Study, metric: Metric, options: Options | None = None, context: Context | None = None
 ) -> Result:
     """Compare the groups of a study whose values are z-scores from a model that saw none of these people."""
-    return _result(_one_scan_each(z), metric, options or Options(), context or Context(), "")
+    options, context = options or Options(), context or Context()
+    scored = scoring.Scored(_one_scan_each(z), "")
+    return _result([measured(scored, metric, options, context)], metric, options, context)
 
 
 def _may_have_seen_controls(model: NormativeModel, study: Study, options: Options) -> bool:
@@ -71,102 +72,72 @@ def _one_scan_each(study: Study) -> Study:
     return scoring.without(study, ~study.is_first_scan, "only each person's first scan counts")
 
 
-def _result(z: Study, metric: Metric, options: Options, context: Context, scoring_method: str) -> Result:
-    z = measurable(z, options)
-    groups = group_rows(z)
-    (control_name, controls), *patient_groups = groups.items()
-    common_n = options.n or (None if options.recipe == "paper" else min(map(len, groups.values())))
-    with blamed_on(metric):
-        variants, main_variants = metric.variants(), metric.main_variants()
+def _halves(
+    study: Study, model: NormativeModel, metric: Metric, options: Options, context: Context
+) -> list[Measured]:
+    training = scoring.training_half(study, model, context)
+    check_controls(int((study.is_control & ~training).sum()), options)
+    count = options.halves if training.any() else 1
+    seeds = [int(context.rng("heterogeneity halves", index).integers(2**32)) for index in range(count)]
+    work = partial(_half, study, model, metric, options, context.resamples)
+    outcomes = list(context.map(work, seeds, "Measuring heterogeneity"))
+    if isinstance(outcomes[0], DesignError) and all(isinstance(other, DesignError) for other in outcomes):
+        raise outcomes[0]
+    # A half that lacks a rare covariate level compares fewer people, and values depend on their number.
+    halves = [outcome for outcome in outcomes if isinstance(outcome, Measured)]
+    usual = mode(tuple(half.sizes.items()) for half in halves)
+    return [half for half in halves if tuple(half.sizes.items()) == usual]
 
-    measure = _CheckedMeasurer.of(metric, z, variants)
-    sizes = {name: [common_n or len(rows)] for name, rows in groups.items()}
-    found = _estimates(measure, groups, sizes, options, context, "value")
-    estimates = {name: by_size.popitem() for name, by_size in found.items()}
-    comparisons, notes = {}, [*z.history.notes]
+
+def _half(
+    study: Study, model: NormativeModel, metric: Metric, options: Options, resamples: int, seed: int
+) -> Measured | DesignError:
+    context = Context(seed, resamples)
+    try:
+        scored = scoring.unseen_z(study, scoring.training_half(study, model, context), model)
+        return measured(scored, metric, options, context)
+    except DesignError as error:
+        return error
+
+
+def _result(halves: Sequence[Measured], metric: Metric, options: Options, context: Context) -> Result:
+    first = halves[0]
+    (control_name, n_controls), *patient_groups = first.sizes.items()
+    comparisons, notes = {}, [*first.history.notes]
     if options.recipe == "paper":
         notes.append(_PAPER_NOTE)
     elif context.resamples:
-        for name, patients in patient_groups:
-            if comparison := compare(measure, z, controls, patients, context, name):
-                comparisons[name] = comparison
+        for name, n_patients in patient_groups:
+            if differences := [half.differences[name] for half in halves if name in half.differences]:
+                comparisons[name] = comparison(min(n_controls, n_patients), np.array(differences))
             else:
                 notes.append(
                     f"The heterogeneity of {name} was not tested: no control shares their site, sex and age."
                 )
 
-    measure = _CheckedMeasurer.of(metric, z, main_variants)
-    sizes = {name: _curve_sizes(len(rows)) for name, rows in groups.items()}
-    curves = _estimates(measure, groups, sizes, replace(options, draws=options.draws // 4), context, "curve")
-
+    variants, main_variants = metric.variants(), metric.main_variants()
+    values = {name: at.popitem() for name, at in mean_estimates([half.values for half in halves]).items()}
+    curves = mean_estimates([half.curves for half in halves])
+    resamples = context.resamples if comparisons else 0
     metadata = {
         "Recipe": options.recipe,
         "Controls": control_name,
-        "GroupSizes": {name: len(rows) for name, rows in groups.items()},
-        "Resamples": context.resamples if comparisons else 0,
+        "GroupSizes": first.sizes,
+        "Halves": len(halves),
+        "Resamples": resamples,
     }
     written = {
-        "heterogeneity": tables.values_table(variants, estimates, comparisons, metadata),
+        "heterogeneity": tables.values_table(variants, values, comparisons, metadata),
         **({"heterogeneity_tests": tables.comparisons_table(variants, comparisons)} if comparisons else {}),
         "heterogeneity_curves": tables.curves_table(main_variants, curves, options.plateau),
-        **tables.detail_tables(main_variants, z, groups),
+        **mean_details([half.details for half in halves]),
     }
-    text = f"{scoring_method} {_comparison_method(options, common_n, metadata['Resamples'])}".strip()
-    methods = (*methods_of(metric), Methods(text))
-    return Result(written, methods, tuple(notes), z.history.exclusions, figures_of(metric))
+    text = f"{first.method} {_comparison_method(options, values[control_name][0], resamples, len(halves))}"
+    methods = (*methods_of(metric), Methods(text.strip()))
+    return Result(written, methods, tuple(notes), first.history.exclusions, figures_of(metric))
 
 
-@dataclass(frozen=True)
-class _CheckedMeasurer:
-    """A NaN must be an error here: it never exceeds the observed value, and would give the smallest p."""
-
-    metric: Metric
-    measure: Measurer
-    n_variants: int
-
-    @classmethod
-    def of(cls, metric: Metric, z: Study, variants: Sequence[Metric]) -> "_CheckedMeasurer":
-        with blamed_on(metric):
-            return cls(metric, metric.measurer(z.values, variants), len(variants))
-
-    def __call__(self, subsets: IntArray) -> FloatArray:
-        with blamed_on(self.metric):
-            return checked_finite(self.metric, self.measure(subsets), (len(subsets), self.n_variants))
-
-
-def _curve_sizes(n: int) -> list[int]:
-    # Closer together at small sizes, where a curve bends most.
-    spaced = np.linspace(np.sqrt(FEWEST_PEOPLE), np.sqrt(n), _CURVE_POINTS) ** 2
-    half = tables.half_of(n)
-    return sorted(
-        {half, *(size for size in np.round(spaced).astype(int).tolist() if abs(size - half) > half / 10)}
-    )
-
-
-def _estimates(
-    measure: Measurer,
-    groups: Mapping[str, IntArray],
-    sizes: Mapping[str, Sequence[int]],
-    options: Options,
-    context: Context,
-    purpose: str,
-) -> dict[str, dict[int, Estimate]]:
-    tasks = [(f"heterogeneity {purpose} {name}", rows, sizes[name]) for name, rows in groups.items()]
-    outcomes = context.map(
-        partial(_estimate_group, measure, options, context), tasks, "Measuring heterogeneity"
-    )
-    return dict(zip(groups, outcomes, strict=True))
-
-
-def _estimate_group(
-    measure: Measurer, options: Options, context: Context, task: tuple[str, IntArray, Sequence[int]]
-) -> dict[int, Estimate]:
-    purpose, rows, sizes = task
-    estimate = bootstrap_estimate if options.recipe == "paper" else equal_n_estimate
-    return {n: estimate(measure, rows, n, options.draws, context.rng(purpose, n)) for n in sizes}
-
-
-def _comparison_method(options: Options, n: int | None, resamples: object) -> str:
+def _comparison_method(options: Options, n: int, resamples: int, halves: int) -> str:
     if options.recipe == "paper":
         return f"Values are the means of {options.draws} bootstrap samples, with 95% percentile intervals."
     text = (
@@ -178,4 +149,5 @@ def _comparison_method(options: Options, n: int | None, resamples: object) -> st
         "permutations among people of the same site and, where these were covariates, the same sex and "
         "similar age."
     )
-    return text + (test if resamples else "")
+    averaged = f" Results were averaged over {halves} random halves, allowing for the variance between them."
+    return text + (test if resamples else "") + (averaged if halves > 1 else "")

@@ -22,6 +22,9 @@ class Options:
             description="People per sample; smaller groups are left out. Default: the smallest group's size",
         ),
     ] = None
+    halves: Annotated[
+        int, Field(ge=1, description="Random halves of the controls to train on, and to average over")
+    ] = 5
     draws: Annotated[int, Field(ge=20, description="Samples behind each value and its interval")] = 200
     plateau: Annotated[
         float,

@@ -1,11 +1,11 @@
 """The test of one patient group against the controls: labels are shuffled among comparable people."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from neuroharm.analyses.folds import strata_of
+from neuroharm.analyses.heterogeneity.averaging import remaining_sd
 from neuroharm.analyses.heterogeneity.estimates import subsamples
 from neuroharm.execution import Context
 from neuroharm.plugin.metric import Measurer
@@ -13,7 +13,6 @@ from neuroharm.study import AGE, SEX, Factor, FloatArray, IntArray, Study
 
 _STRATUM_SIZE = 6
 _DRAWS = 6
-_PERMUTATIONS_PER_TASK = 100
 
 
 class Comparison(NamedTuple):
@@ -45,32 +44,40 @@ def comparable_strata(people: Study) -> IntArray:
     return strata_of(cell, rank * bands[cell] // sizes[cell])
 
 
-def compare(
+def shuffled_differences(
     measure: Measurer, z: Study, controls: IntArray, patients: IntArray, context: Context, name: str
-) -> Comparison | None:
-    """``None`` where no patient has a control to change places with."""
+) -> FloatArray | None:
+    """Labellings x variants, the true one first; ``None`` where no patient has a control to swap with."""
     rows = np.concatenate([controls, patients])
     strata = comparable_strata(z.take(rows))
     if not np.isin(strata[len(controls) :], strata[: len(controls)]).any():
         return None
-    work = partial(_differences, measure, rows, len(controls), strata, context, name)
-    labellings = range(context.resamples + 1)
-    tasks = [labellings[i : i + _PERMUTATIONS_PER_TASK] for i in labellings[::_PERMUTATIONS_PER_TASK]]
-    differences = np.vstack(list(context.map(work, tasks, "Testing heterogeneity")))
+    return _differences(measure, rows, len(controls), strata, context, name)
 
+
+def comparison(n: int, differences: FloatArray) -> Comparison:
+    """From halves x labellings x variants of :func:`shuffled_differences`."""
     # Centred and scaled over all labellings, the true one included, so that they stay exchangeable.
     # A spread at the level of rounding means that every labelling gave the same.
-    spread = differences.std(axis=0)
-    spread[spread <= 1e-10 * np.abs(differences).max(axis=0).clip(min=1)] = np.inf
-    extremity = np.abs(differences - differences.mean(axis=0)) / spread
-    observed = extremity[0] - 1e-9
+    spread = differences.std(axis=1, keepdims=True)
+    spread[spread <= 1e-10 * np.abs(differences).max(axis=1, keepdims=True).clip(min=1)] = np.inf
+    standardized = (differences - differences.mean(axis=1, keepdims=True)) / spread
+    narrowing = remaining_sd(standardized[:, 0])
+    observed = np.abs(standardized[:, 0].mean(axis=0)) / narrowing - 1e-9
+    null = np.abs(standardized[:, 1:])
+
+    def p_value(rivals: FloatArray) -> FloatArray:
+        halves, resamples, _ = rivals.shape
+        pooled = (1 + (rivals >= observed).sum(axis=(0, 1))) / (1 + halves * resamples)
+        return np.maximum(pooled, 1 / (1 + resamples))
+
     return Comparison(
-        n=min(len(controls), len(patients)),
-        difference=differences[0],
-        null_mean=differences[1:].mean(axis=0),
-        null_sd=differences[1:].std(axis=0),
-        p_value=(extremity >= observed).mean(axis=0),
-        p_adjusted=(extremity.max(axis=1, keepdims=True) >= observed).mean(axis=0),
+        n=n,
+        difference=differences[:, 0].mean(axis=0),
+        null_mean=differences[:, 1:].mean(axis=(0, 1)),
+        null_sd=differences[:, 1:].std(axis=1).mean(axis=0) * narrowing,
+        p_value=p_value(null),
+        p_adjusted=p_value(null.max(axis=2, keepdims=True)),
     )
 
 
@@ -81,13 +88,13 @@ def _differences(
     strata: IntArray,
     context: Context,
     name: str,
-    task: range,
 ) -> FloatArray:
     """Patients minus controls at equal N, for each labelling. Labelling 0 is the true one."""
     n = min(n_controls, len(rows) - n_controls)
     slots = np.argsort(strata, kind="stable")
     differences = []
-    for batch in np.array_split(task, -(-len(task) * len(rows) // 200_000)):
+    labellings = np.arange(context.resamples + 1)
+    for batch in np.array_split(labellings, -(-len(labellings) * len(rows) // 200_000)):
         samples = []
         for labelling in batch:
             rng = context.rng(f"heterogeneity test {name}", labelling)
