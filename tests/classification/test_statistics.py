@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from neuroharm.analyses.classify.design import design_of
-from neuroharm.analyses.classify.null import NullModel, verdict
+from neuroharm.analyses.classify.null import verdict
+from neuroharm.analyses.classify.null_model import NullModel
 from neuroharm.analyses.classify.regression import effect_sizes
 from neuroharm.analyses.classify.statistics import StratifiedAuc
 from neuroharm.simulate import Cohort, Disease, simulate_study
@@ -87,6 +88,20 @@ def test_the_null_loses_the_disease_and_keeps_sites_and_gaps():
     ]
     assert effect_sizes(design).effect_size[putamen] > 1.5
     assert abs(np.mean(effects)) < 0.15
+
+
+@pytest.mark.parametrize("planted", [0.0, 1.0])
+def test_the_null_keeps_a_sites_own_age_trend_and_invents_none(planted):
+    study, rng = simulate_study(SHARED, regions=100), np.random.default_rng(0)
+    age = (study.numbers("age") - study.numbers("age").mean()) / study.numbers("age").std()
+    values = 10 + rng.standard_normal(study.values.shape) + planted * (age * study.site.is_in("x"))[:, None]
+    design = design_of(study.with_values(values), None)
+    fitted, years = NullModel.of(design).fitted, design.study.numbers("age")
+    x, y = (
+        np.polyfit(years[at], fitted[at], 1)[0] * years.std() for at in map(design.study.site.is_in, "xy")
+    )
+    # Kept whole, the trends that chance gives would have an SD of 0.22.
+    assert np.sqrt(np.mean((x - y) ** 2)) == pytest.approx(planted, abs=0.12)
 
 
 def test_ties_with_the_null_count_against_the_finding():

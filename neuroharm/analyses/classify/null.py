@@ -1,42 +1,17 @@
 """The resampling test: the whole cross-validation again, on data in which the groups do not differ."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import cache, partial
-from typing import Self
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from neuroharm.analyses.classify.design import Design
-from neuroharm.analyses.classify.regression import inflation, regressions
+from neuroharm.analyses.classify.null_model import NullModel
 from neuroharm.analyses.classify.validation import Method, Validation
 from neuroharm.execution import Context
 from neuroharm.study import FloatArray
 
 _CHUNKS = 32
-
-
-@dataclass(frozen=True, eq=False)
-class NullModel:
-    """A wild bootstrap. It keeps each person's site, covariates, noise level and missing cells."""
-
-    fitted: FloatArray
-    residuals: FloatArray
-
-    @classmethod
-    def of(cls, design: Design) -> Self:
-        fitted, residuals = design.study.values.copy(), np.zeros(design.study.values.shape)
-        for fit in regressions(design):
-            cells = np.ix_(fit.rows, fit.regions)
-            fitted[cells] -= fit.residuals
-            residuals[cells] = fit.residuals * inflation(fit.leverage)[:, None]
-        return cls(fitted, residuals)
-
-    def draw(self, rng: np.random.Generator) -> FloatArray:
-        values = self.residuals * rng.choice([-1.0, 1.0], size=(len(self.residuals), 1))
-        values += self.fitted
-        return values
 
 
 def null_aucs(validation: Validation, method: Method, context: Context) -> FloatArray:

@@ -32,12 +32,16 @@ def regressions(design: Design) -> Iterator[Regression]:
     for block in study.blocks:
         matrix = np.hstack([shared, CovariateCoder.of(study, block.covariates).matrix(study)])
         for rows, columns in missing_patterns(study.values[:, block.regions]):
-            observed, values = matrix[rows], study.values[np.ix_(rows, block.regions[columns])]
-            sizes, directions = np.linalg.eigh(observed.T @ observed)
-            kept = sizes > 1e-11 * sizes.max()
-            basis = observed @ (directions[:, kept] / np.sqrt(sizes[kept]))
+            basis, values = orthonormal(matrix[rows]), study.values[np.ix_(rows, block.regions[columns])]
             residuals = values - basis @ (basis.T @ values)
             yield Regression(np.flatnonzero(rows), block.regions[columns], basis, residuals)
+
+
+def orthonormal(columns: FloatArray) -> FloatArray:
+    """A basis for columns whose entries are about 1 in size, or else only rounding."""
+    sizes, directions = np.linalg.eigh(columns.T @ columns)
+    kept = sizes > 1e-11 * sizes.max(initial=1.0)
+    return columns @ (directions[:, kept] / np.sqrt(sizes[kept]))
 
 
 def inflation(leverage: FloatArray) -> FloatArray:
