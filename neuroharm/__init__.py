@@ -22,6 +22,7 @@ _HOMES = {
     "build_report": "neuroharm.outputs.report",
     "create": "neuroharm.plugin.registry",
     "datasets": "neuroharm.datasets",
+    "errors": "neuroharm.errors",
     "load": "neuroharm.readers.loading",
     "load_model": "neuroharm.plugin.model_file",
     "plotting": "neuroharm.plotting",

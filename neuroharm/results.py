@@ -71,7 +71,14 @@ class Results:
 
 def methods_of(*plugins: Plugin) -> tuple[Methods, ...]:
     """The methods text of each plugin that offers one."""
-    return tuple(methods for plugin in plugins if (methods := plugin.methods()))
+    offered = []
+    for plugin in plugins:
+        with blamed_on(plugin):
+            methods = plugin.methods()
+            if not isinstance(methods, Methods | None):
+                raise TypeError("methods() must return neuroharm.plugin.Methods(text), or None")
+        offered += [methods] if methods else []
+    return tuple(offered)
 
 
 def figures_of(*plugins: Plugin) -> tuple[PluginFigure, ...]:

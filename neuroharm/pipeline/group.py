@@ -13,12 +13,12 @@ from neuroharm.analyses.classify import classify
 from neuroharm.analyses.harmonize import harmonize
 from neuroharm.analyses.heterogeneity import heterogeneity
 from neuroharm.analyses.normative import normative
-from neuroharm.errors import DesignError
+from neuroharm.errors import DesignError, PluginError
 from neuroharm.execution import Context
 from neuroharm.pipeline.choices import Choices
 from neuroharm.pipeline.config import RunOptions
 from neuroharm.pipeline.run_log import log
-from neuroharm.plugin.model_file import save_model
+from neuroharm.plugin.model_file import packed, save_model
 from neuroharm.plugin.registry import installed, name_of
 from neuroharm.results import Result, Results, Table
 from neuroharm.study import Exclusion, Study
@@ -100,7 +100,14 @@ def _harmonize(study: Study, choices: Choices, context: Context) -> Result:
 
 
 def _with_saving_note(result: Result, options: RunOptions) -> Result:
-    if result.model is None or not result.model.holds_participant_data:
+    if result.model is None:
+        return result
+    try:
+        packed(result.model)
+    except PluginError as error:
+        # The results stand without it.
+        return replace(result, notes=(*result.notes, f"The model was not saved. {error}."), model=None)
+    if not result.model.holds_participant_data:
         return result
     outcome = (
         "share the saved file only as you would share the study."

@@ -26,6 +26,22 @@ def save_model(model: Plugin, path: str | os.PathLike[str]) -> None:
 
     Where ``model.holds_participant_data``, as for ``gp-exact``, the file contains the training scans.
     """
+    arrays = packed(model)
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.{uuid4().hex}")
+    try:
+        with partial.open("wb") as stream:
+            np.savez(stream, **arrays)
+        partial.replace(target)
+    except OSError as error:
+        # The user never named the partial file.
+        raise OSError(error.errno, error.strerror, str(target)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def packed(model: Plugin) -> dict[str, Any]:
+    """The arrays of a model's file, its manifest among them."""
     known = installed().registration_of(model)
     if known is None:
         raise UsageError(
@@ -47,17 +63,7 @@ def save_model(model: Plugin, path: str | os.PathLike[str]) -> None:
             "state": _encode(model.get_state(), arrays),
         }
     arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
-    target = Path(path)
-    partial = target.with_name(f".{target.name}.{uuid4().hex}")
-    try:
-        with partial.open("wb") as stream:
-            np.savez(stream, **arrays)
-        partial.replace(target)
-    except OSError as error:
-        # The user never named the partial file.
-        raise OSError(error.errno, error.strerror, str(target)) from None
-    finally:
-        partial.unlink(missing_ok=True)
+    return arrays
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from neuroharm.errors import DesignError, NoInputError, UsageError, listing
+from neuroharm.plugin.blame import checked_shape
 from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.plugin.registry import name_of
 from neuroharm.study import AGE, BoolArray, Factor, FloatArray, Study
@@ -50,7 +51,7 @@ class NormativeModel(StudyModel):
             step /= 2
             # A model of logarithms, say, has no z for a value that is too low.
             with np.errstate(all="ignore"):
-                too_high = self.standardize(study.with_values(mean + sd * np.sinh(place))) > z
+                too_high = self._z_at(study, mean + sd * np.sinh(place)) > z
             place += np.where(too_high, -step, step)
         return mean + sd * np.sinh(place)
 
@@ -58,7 +59,7 @@ class NormativeModel(StudyModel):
         """Scans x regions of dz/dy."""
         self._require_separate_regions(study)
         step = _SLOPE_STEP * self.moments_[1]
-        return (self.standardize(study.with_values(study.values + step)) - self.standardize(study)) / step
+        return (self._z_at(study, study.values + step) - self._z_at(study, study.values)) / step
 
     def fit(self, data: Study | pd.DataFrame, y: object = None) -> Self:
         """Fit on the controls. ``y`` is ignored: the ``group`` column says who they are."""
@@ -175,14 +176,17 @@ class NormativeModel(StudyModel):
         empty = np.full((len(study), len(regions)), np.nan)
         return self.aligned(replace(study, values=empty, regions=regions, grid=grid))
 
+    def _z_at(self, study: Study, values: FloatArray) -> FloatArray:
+        return checked_shape(self, self.standardize(study.with_values(values)), values.shape)
+
     def _require_separate_regions(self, study: Study) -> None:
         """Raise each half of the regions in turn: their z must rise, and the others' stay."""
         mean, sd = self.moments_
-        probe = study.take(slice(1)).with_values(mean[None])
-        before = self.standardize(probe)[0]
+        probe = study.take(slice(1))
+        before = self._z_at(probe, mean[None])[0]
         for half in range(2):
             raised = np.arange(len(mean)) % 2 == half
-            change = self.standardize(probe.with_values((mean + sd * raised)[None]))[0] - before
+            change = self._z_at(probe, (mean + sd * raised)[None])[0] - before
             if (change[raised] <= 0).any() or (np.abs(change[~raised]) > 1e-6).any():
                 raise DesignError(
                     f"In {name_of(self)} a region's z is not a rising function of that region's value alone, "

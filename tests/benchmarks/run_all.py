@@ -21,7 +21,7 @@ import pandas as pd
 
 import neuroharm
 from neuroharm.errors import NeuroharmWarning
-from neuroharm.simulate import Cohort, Disease, simulate_frame, write_bids
+from neuroharm.simulate import Cohort, Disease, simulate_frame
 
 # Scans and sites. Every study has 100 regions, and a quarter of its people are patients.
 SIZES = [(100, 2), (1_000, 20), (10_000, 40)]
@@ -133,7 +133,7 @@ def write_inputs(folder, n_scans, n_sites):
     ]
     frame = simulate_frame(cohorts, seed=n_scans).round(1)
     frame.to_csv(folder / "study.tsv", sep="\t", index=False)
-    write_bids(frame, folder / "bids")
+    import_module("speed_readers").subject_folders(frame, folder / "bids")
     neuroharm.run(folder / "study.tsv", folder / "saved", resamples=19, no_report=True, nprocs=1)
     return frame
 

@@ -73,8 +73,8 @@ def test_an_unknown_level_is_an_error(saved, new):
 @pytest.mark.parametrize(("factor", "said"), [(1e-3, "1,000 times smaller"), (100, "100 times larger")])
 def test_a_site_in_another_unit_is_an_error(training, new, name, factor, said):
     model, regions = neuroharm.create(name).fit(training), list(neuroharm.load(new).region_names)
-    converted = new.copy()
-    converted.loc[new["site"] == "other", regions] *= factor
+    converted = new[new["site"] == "other"].copy()
+    converted[regions] *= factor
     with pytest.raises(DataError, match=f"site other, volume is about {said}"):
         model.adapt(converted)
 
