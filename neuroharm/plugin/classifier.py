@@ -18,8 +18,9 @@ from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.contrast import contrast_of
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.model import as_study
+from neuroharm.plugin.options import checked_options, options_of
 from neuroharm.plugin.registry import name_of
-from neuroharm.regions.names import describe_regions
+from neuroharm.regions.names import describe, describe_regions
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray, Study
 from neuroharm.study.study import AGE, HEAD_SIZE, IDENTITY, SEX
 
@@ -85,11 +86,17 @@ class Classifier(ClassifierMixin, Plugin, ABC):
 
         Without ``y`` the classes come from the ``group`` column. Site is not removed: put a harmonizer first.
         """
+        # A grid search sets options without the checks that create() makes.
+        options, declared = self.get_params(deep=False), options_of(type(self))
+        changed = {name: value for name, value in options.items() if value is not declared[name].default}
+        checked_options(type(self), changed, name_of(self))
         if y is None:
             study = as_study(X)
             contrast = contrast_of(study)
             X = study.take(contrast.labels >= 0)
             self.classes_, codes = np.array(contrast.names), contrast.labels[contrast.labels >= 0]
+        elif len(unlabelled := np.flatnonzero(pd.isna(np.ravel(y)))):
+            raise DataError(f"y has no class in row(s) {listing(unlabelled + 1)}. Leave those scans out.")
         else:
             self.classes_, codes = np.unique(np.array(np.ravel(y).tolist()), return_inverse=True)
         if len(self.classes_) != 2:
@@ -101,6 +108,15 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         values = self._values(X)
         if len(values) != len(codes):
             raise UsageError(f"X has {len(values)} rows and y has {len(codes)}.")
+        first, second = values[codes == 0], values[codes == 1]
+        is_label = (
+            (first == first[0]).all(axis=0) & (second == second[0]).all(axis=0) & (first[0] != second[0])
+        )
+        if is_label.any() and len(codes) > 2:
+            raise DataError(
+                f"Column {names[is_label.argmax()]!r} of X repeats y, so the classifier would read the "
+                "answer there. Drop that column."
+            )
         measured = np.ma.masked_invalid(values)
         self.mean_ = measured.mean(axis=0).filled(0.0)
         self.scale_ = np.where(np.ma.ptp(measured, axis=0).filled(0.0) > 0, measured.std(axis=0), np.inf)
@@ -113,7 +129,6 @@ class Classifier(ClassifierMixin, Plugin, ABC):
             self.setting_ = dict(self._tuned(features, labels, groups))
             model = self._under(self.setting_)
             model.learn(features, labels, groups)
-        options = self.get_params(deep=False)
         self.__dict__.update({name: value for name, value in vars(model).items() if name not in options})
         return self
 
@@ -144,6 +159,10 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         position = {name: index for index, name in enumerate(names)}
         if absent := [name for name in self.regions_ if name not in position]:
             raise DataError(f"These scans lack regions that the classifier learnt from: {listing(absent)}.")
+        if not isinstance(data, Study | pd.DataFrame) and len(names) != len(self.regions_):
+            raise DataError(
+                f"X has {len(names)} columns, but the classifier learnt from {len(self.regions_)}."
+            )
         return values[:, [position[name] for name in self.regions_]]
 
     def _features(self, values: FloatArray) -> FloatArray:
@@ -169,8 +188,13 @@ def _columns_of(data: Measures) -> tuple[FloatArray, Sequence[str], Sequence[str
     if isinstance(data, Study):
         values, regions = data.values, data.regions
     else:
-        frame = pd.DataFrame(data).select_dtypes("number")
-        frame = frame.drop(columns=[*IDENTITY, AGE, SEX, HEAD_SIZE], errors="ignore")
+        given = pd.DataFrame(data).infer_objects()
+        frame = given.select_dtypes("number").drop(columns=[*IDENTITY, AGE, SEX, HEAD_SIZE], errors="ignore")
+        if text := [name for name in given if name not in frame and describe(str(name)).atlas]:
+            raise DataError(
+                f"X has text in the region(s) {listing(text)}. Convert it with pandas.to_numeric, or read "
+                "the table with neuroharm.load."
+            )
         values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
         regions = describe_regions(map(str, frame.columns))
     return values, [region.name for region in regions], [region.group for region in regions]

@@ -63,6 +63,29 @@ def test_mistakes_are_explained(frame):
         model.fit(frame, frame.group).predict(frame.drop(columns="Left-Putamen"))
 
 
+def test_a_label_among_the_features_is_refused(frame):
+    with pytest.raises(DataError, match="'DX_GROUP' of X repeats y"):
+        neuroharm.create("svm").fit(frame.assign(DX_GROUP=1 + (frame.group == "ill")), frame.group)
+
+
+def test_no_region_or_label_is_silently_misread(frame):
+    model, values = neuroharm.create("group-sparse", k=1), frame.iloc[:, 6:].to_numpy()
+    assert "Left-Putamen" in model.fit(frame.astype({"Left-Putamen": object}), frame.group).regions_
+    with pytest.raises(DataError, match=r"text in .*Left-Putamen"):
+        model.fit(frame.astype({"Left-Putamen": str}), frame.group)
+    with pytest.raises(DataError, match="y has no class"):
+        model.fit(frame, frame.group.where(frame.group == "ill"))
+    with pytest.raises(DataError, match="24 columns, but"):
+        model.fit(values[:, 1:], frame.group).predict(values)
+
+
+@pytest.mark.parametrize("option", [{"k": 0}, {"solver": "Swap"}])
+def test_a_grid_search_cannot_set_a_mistaken_option(frame, option):
+    model = neuroharm.create("group-sparse").set_params(k=np.int64(1)).fit(frame, frame.group)
+    with pytest.raises(UsageError, match="cannot be"):
+        model.set_params(**option).fit(frame, frame.group)
+
+
 def test_joint_scores_new_scans_after_saving(frame, tmp_path):
     neuroharm.save_model(neuroharm.create("joint", k=1, lam=0.9).fit(frame), tmp_path / "joint.npz")
     new = simulate_frame([Cohort("x", 300), Cohort("x", 300, DISEASE)], regions=24, seed=1)
