@@ -104,6 +104,17 @@ def test_the_null_keeps_a_sites_own_age_trend_and_invents_none(planted):
     assert np.sqrt(np.mean((x - y) ** 2)) == pytest.approx(planted, abs=0.12)
 
 
+@pytest.mark.parametrize("planted", [0.0, 1.0])
+def test_the_null_keeps_a_curved_age_trend_and_invents_none(planted):
+    study, rng = simulate_study(SHARED, regions=100), np.random.default_rng(0)
+    age = (study.numbers("age") - study.numbers("age").mean()) / study.numbers("age").std()
+    values = 10 + rng.standard_normal(study.values.shape) + planted * age[:, None] ** 2
+    design = design_of(study.with_values(values), None)
+    bend = np.polyfit(age[design.input_rows], NullModel.of(design).fitted, 2)[0]
+    # Kept whole, the bends that chance gives would have an SD of about 0.12.
+    assert np.sqrt(np.mean(bend**2)) == pytest.approx(planted, abs=0.06)
+
+
 def test_ties_with_the_null_count_against_the_finding():
     assert verdict(0.7, np.array([0.5, 0.7, 0.8, 0.4]))["p_value"] == 3 / 5
 

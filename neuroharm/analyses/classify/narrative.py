@@ -94,8 +94,8 @@ def protocol(validation: Validation, options: Options, resamples: int, chosen: M
         sentences.append(
             f"The p-value and the width of the 95% interval came from {resamples} reruns of the whole "
             "procedure on data without a group difference, made by flipping the signs of each person's "
-            "leverage-adjusted residuals from a linear model with site, covariates and any site-specific "
-            "age trends."
+            "leverage-adjusted residuals from a linear model with site, covariates and any curved or "
+            "site-specific age trends."
         )
     if design.separate_sites:
         sentences.append(

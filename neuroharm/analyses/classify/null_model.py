@@ -8,16 +8,19 @@ import numpy as np
 from neuroharm.analyses.classify.design import Design
 from neuroharm.analyses.classify.regression import inflation, orthonormal, regressions
 from neuroharm.plugin.linear import CovariateCoder
-from neuroharm.study import AGE, Factor, FloatArray, Study
+from neuroharm.plugin.splines import SplineCoder, has_ages
+from neuroharm.study import AGE, FloatArray, Study
 
-_FEWEST_FOR_A_SLOPE = 10
+_FEWEST_FOR_A_SLOPE, _FEWEST_FOR_A_BEND = 10, 30
+_KNOTS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class NullModel:
     """A wild bootstrap. It keeps each person's site, covariates, noise level and missing cells.
 
-    It also keeps the sites' own age trends: where patients are older, those would pass for a disease.
+    It also keeps the bend of the age curve and the sites' own age trends: where the groups' ages differ,
+    those would pass for a disease.
     """
 
     fitted: FloatArray
@@ -25,24 +28,28 @@ class NullModel:
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        fitted, by_site = design.study.values.copy(), _age_by_site(design.study)
-        residuals, trends = np.zeros(fitted.shape), np.zeros(fitted.shape)
-        found = by_chance = 0.0
+        fitted, terms = design.study.values.copy(), _age_terms(design.study)
+        residuals, trends = np.zeros(fitted.shape), np.zeros((len(terms), *fitted.shape))
+        found, by_chance = np.zeros((2, len(terms)))
         for fit in regressions(design):
-            cells, ages = np.ix_(fit.rows, fit.regions), by_site[fit.rows]
-            basis = orthonormal(ages - fit.basis @ (fit.basis.T @ ages))
-            leverage, slopes = np.sum(basis**2, axis=1), basis.T @ fit.residuals
+            cells, known, bases = np.ix_(fit.rows, fit.regions), fit.basis, []
+            for term in terms:
+                bases.append(orthonormal(term[fit.rows] - known @ (known.T @ term[fit.rows])))
+                known = np.hstack([known, bases[-1]])
+            parts = [basis @ (basis.T @ fit.residuals) for basis in bases]
             fitted[cells] -= fit.residuals
-            trends[cells] = trend = basis @ slopes
-            residuals[cells] = noise = (fit.residuals - trend) * inflation(fit.leverage + leverage)[:, None]
+            noise = (fit.residuals - sum(parts)) * inflation(np.sum(known**2, axis=1))[:, None]
+            residuals[cells] = noise
             # Every region counts alike, whatever its unit. One that is fitted exactly counts for nothing.
             total = np.sum(fit.residuals**2, axis=0)
             total[total <= 1e-20 * np.sum(fitted[cells] ** 2, axis=0)] = np.inf
-            found += np.sum(slopes**2 / total)
-            by_chance += np.sum(leverage @ noise**2 / total)
+            for index, (basis, part) in enumerate(zip(bases, parts, strict=True)):
+                trends[index][cells] = part
+                found[index] += np.sum(part**2 / total)
+                by_chance[index] += np.sum(np.sum(basis**2, axis=1) @ noise**2 / total)
         # Each draw adds chance trends of its own, so only what exceeds chance is kept.
-        if found > by_chance:
-            fitted += np.sqrt(1 - by_chance / found) * trends
+        for index in np.flatnonzero(found > by_chance).tolist():
+            fitted += np.sqrt(1 - by_chance[index] / found[index]) * trends[index]
         return cls(fitted, residuals)
 
     def draw(self, rng: np.random.Generator) -> FloatArray:
@@ -51,9 +58,11 @@ class NullModel:
         return values
 
 
-def _age_by_site(study: Study) -> FloatArray:
-    """Scans x the larger sites: age at that site, and zero elsewhere."""
-    if AGE not in study.covariates or isinstance(study.columns[AGE], Factor):
-        return np.empty((len(study), 0))
+def _age_terms(study: Study) -> list[FloatArray]:
+    """Two sets of columns: the bend of the age curve, and age at each of the larger sites."""
+    if not has_ages(study):
+        return []
+    age = CovariateCoder.of(study, [AGE]).matrix(study)[:, 0]
+    bend = SplineCoder.of(age, _KNOTS if len(study) >= _FEWEST_FOR_A_BEND else 2).matrix(age)
     larger = np.flatnonzero(study.site.counts >= _FEWEST_FOR_A_SLOPE)
-    return (study.site.codes[:, None] == larger) * CovariateCoder.of(study, [AGE]).matrix(study)
+    return [bend, (study.site.codes[:, None] == larger) * age[:, None]]

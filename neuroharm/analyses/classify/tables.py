@@ -27,11 +27,11 @@ _CLASSIFICATION = {
     "ci_high": "Upper end of that interval",
     "p_value": "One-sided, from rerunning the whole cross-validation on sign-flipped residuals",
     "null_mean_auc": "Mean auc of those reruns: what no difference gives in this design",
-    "naive_auc": "Held-out AUC over pairs from any sites, which site differences can inflate",
+    "naive_auc": "Held-out AUC over pairs from one fold and any sites, which site differences can inflate",
     "disease_accuracy": "Mean of the two groups' held-out accuracies, which site differences can inflate",
     "control_accuracy": "The same for assigning controls to their site's disease; 0.5 is ideal",
     "accuracy_difference": "disease_accuracy less control_accuracy",
-    "control_auc": "AUC for telling the two diseases' controls apart; 0.5 is ideal",
+    "control_auc": "AUC for telling the two diseases' controls apart, as the mean over folds; 0.5 is ideal",
     "disease_fisher_p": "Fisher's exact test behind disease_accuracy; not a valid test of a disease effect",
     "control_fisher_p": "Fisher's exact test behind control_accuracy",
 }
