@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
 from sklearn.metrics import roc_auc_score
 
 from neuroharm.analyses.classify.design import design_of
@@ -61,14 +62,17 @@ def test_effect_sizes_match_a_plain_regression_with_site():
     scans = design.study.scan_table(covariates=True)
     y = design.study.values[:, (region := design.study.region_names.index("Left-Putamen"))]
     terms = [scans.group == "B", scans.group != "control", *(scans.site == s for s in "xyz")]
-    x = np.column_stack([*terms, scans.age, scans.sex == "M", scans.eTIV / 1e6])[~np.isnan(y)]
+    knots = np.quantile(scans.age.unique(), np.linspace(0, 1, 4))
+    curves = CubicSpline(knots, np.eye(4)[:, 1:], bc_type="natural")(scans.age)
+    terms += [scans.age * (scans.site == s) for s in "xy"]
+    x = np.column_stack([*terms, curves, scans.sex == "M", scans.eTIV / 1e6])[~np.isnan(y)]
     y, inverse = y[~np.isnan(y)], np.linalg.pinv(x)
     residuals = y - x @ inverse @ y
-    spread = np.sqrt(residuals @ residuals / (len(y) - 8))
+    spread = np.sqrt(residuals @ residuals / (len(y) - 12))
     error = np.linalg.norm(inverse[0] * residuals / (1 - np.diag(x @ inverse))) / spread
     found = effect_sizes(design).iloc[region]
     assert found.effect_size == pytest.approx(inverse[0] @ y / spread)
-    assert found.effect_ci_high - found.effect_size == pytest.approx(2.0129 * error, rel=1e-4)
+    assert found.effect_ci_high - found.effect_size == pytest.approx(2.0181 * error, rel=1e-4)
     assert found.larger_in == "B"
 
 
@@ -113,6 +117,14 @@ def test_the_null_keeps_a_curved_age_trend_and_invents_none(planted):
     bend = np.polyfit(age[design.input_rows], NullModel.of(design).fitted, 2)[0]
     # Kept whole, the bends that chance gives would have an SD of about 0.12.
     assert np.sqrt(np.mean(bend**2)) == pytest.approx(planted, abs=0.06)
+
+
+def test_a_curved_age_trend_is_no_effect_in_middle_aged_patients():
+    study, rng = simulate_study([Cohort("x", 200)], regions=20), np.random.default_rng(0)
+    bend = ((study.numbers("age") - study.numbers("age").mean()) / study.numbers("age").std()) ** 2
+    study = study.with_values(10 + rng.standard_normal(study.values.shape) + bend[:, None])
+    study = study.with_groups(np.where(bend + rng.normal(0, 0.5, 200) < 0.5, "A", "control").tolist())
+    assert abs(effect_sizes(design_of(study, None)).effect_size.mean()) < 0.15
 
 
 def test_ties_with_the_null_count_against_the_finding():

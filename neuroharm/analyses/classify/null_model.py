@@ -6,21 +6,15 @@ from typing import Self
 import numpy as np
 
 from neuroharm.analyses.classify.design import Design
-from neuroharm.analyses.classify.regression import inflation, orthonormal, regressions
-from neuroharm.plugin.linear import CovariateCoder
-from neuroharm.plugin.splines import SplineCoder, has_ages
-from neuroharm.study import AGE, FloatArray, Study
-
-_FEWEST_FOR_A_SLOPE, _FEWEST_FOR_A_BEND = 10, 30
-_KNOTS = 4
+from neuroharm.analyses.classify.regression import age_terms, inflation, orthonormal, regressions
+from neuroharm.study import FloatArray
 
 
 @dataclass(frozen=True, eq=False)
 class NullModel:
     """A wild bootstrap. It keeps each person's site, covariates, noise level and missing cells.
 
-    It also keeps the bend of the age curve and the sites' own age trends: where the groups' ages differ,
-    those would pass for a disease.
+    It also keeps the bend of the age curve and the sites' own age trends, as far as they exceed chance.
     """
 
     fitted: FloatArray
@@ -28,7 +22,7 @@ class NullModel:
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        fitted, terms = design.study.values.copy(), _age_terms(design.study)
+        fitted, terms = design.study.values.copy(), age_terms(design.study)
         residuals, trends = np.zeros(fitted.shape), np.zeros((len(terms), *fitted.shape))
         found, by_chance = np.zeros((2, len(terms)))
         for fit in regressions(design):
@@ -56,13 +50,3 @@ class NullModel:
         values = self.residuals * rng.choice([-1.0, 1.0], size=(len(self.residuals), 1))
         values += self.fitted
         return values
-
-
-def _age_terms(study: Study) -> list[FloatArray]:
-    """Two sets of columns: the bend of the age curve, and age at each of the larger sites."""
-    if not has_ages(study):
-        return []
-    age = CovariateCoder.of(study, [AGE]).matrix(study)[:, 0]
-    bend = SplineCoder.of(age, _KNOTS if len(study) >= _FEWEST_FOR_A_BEND else 2).matrix(age)
-    larger = np.flatnonzero(study.site.counts >= _FEWEST_FOR_A_SLOPE)
-    return [bend, (study.site.codes[:, None] == larger) * age[:, None]]

@@ -8,7 +8,11 @@ import pandas as pd
 
 from neuroharm.analyses.classify.design import Design
 from neuroharm.plugin.linear import CovariateCoder, indicators, missing_patterns
-from neuroharm.study import FloatArray, IntArray
+from neuroharm.plugin.splines import SplineCoder, has_ages
+from neuroharm.study import AGE, FloatArray, IntArray, Study
+
+_FEWEST_FOR_A_SLOPE, _FEWEST_FOR_A_BEND = 10, 30
+_KNOTS = 4
 
 
 class Regression(NamedTuple):
@@ -25,16 +29,28 @@ class Regression(NamedTuple):
         return np.einsum("ij,ij->i", self.basis, self.basis)
 
 
-def regressions(design: Design) -> Iterator[Regression]:
-    """``x ~ site + covariates``, plus being a patient where both groups are patients."""
+def regressions(design: Design, *more: FloatArray) -> Iterator[Regression]:
+    """``x ~ site + covariates``, plus being a patient where both groups are patients, and ``more``."""
     study = design.study
-    shared = np.column_stack([indicators(study.site, study.site.present), design.labels >= 0])
+    shared = np.column_stack([indicators(study.site, study.site.present), design.labels >= 0, *more])
     for block in study.blocks:
         matrix = np.hstack([shared, CovariateCoder.of(study, block.covariates).matrix(study)])
         for rows, columns in missing_patterns(study.values[:, block.regions]):
             basis, values = orthonormal(matrix[rows]), study.values[np.ix_(rows, block.regions[columns])]
             residuals = values - basis @ (basis.T @ values)
             yield Regression(np.flatnonzero(rows), block.regions[columns], basis, residuals)
+
+
+def age_terms(study: Study) -> list[FloatArray]:
+    """Two sets of columns: the bend of the age curve, and age at each of the larger sites.
+
+    Where the groups' ages differ, either would pass for a disease.
+    """
+    if not has_ages(study):
+        return []
+    age, larger = study.numbers(AGE), np.flatnonzero(study.site.counts >= _FEWEST_FOR_A_SLOPE)
+    slopes = (study.site.codes[:, None] == larger) * CovariateCoder.of(study, [AGE]).matrix(study)
+    return [SplineCoder.of(age, _KNOTS).matrix(age), slopes] if len(study) >= _FEWEST_FOR_A_BEND else [slopes]
 
 
 def orthonormal(columns: FloatArray) -> FloatArray:
@@ -54,7 +70,7 @@ def effect_sizes(design: Design) -> pd.DataFrame:
     from scipy.stats import false_discovery_control, t
 
     effect, error, freedom = np.full((3, len(design.study.regions)), np.nan)
-    for fit in regressions(design):
+    for fit in regressions(design, *age_terms(design.study)):
         # By the Frisch-Waugh theorem, the part of the label that the rest cannot explain decides.
         label = (design.labels[fit.rows] == 1).astype(np.float64)
         label -= fit.basis @ (fit.basis.T @ label)

@@ -46,7 +46,7 @@ _PATTERN = {
     "region": "The region",
     "weight": f"Mean over folds of the {_WEIGHT}",
     "selection_frequency": "The share of folds that gave the region a weight",
-    "effect_size": "The second of Groups less the first, in residual SDs, given site and covariates",
+    "effect_size": "Second of Groups less first, in residual SDs, given site, covariates and age trends",
     "effect_ci_low": "Lower end of its 95% interval (HC3), not corrected for selection",
     "effect_ci_high": "Upper end of that interval",
     "effect_p_value": "Two-sided test of effect_size",
