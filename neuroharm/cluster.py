@@ -1,10 +1,11 @@
 """Sends a run's work to a Dask cluster."""
 
+import asyncio
 import logging
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -52,6 +53,16 @@ def _call(work: bytes, item: bytes) -> Any:
     return pickle.loads(work)(pickle.loads(item))
 
 
+async def _greet(address: str) -> None:
+    """Dask's own client waits for ever on a port that some other program holds."""
+    from distributed import Security
+    from distributed.comm import connect
+
+    greeting = connect(address, _CONNECT_SECONDS, **Security().get_connection_args("client"))
+    comm = await asyncio.wait_for(greeting, _CONNECT_SECONDS)
+    await comm.close()
+
+
 @contextmanager
 def connected(address: str) -> Iterator[DaskWorkers]:
     try:
@@ -59,10 +70,14 @@ def connected(address: str) -> Iterator[DaskWorkers]:
     except ImportError:
         raise UsageError("--scheduler needs Dask: install neuroharm with its `cluster` extra.") from None
     try:
+        # In a thread, since Jupyter already runs an event loop in this one.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, _greet(address)).result()
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
+        why = str(error) or f"no reply in {_CONNECT_SECONDS} s"
         raise ClusterError(
-            f"No Dask scheduler answers at {address}: {error}. Check the address that `dask scheduler` "
+            f"No Dask scheduler answers at {address}: {why}. Check the address that `dask scheduler` "
             "printed, or leave out --scheduler to run on this machine."
         ) from None
     with client:

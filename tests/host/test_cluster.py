@@ -65,11 +65,14 @@ def test_a_cluster_gives_the_local_results(cluster, local_results, tmp_path, kil
         pd.testing.assert_frame_equal(results[name], table.frame, check_exact=True)
 
 
-def test_an_unreachable_scheduler_gets_a_clear_error(tmp_path, capsys, monkeypatch):
+@pytest.mark.parametrize("listening", [False, True])
+def test_an_unreachable_scheduler_gets_a_clear_error(tmp_path, capsys, monkeypatch, listening):
     monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.3)
     FRAME.to_csv(tmp_path / "study.csv", index=False)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
+        if listening:
+            silent.listen()
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         assert (
             main([str(tmp_path / "study.csv"), str(tmp_path / "out"), "group", "--scheduler", address]) == 69
