@@ -73,9 +73,18 @@ def _recodings(occurrences: list[list[str]]) -> dict[str, dict[str, str]]:
     return recodings
 
 
+class _Progress(logging.StreamHandler[Any]):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A reader that leaves early, such as ``head``, does not disturb the run."""
+        if isinstance(sys.exception(), BrokenPipeError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+        else:
+            super().handleError(record)
+
+
 @contextmanager
 def _printing_log(quiet: bool) -> Iterator[None]:
-    progress, problems = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
+    progress, problems = _Progress(sys.stdout), logging.StreamHandler(sys.stderr)
     progress.addFilter(lambda record: not quiet and record.levelno < logging.WARNING)
     problems.setLevel(logging.WARNING)
     problems.setFormatter(logging.Formatter("neuroharm: warning: %(message)s"))

@@ -31,6 +31,9 @@ class Choices:
 
 def choose(config: Config) -> Choices:
     options, maker = config.options, _Maker(config)
+    for flag, analysis in (("contrast", "classify"), ("model", "normative")):
+        if getattr(options, flag) and options.analysis and analysis not in options.analysis:
+            raise UsageError(f"--{flag} would have no effect. Add {analysis} to --analysis, or leave it out.")
     harmonizer = maker.make(options.harmonizer, "harmonizer")
     is_joint = isinstance(harmonizer, JointHarmonizer)
     if is_joint and options.classifier not in (None, _DEFAULT_CLASSIFIER):
@@ -102,6 +105,8 @@ class _Maker:
             checked_options(plugins[name].load(), self.config.settings[name], name)
             flag = plugins[name].kinds[-1].replace(" ", "-")
             message = f"The options set for {name} have no effect without --{flag} {name}."
+            if self.config.options.model and flag == "normative-model":
+                message = f"The options set for {name} have no effect, since --model is already fitted."
             if name in self.config.set_directly:
                 raise UsageError(message)
             warnings.warn(message, NeuroharmWarning, stacklevel=2)

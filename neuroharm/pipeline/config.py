@@ -94,6 +94,12 @@ def resolve(given: Mapping[str, Any]) -> Config:
     return Config(inputs, options, settings, frozenset(direct))
 
 
+def saved_options(path: Path, names: Iterable[str]) -> dict[str, Any]:
+    """Those of ``names`` that a config file sets."""
+    saved = _read_config(path)
+    return {name: saved[name] for name in names if name in saved}
+
+
 def _inputs(
     first: Any, added: Any, blocks: list[Any], reading: dict[str, Any], overriding: Mapping[str, Any]
 ) -> list[tuple[Source, ReadOptions]]:

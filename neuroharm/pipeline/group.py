@@ -81,7 +81,7 @@ def _unwanted(name: str, study: Study, options: RunOptions) -> str | None:
     if options.analysis is not None:
         wanted = "normative" if name == "heterogeneity" else name
         return None if wanted in options.analysis else "It was left out by --analysis."
-    if name == "classify" and study.grid:
+    if name == "classify" and study.grid and not options.contrast:
         return "Classification selects regions, so on voxel maps it runs only with --analysis classify."
     return None
 
@@ -136,6 +136,7 @@ def study_result(
             "exclusions.tsv lists those that the analyses could not use.",
             metadata={
                 "Covariates": study.covariates,
+                "SizeCovariate": study.size_covariate if len(study.blocks) > 1 else None,
                 "ControlLabels": study.controls().group.present,
                 "Regions": None if read.grid else read.region_names,
             },
@@ -155,7 +156,8 @@ def provenance(study: Study, choices: Choices, options: RunOptions) -> dict[str,
         installed().plugins[name].distribution for name in choices.settings if name in installed().plugins
     ]
     versions = {"Python": python_version(), **{name: version(name) for name in (*_LIBRARIES, *used)}}
-    return {"Seed": options.seed, "Versions": versions, "Sources": study.history.sources}
+    saved = {"SavedModelCovariates": list(choices.model.schema_.levels)} if options.model else {}
+    return {"Seed": options.seed, "Versions": versions, "Sources": study.history.sources, **saved}
 
 
 def write_models(results: Results, folder: Path) -> None:

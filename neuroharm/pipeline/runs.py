@@ -18,7 +18,7 @@ from neuroharm.outputs.derivatives import DATASET_FILES, read_results, write_des
 from neuroharm.outputs.transaction import staged, written_files
 from neuroharm.pipeline import group
 from neuroharm.pipeline.choices import choose, saved_model
-from neuroharm.pipeline.config import Config, RunOptions, resolve
+from neuroharm.pipeline.config import Config, RunOptions, resolve, saved_options
 from neuroharm.pipeline.run_log import RunLog, log, recording
 from neuroharm.plugin.options import checked_options
 from neuroharm.plugin.registry import installed
@@ -150,9 +150,12 @@ def rebuild_report(output: str | os.PathLike[str], **options: Any) -> None:
     """Draw the maps, figures and report of the group-level run in ``output`` again, without refitting."""
     if unused := sorted(set(options) - {*_ATLAS_OPTIONS, "nprocs"}):
         raise UsageError(f"--rebuild-report fits nothing, so --{unused[0].replace('_', '-')} has no effect.")
+    results = read_results(output)
+    if not options.keys() & _ATLAS_OPTIONS:
+        options |= saved_options(Path(output, "code", "config.toml"), _ATLAS_OPTIONS)
     checked = RunOptions(**checked_options(RunOptions, {"output": output, **options}, "neuroharm"))
     with recording():
-        results, atlas = read_results(output), _user_atlas(checked)
+        atlas = _user_atlas(checked)
         if atlas and not results.grid:
             atlas.check(results.regions)
         with staged(checked.output, _is_drawing, ["report.html"]) as folder:
@@ -202,9 +205,8 @@ def _protect_inputs(config: Config) -> None:
     ]
     for path in (item.resolve() for item in read if isinstance(item, Path)):
         if path == output:
-            raise UsageError(
-                f"OUTPUT is the input {path}. Choose another, such as {path}/derivatives/neuroharm."
-            )
+            example = (path if path.is_dir() else path.parent) / "derivatives" / "neuroharm"
+            raise UsageError(f"OUTPUT is the input {path}. Choose another, such as {example}.")
         within = PurePosixPath(path.relative_to(output).as_posix()) if path.is_relative_to(output) else None
         if within and config.options.level == "group" and _is_group_file(within):
             raise UsageError(f"This run would replace its own input, {path}. Choose another OUTPUT.")

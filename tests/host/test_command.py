@@ -98,6 +98,8 @@ def test_a_plugins_options_are_listed(capsys):
         ("study.csv out group --set endves.c=0.1", 64, "Did you mean 'endevs'"),
         ("study.csv out group --set c=0.1", 64, "before the option"),
         ("study.csv out group --set gp-exact.device=cpu", 64, "no effect without --normative-model gp-exact"),
+        ("study.csv out group --analysis harmonize --contrast ill control", 64, "Add classify to --analysis"),
+        ("study.csv out group --analysis harmonize --model m.npz", 64, "Add normative to --analysis"),
         ("study.csv out group --recode sex", 64, "COLUMN OLD=NEW"),
         ("study.csv out group --atlas-image study.csv", 64, "--atlas-labels"),
         (". . group", 64, "OUTPUT is the input"),
@@ -226,3 +228,10 @@ def test_a_saved_model_scores_scans_that_no_model_could_be_fitted_to(tmp_path):
     results = neuroharm.run(clinic, tmp_path / "out", model=tmp_path / "norms.npz", resamples=0)
     expected = model.zscores(clinic)
     pd.testing.assert_frame_equal(results["zscores"][expected.columns], expected)
+
+
+def test_a_closed_pipe_is_no_error(table):
+    command = [sys.executable, "-m", "neuroharm", table, "out", "group", "--dry-run"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

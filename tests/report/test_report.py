@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import neuroharm
+from neuroharm.cli import main
 from neuroharm.outputs.derivatives import read_results
 from neuroharm.outputs.report import build_report
 from neuroharm.outputs.report.anonymity import anonymizer
@@ -192,6 +193,8 @@ def test_a_voxel_studys_map_shows_the_lesion(tmp_path):
     image = nib.load(tmp_path / "out/tpl-study/anat/tpl-study_desc-deviationStroke_T1w.nii.gz")
     lowest = nib.affines.apply_affine(image.affine, np.unravel_index(np.argmin(image.dataobj), image.shape))
     assert np.linalg.norm(lowest - Lesion().centre_mm) <= Lesion().radius_mm
+    peak = ", ".join(f"{mm:.0f}".replace("-", "−") for mm in lowest + 0)
+    assert f"(at {peak} mm) in stroke" in (tmp_path / "out/report.html").read_text("utf-8")
     assert "Through the strongest voxel" in (tmp_path / "out/figures/map_deviationStroke.svg").read_text(
         "utf-8"
     )
@@ -204,3 +207,27 @@ def test_one_site_of_controls_with_unknown_regions(tmp_path, browser):
     assert "no patients to compare" in text and "5 regions cannot be drawn" in text
     assert all(f"Not run. {prose(reason)}" in text for reason in results.skipped.values()) and results.skipped
     assert faults_of(browser, tmp_path / "report.html") == []
+
+
+def test_the_report_claims_only_the_covariates_and_checks_that_applied(html):
+    assert prose(html).count("eTIV (for volumes and areas only)") == 2
+    assert "Euler outliers" not in html
+
+
+def test_a_few_scans_under_a_saved_model_are_described_truly_and_not_named(frame, output, tmp_path):
+    frame.to_csv(tmp_path / "study.csv", index=False)
+    options = ["--participant_label", "0001", "sub-0002", "--model", output / "group/normative_model.npz"]
+    assert main(list(map(str, [tmp_path / "study.csv", tmp_path / "out", "group", *options]))) == 0
+    text = prose((tmp_path / "out/report.html").read_text(encoding="utf-8"))
+    assert "--participant_label [id] --model" in text
+    assert "The saved normative model used its own covariates: age, sex and eTIV." in text
+    assert "The model explained" not in text
+
+
+def test_a_rebuilt_report_keeps_the_runs_own_atlas(own_atlas, tmp_path):
+    frame = simulate_frame([Cohort("north", 30)], regions=["Blob_L", "Blob_R"])
+    atlas = {"atlas_image": own_atlas.image, "atlas_labels": own_atlas.labels}
+    neuroharm.run(frame, tmp_path, regions=["Blob_*"], nprocs=1, resamples=0, no_report=True, **atlas)
+    maps = set(tmp_path.glob("tpl-custom/anat/*.nii.gz"))
+    assert main(["--rebuild-report", str(tmp_path)]) == 0
+    assert maps and maps == set(tmp_path.glob("tpl-custom/anat/*.nii.gz"))

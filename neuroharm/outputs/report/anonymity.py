@@ -31,3 +31,8 @@ def anonymizer(results: Results) -> Callable[[str], str]:
         return _WORD.sub(hidden, text)
 
     return anonymous
+
+
+def anonymous_command(command: str) -> str:
+    """Without the ids that ``--participant-label`` lists."""
+    return re.sub(r"(--participant[-_]label)[ =].*?(?= '?--|$)", rf"\1 {_HIDDEN}", command)

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from neuroharm.execution import Context
-from neuroharm.outputs.report.anonymity import anonymizer
+from neuroharm.outputs.report.anonymity import anonymizer, anonymous_command
 from neuroharm.outputs.report.blocks import Figure, Finding, Notes, Paragraph, Section, render
 from neuroharm.outputs.report.brains import Brains
 from neuroharm.outputs.report.classification import classification_section
 from neuroharm.outputs.report.harmonization import harmonization_section
 from neuroharm.outputs.report.heterogeneity import heterogeneity_section
 from neuroharm.outputs.report.normative import normative_section
-from neuroharm.outputs.report.study import overview, study_section
+from neuroharm.outputs.report.study import covariates_used, overview, study_section
 from neuroharm.outputs.report.wording import joined, number
 from neuroharm.plotting.interactive import Page
 from neuroharm.regions.geometry import UserAtlas
@@ -82,6 +82,7 @@ def build_report(results: Results, context: Context | None = None, atlas: UserAt
         sections=sections,
         n_notes=sum(len(result.notes) for result in results.analyses.values()),
         provenance=results.provenance,
+        command=anonymous_command(results.provenance.get("Command", "")),
         **_methods(results),
     )
     return Report(html, figures={figure.name: figure.svg for figure in figures})
@@ -115,9 +116,8 @@ def _simulation(simulation: Mapping[str, Any] | None) -> str:
 def _methods(results: Results) -> dict[str, list[str]]:
     """One paragraph for each analysis. A plugin that served two is described once."""
     version = results.provenance.get("Versions", {}).get("neuroharm", "")
-    covariates = results.tables["measures"].metadata.get("Covariates")
     opening = f"We analysed {overview(results)} Analyses used neuroharm {version}".strip()
-    paragraphs = [opening + (f", with {joined(covariates)} as covariates." if covariates else ".")]
+    paragraphs = [f"{opening}. {covariates_used(results)}"]
     said: dict[str, None] = {}
     references: dict[str, None] = {}
     for result in results.analyses.values():

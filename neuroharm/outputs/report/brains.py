@@ -7,7 +7,7 @@ import numpy as np
 
 from neuroharm.outputs.region_maps import RegionMap, region_maps
 from neuroharm.outputs.report.blocks import Block, Figure, Paragraph, Viewer
-from neuroharm.outputs.report.wording import count, joined
+from neuroharm.outputs.report.wording import count, joined, whole
 from neuroharm.plotting.brain import Brain
 from neuroharm.plotting.interactive import slice_viewer
 from neuroharm.plotting.montage import Row, Scale, condensed, draw_rows
@@ -16,6 +16,7 @@ from neuroharm.plotting.style import to_svg
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.regions.geometry.surfaces import find_annotations
 from neuroharm.results import Results
+from neuroharm.study import VoxelGrid
 
 _FAINT_PERCENT = 20
 _TALLEST_FIGURE = 8.5
@@ -90,6 +91,8 @@ class Brains:
 
     def in_words(self, names: Iterable[str]) -> list[str]:
         """Regions as a sentence names them, with left and right together."""
+        if grid := self.brain.grid:
+            return [_voxel_in_words(name, grid) for name in names]
         regions = {region.name: region for region in self.brain.regions}
         mixed = len({layer.measure for layer in self.brain.placement.layers if layer.on_surface}) > 1
         found: dict[str, set[str]] = {}
@@ -103,6 +106,11 @@ class Brains:
             f"{'bilateral' if len(sides) > 1 else ''.join(sides)} {name}".strip()
             for name, sides in found.items()
         ]
+
+
+def _voxel_in_words(name: str, grid: VoxelGrid) -> str:
+    index = [*map(int, name.split("_")[1:]), 0][:3]
+    return f"{name} (at {', '.join(map(whole, (grid.affine @ [*index, 1])[:3]))} mm)"
 
 
 def _views_in_words(rows: Sequence[Row]) -> str:

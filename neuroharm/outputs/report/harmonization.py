@@ -50,7 +50,7 @@ def _finding(evidence: pd.DataFrame, about: Mapping[str, Any], unit: str) -> Fin
             f"{percent(accuracy.after)} after (chance {percent(accuracy.ideal)})."
         )
     if variance.before < _LITTLE:
-        return Finding("Sites differed little to begin with.", detail)
+        return Finding(f"Site explained little of the median {unit}'s variance to begin with.", detail)
     removed = 1 - variance.after / variance.before
     still_told = accuracy.after - accuracy.ideal > 0.5 * (accuracy.before - accuracy.ideal) > 0
     if removed < 0.5:

@@ -27,6 +27,7 @@ from neuroharm.results import Results
 _CENTILES = ["p2.5", "p25", "p50", "p75", "p97.5"]
 _MOST_CHARTS, _MOST_POINTS, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 400, 30, 8, 2
 _CALIBRATED_SD = (0.8, 1.2)
+_FEWEST_TO_JUDGE = 10
 
 
 def normative_section(results: Results, brains: Brains) -> Section:
@@ -74,7 +75,7 @@ def _fit(results: Results, unit: str) -> str:
         f"(ideally 5%) and {percent(overall['share_beyond_3.29'], 2)} beyond ±3.29 (ideally 0.1%)."
     )
     explained = results["normative_fit"]["explained_variance"].dropna()
-    if len(explained):
+    if len(explained) and overall["n"] >= _FEWEST_TO_JUDGE:
         sentence += (
             f" The model explained {percent(explained.median())} of the median {unit}'s variance (range "
             f"{percent(explained.min())} to {percent(explained.max())}), with a mean standardized log "

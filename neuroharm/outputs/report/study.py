@@ -54,13 +54,25 @@ def _measures(results: Results) -> str:
     return count(len(results.regions), "region") + detail
 
 
+def covariates_used(results: Results) -> str:
+    about = results.tables["measures"].metadata
+    own, saved = about.get("Covariates") or [], results.provenance.get("SavedModelCovariates")
+    names = [
+        f"{name} (for volumes and areas only)" if name == about.get("SizeCovariate") else name for name in own
+    ]
+    sentence = f"The {'covariate was' if len(own) == 1 else 'covariates were'} {joined(names)}."
+    sentence = sentence if own else "There were no covariates."
+    if saved is None or set(saved) == set(own):
+        return sentence
+    differing = f"The saved normative model used its own covariates: {joined(saved) or 'none'}."
+    return f"{sentence} {differing}" if results.analyses.keys() & {"harmonize", "classify"} else differing
+
+
 def study_section(results: Results, anonymous: Callable[[str], str]) -> Section:
     tables = {
         name: table.frame for name, table in results.analyses["study"].tables.items() if len(table.frame)
     }
-    covariates = results.tables["measures"].metadata.get("Covariates")
-    allowed = f"The covariates were {joined(covariates)}." if covariates else "There were no covariates."
-    blocks: list[Block] = [Paragraph(f"{overview(results)} {allowed}")]
+    blocks: list[Block] = [Paragraph(f"{overview(results)} {covariates_used(results)}")]
     if (groups := tables.get("audit_groups")) is not None:
         groups = groups.sort_values("is_control", ascending=False, kind="stable")
         columns = {"Group": _group_names(groups), "Sites": each(groups["sites"], whole), **_people(groups)}
@@ -136,6 +148,8 @@ def _quality(rows: pd.DataFrame) -> Table:
         "missing_cells": "Missing values",
         "missing_head_sizes": "Missing head sizes",
     }
+    # Without Euler numbers, a count of 0 would claim a check that was not made.
+    rows = rows.assign(euler_outliers=rows["euler_outliers"].where(rows["euler_median"].notna()))
     columns |= {heading: each(rows[name], whole) for name, heading in counts.items()}
     known = {heading: cells for heading, cells in columns.items() if set(cells) - {BLANK, ""}}
     return Table("Data quality by site", known, folded=True)
