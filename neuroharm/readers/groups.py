@@ -79,10 +79,11 @@ def _is_control(
             f"{where} codes the groups as {levels}, and nothing says which are the controls. Name them with "
             "--recode group CODE=control CODE=NAME, or give --control-label CODE."
         )
-    catalogue.notes.append(
-        f"None of the groups ({levels}) is a usual word for controls, so none is the reference. Name it "
-        "with --control-label, or if these are not diagnoses, give --group-column none."
-    )
+    if not options.participant_label:
+        catalogue.notes.append(
+            f"None of the groups ({levels}) is a usual word for controls, so none is the reference. Name it "
+            "with --control-label, or if these are not diagnoses, give --group-column none."
+        )
     return group.is_in()
 
 

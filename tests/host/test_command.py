@@ -12,7 +12,7 @@ import pytest
 import neuroharm
 from neuroharm.cli import main
 from neuroharm.cli.parser import build_parser, parse
-from neuroharm.errors import UsageError
+from neuroharm.errors import NeuroharmWarning, UsageError
 from neuroharm.pipeline.config import RunOptions, resolve
 from neuroharm.plugin.options import options_of
 from neuroharm.readers.options import ReadOptions
@@ -224,9 +224,10 @@ def test_a_saved_model_scores_scans_that_no_model_could_be_fitted_to(tmp_path):
     model = neuroharm.create("gp").fit(FRAME)
     neuroharm.save_model(model, tmp_path / "norms.npz")
     clinic = simulate_frame([Cohort("a", 30)], regions=24, seed=5).assign(sex=["F"] + ["M"] * 29)
-    clinic.loc[1, "group"] = None
+    clinic.loc[1, "group"], clinic.loc[2, "age"] = None, None
     results = neuroharm.run(clinic, tmp_path / "out", model=tmp_path / "norms.npz", resamples=0)
-    expected = model.zscores(clinic)
+    with pytest.warns(NeuroharmWarning, match="1 scan"):
+        expected = model.zscores(clinic)
     pd.testing.assert_frame_equal(results["zscores"][expected.columns], expected)
 
 

@@ -87,7 +87,7 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
         n_folds = min(most_folds, int(study.is_first_scan.sum()))
         scores = cross_validate(study, learners, partial(adapted, model), n_folds, context)
         method += (
-            f" It was adapted to each new site on that site's controls, by {n_folds}-fold cross-validation, "
-            "so that no one was scored by a model that had seen them."
+            f" Where a new site had enough controls, it was adapted on them, by {n_folds}-fold "
+            "cross-validation, so that no one was scored by a model that had seen them."
         )
     return Norms(whole, study, scores, None, method, "the saved model does not know it", tuple(notes))

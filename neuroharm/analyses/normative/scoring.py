@@ -55,9 +55,9 @@ def cross_validate(
     for index, part in enumerate(context.map(work, range(n_folds), "Cross-validating norms")):
         rows = np.flatnonzero(fold == index)
         z[rows], scored[rows] = part.z, part.scored
-        flags.append(part.flags.set_axis(rows[part.scored]))
+        flags.append(part.flags.set_axis(rows))
         losses += part.losses
-    return Scores(z, pd.concat(flags).reindex(range(len(study)), fill_value=False), scored, losses)
+    return Scores(z, pd.concat(flags).sort_index(), scored, losses)
 
 
 def _score_fold(study: Study, learners: BoolArray, fold: IntArray, train: Trainer, index: int) -> Scores:
@@ -73,7 +73,8 @@ def score(model: NormativeModel, study: Study) -> Scores:
     usable = model.aligned(study if scored.all() else study.take(scored))
     z = np.full(study.values.shape, np.nan)
     z[scored] = model.z(usable)
-    return Scores(z, model.flags(usable), scored, _losses(model, usable.controls()))
+    flags = model.flags(usable).set_axis(np.flatnonzero(scored)).reindex(range(len(study)), fill_value=False)
+    return Scores(z, flags, scored, _losses(model, usable.controls()))
 
 
 def _losses(model: NormativeModel, controls: Study) -> FloatArray:

@@ -63,7 +63,7 @@ def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame,
     (first, second), unit = about["Groups"], brains.unit
     auc = f"Held-out AUC {number(chosen.auc)}"
     if pd.isna(chosen.p_value):
-        detail = f"{auc}, where chance is 0.50. Without resamples there is no interval and no p-value."
+        detail = f"{auc}. Without resamples there is no p-value, and no telling what chance would give."
         return Finding(f"Whether {first} and {second} can be told apart was not tested.", detail, "caution")
     detail = (
         f"{auc} (95% CI {interval(chosen.ci_low, chosen.ci_high)}; {p_is(chosen.p_value)}), "

@@ -149,7 +149,6 @@ def _quality(rows: pd.DataFrame) -> Table:
         "missing_head_sizes": "Missing head sizes",
     }
     # Without Euler numbers, a count of 0 would claim a check that was not made.
-    rows = rows.assign(euler_outliers=rows["euler_outliers"].where(rows["euler_median"].notna()))
     columns |= {heading: each(rows[name], whole) for name, heading in counts.items()}
     known = {heading: cells for heading, cells in columns.items() if set(cells) - {BLANK, ""}}
     return Table("Data quality by site", known, folded=True)

@@ -59,7 +59,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
             len(rows),
             _versions(study, rows),
             _median(euler[rows, None])[0],
-            low_euler[rows].sum(),
+            np.nan if np.isnan(euler[rows]).all() else low_euler[rows].sum(),
             gross[rows].sum(),
             missing[rows].sum(),
             np.isnan(head[rows]).sum() if isinstance(head, np.ndarray) else np.nan,
