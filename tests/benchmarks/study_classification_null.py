@@ -1,6 +1,6 @@
 """How often a default classification finds a difference that is not there, in studies built from real rows.
 
-Usage: study_classification_null.py [STUDIES] [NAME ...]. The default, 400, takes about 25 minutes.
+Usage: study_classification_null.py [STUDIES] [NAME ...]. The default, 400, takes about 45 minutes.
 """
 
 import sys
@@ -14,13 +14,13 @@ import neuroharm
 from neuroharm.execution import Context
 from tests.classification import designs
 
-# Name: the study, the harmonizer, and the share of STUDIES to run.
+# Name: the study and the harmonizer.
 NULLS = {
-    "same-disease": (designs.same_disease, "sequential", 1),
-    "prevalence": (designs.unequal_prevalence, "sequential", 1),
-    "older-noisier": (designs.older_and_noisier, "sequential", 1),
-    "same-disease-joint": (designs.same_disease, "joint", 1 / 4),
-    "older-noisier-two-diseases": (designs.older_and_noisier_diseases, "sequential", 1),
+    "same-disease": (designs.same_disease, "sequential"),
+    "prevalence": (designs.unequal_prevalence, "sequential"),
+    "older-noisier": (designs.older_and_noisier, "sequential"),
+    "same-disease-joint": (designs.same_disease, "joint"),
+    "older-noisier-two-diseases": (designs.older_and_noisier_diseases, "sequential"),
 }
 
 
@@ -30,10 +30,10 @@ def main(studies=400, *names):
         "Targets: p <= 0.05 in at most 7.5%. Unless patients are older: AUC 0.48 to 0.52, cover 90% or more."
     )
     for name in names or NULLS:
-        make, harmonizer, share = NULLS[name]
+        make, harmonizer = NULLS[name]
         rows = pd.DataFrame(
             designs.headline(make(pool, Context().rng(name, seed)), seed, harmonizer)
-            for seed in range(round(int(studies) * share))
+            for seed in range(int(studies))
         )
         covers = (rows.ci_low <= 0.5) & (rows.ci_high >= 0.5)
         print(
