@@ -1,14 +1,11 @@
 """What analyses return, and all that outputs and the report may know."""
 
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from neuroharm.plugin.base import Methods, Plugin
-from neuroharm.plugin.blame import blamed_on
 from neuroharm.regions.region import Region
 from neuroharm.study import Exclusion, VoxelGrid
 
@@ -23,6 +20,13 @@ class Table:
     """What each column means. Regions and the leading per-scan columns need no entry."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """More sidecar entries, with CamelCase keys and JSON values."""
+
+
+class Methods(NamedTuple):
+    """Text for a manuscript's methods section, and the works that it cites."""
+
+    text: str
+    references: tuple[str, ...] = ()
 
 
 class PluginFigure(NamedTuple):
@@ -42,8 +46,8 @@ class Result:
     exclusions: tuple[Exclusion, ...] = ()
     """What this analysis alone left out."""
     figures: tuple[PluginFigure, ...] = ()
-    model: Plugin | None = None
-    """The model fitted to the whole study, to be saved."""
+    model: Any = None
+    """The plugin fitted to the whole study, to be saved."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,26 +71,3 @@ class Results:
     def __getitem__(self, name: str) -> pd.DataFrame:
         """A table by its file name, such as ``results["zscores"]``."""
         return self.tables[name].frame
-
-
-def methods_of(*plugins: Plugin) -> tuple[Methods, ...]:
-    """The methods text of each plugin that offers one."""
-    offered = []
-    for plugin in plugins:
-        with blamed_on(plugin):
-            methods = plugin.methods()
-            if not isinstance(methods, Methods | None):
-                raise TypeError("methods() must return neuroharm.plugin.Methods(text), or None")
-        offered += [methods] if methods else []
-    return tuple(offered)
-
-
-def figures_of(*plugins: Plugin) -> tuple[PluginFigure, ...]:
-    figures = []
-    for plugin in plugins:
-        with blamed_on(plugin):
-            for caption, figure in plugin.figures().items():
-                svg = io.StringIO()
-                figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
-                figures.append(PluginFigure(caption, svg.getvalue()))
-    return tuple(figures)

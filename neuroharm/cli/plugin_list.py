@@ -23,7 +23,7 @@ def print_plugins() -> None:
 
 
 def print_options(name: str) -> None:
-    from neuroharm.plugin.options import options_of
+    from neuroharm.options import options_of
 
     if name in ANALYSES:
         owner, title = options_class(name), f"{name} (analysis)"

@@ -12,9 +12,8 @@ from neuroharm._version import __version__
 from neuroharm.errors import NoInputError
 from neuroharm.outputs.transaction import recover
 from neuroharm.outputs.tsv import read_json, read_tsv, text_columns, write_json, write_tsv
-from neuroharm.plugin.base import Methods
 from neuroharm.regions.region import Region
-from neuroharm.results import PluginFigure, Result, Results, Table
+from neuroharm.results import Methods, PluginFigure, Result, Results, Table
 from neuroharm.study import VoxelGrid
 
 DATASET_FILES = ("dataset_description.json", ".bidsignore")

@@ -6,11 +6,11 @@ from typing import Any
 
 from neuroharm.analyses import ANALYSES, options_class
 from neuroharm.errors import NeuroharmWarning, UsageError, suggestion
+from neuroharm.options import checked_options, options_of
 from neuroharm.pipeline.config import Config, Settings
 from neuroharm.plugin import Classifier, Harmonizer, Metric, NormativeModel
 from neuroharm.plugin.classifier import JointHarmonizer
 from neuroharm.plugin.model_file import load_model
-from neuroharm.plugin.options import checked_options, options_of
 from neuroharm.plugin.registry import create, installed, name_of
 
 _DEFAULT_CLASSIFIER, _DEFAULT_MODEL, _TABLE_HARMONIZER = "group-sparse", "gp", "sequential"

@@ -12,7 +12,7 @@ import tomli_w
 from pydantic import Field
 
 from neuroharm.errors import NoInputError, UsageError, suggestion
-from neuroharm.plugin.options import checked_options, options_of
+from neuroharm.options import checked_options, options_of
 from neuroharm.readers.options import ReadOptions
 
 Source: TypeAlias = Path | pd.DataFrame

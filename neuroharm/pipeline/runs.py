@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 from neuroharm.cluster import connected
 from neuroharm.errors import UsageError
 from neuroharm.execution import Context
+from neuroharm.options import checked_options
 from neuroharm.outputs.derivatives import DATASET_FILES, read_results, write_description, write_results
 from neuroharm.outputs.transaction import staged, written_files
 from neuroharm.pipeline import group
 from neuroharm.pipeline.choices import choose, saved_model
 from neuroharm.pipeline.config import Config, RunOptions, resolve, saved_options
 from neuroharm.pipeline.run_log import RunLog, log, recording
-from neuroharm.plugin.options import checked_options
 from neuroharm.plugin.registry import installed
 from neuroharm.readers.audit import audit, usable
 from neuroharm.readers.loading import load_inputs

@@ -16,7 +16,6 @@ from neuroharm.plugin.hookspecs import PluginSpec as PluginSpec
 from neuroharm.plugin.hookspecs import hookimpl as hookimpl
 
 if TYPE_CHECKING:
-    from neuroharm.plugin.base import Methods as Methods
     from neuroharm.plugin.base import Plugin as Plugin
     from neuroharm.plugin.classifier import Classifier as Classifier
     from neuroharm.plugin.harmonizer import Harmonizer as Harmonizer
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from neuroharm.plugin.normative import NormativeModel as NormativeModel
     from neuroharm.plugin.reader import Reader as Reader
     from neuroharm.regions.region import Region as Region
+    from neuroharm.results import Methods as Methods
     from neuroharm.study import AGE as AGE
     from neuroharm.study import HEAD_SIZE as HEAD_SIZE
     from neuroharm.study import SEX as SEX
@@ -41,7 +41,7 @@ __getattr__ = lazy_attributes(
     {
         "Classifier": "neuroharm.plugin.classifier",
         "Harmonizer": "neuroharm.plugin.harmonizer",
-        "Methods": "neuroharm.plugin.base",
+        "Methods": "neuroharm.results",
         "Metric": "neuroharm.plugin.metric",
         "NormativeModel": "neuroharm.plugin.normative",
         "Plugin": "neuroharm.plugin.base",

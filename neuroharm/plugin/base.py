@@ -1,19 +1,16 @@
 """What every plugin has in common."""
 
+import io
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from sklearn.base import BaseEstimator
 
+from neuroharm.plugin.blame import blamed_on
+from neuroharm.results import Methods, PluginFigure
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class Methods(NamedTuple):
-    """Text for a manuscript's methods section, and the works that it cites."""
-
-    text: str
-    references: tuple[str, ...] = ()
 
 
 class Plugin(BaseEstimator):
@@ -40,3 +37,26 @@ class Plugin(BaseEstimator):
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.__dict__.update(state)
+
+
+def methods_of(*plugins: Plugin) -> tuple[Methods, ...]:
+    """The methods text of each plugin that offers one."""
+    offered = []
+    for plugin in plugins:
+        with blamed_on(plugin):
+            methods = plugin.methods()
+            if not isinstance(methods, Methods | None):
+                raise TypeError("methods() must return neuroharm.plugin.Methods(text), or None")
+        offered += [methods] if methods else []
+    return tuple(offered)
+
+
+def figures_of(*plugins: Plugin) -> tuple[PluginFigure, ...]:
+    figures = []
+    for plugin in plugins:
+        with blamed_on(plugin):
+            for caption, figure in plugin.figures().items():
+                svg = io.StringIO()
+                figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
+                figures.append(PluginFigure(caption, svg.getvalue()))
+    return tuple(figures)

@@ -13,14 +13,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from neuroharm.errors import DataError, DesignError, UsageError, listing
+from neuroharm.options import checked_options, options_of
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.contrast import contrast_of
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.model import as_study
-from neuroharm.plugin.options import checked_options, options_of
 from neuroharm.plugin.registry import name_of
 from neuroharm.regions.names import describe, describe_regions
+from neuroharm.stats.folds import deal_folds
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray, Study
 from neuroharm.study.study import AGE, HEAD_SIZE, IDENTITY, SEX
 
@@ -62,6 +63,10 @@ class Classifier(ClassifierMixin, Plugin, ABC):
     def settings(self) -> Sequence[Setting]:
         """Option values for inner cross-validation to choose from. Ties go to the earliest."""
         return [{}]
+
+    def joint_form(self) -> "JointHarmonizer | None":
+        """The method, if there is one, that learns this classifier together with the sites' offsets."""
+        return None
 
     def fit_grid(
         self,
@@ -176,8 +181,8 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         if len(settings) == 1 or n_folds < 2:
             return settings[0]
         merit = np.zeros(len(settings))
-        for fold in range(n_folds):
-            held = np.arange(len(labels)) % n_folds == fold
+        folds = deal_folds(np.arange(len(labels)), labels.astype(np.intp), n_folds, None)
+        for held in (folds == fold for fold in range(n_folds)):
             fitted = self.fit_grid(settings, features[~held], labels[~held], groups, features[held])
             merit += [roc_auc_score(labels[held], scores) for scores in fitted.scores]
         return settings[int(merit.round(12).argmax())]
@@ -224,6 +229,14 @@ class JointHarmonizer(Harmonizer):
     def settings(self) -> Sequence[Setting]:
         """Option values for inner cross-validation to choose from. Ties go to the earliest."""
         return [{}]
+
+    def sequential_form(self) -> Classifier | None:
+        """The same classifier learnt after harmonization, to stand beside this method in the results."""
+        return None
+
+    def published_forms(self, sequential: Classifier) -> Mapping[str, "Classifier | JointHarmonizer"]:
+        """By name, the methods to run under the protocol of Zhang et al. (2016). The last is drawn too."""
+        return {}
 
     @abstractmethod
     def fit_grid(

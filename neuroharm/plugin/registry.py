@@ -138,7 +138,7 @@ def name_of(plugin: object) -> str:
 
 def create(name: str, /, **options: Any) -> Any:
     """Make the plugin of that name. Options are checked against its constructor's types."""
-    from neuroharm.plugin.options import checked_options
+    from neuroharm.options import checked_options
 
     known = installed().find(name)
     plugin_class = known.load()

@@ -1,20 +1,17 @@
-"""Head size: which values can be true, and whether enough are to adjust for it."""
+"""Head size: which values can be true."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 
-from neuroharm.errors import listing
 from neuroharm.readers import headers
 from neuroharm.readers.catalogue import Catalogue
 from neuroharm.readers.values import Values
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Atlas
-from neuroharm.study import HEAD_SIZE, Column, Factor, FloatArray, Study
+from neuroharm.study import HEAD_SIZE, Column, FloatArray
 
-_MOST_MISSING = 0.1
 _LARGEST = 4e6
 _LARGEST_SCORE = 10
 # Totals that each lie inside the skull, by their keys.
@@ -58,23 +55,3 @@ def plausible_head_size(
     catalogue.exclude(is_code, HEAD_SIZE, "a missing-value code or an impossible head size")
     catalogue.exclude(is_small, HEAD_SIZE, "a head size smaller than the brain")
     return np.where(is_code | is_small, np.nan, head)
-
-
-def without_unreliable_head_size(study: Study) -> Study:
-    """Drop the covariate where keeping it would cost any site over a tenth of its scans."""
-    if HEAD_SIZE not in study.covariates:
-        return study
-    missing = Factor(study.site.codes[np.isnan(study.numbers(HEAD_SIZE))], study.site.levels).counts
-    scans = study.site.counts
-    hit = [
-        f"{study.site.levels[site]} ({missing[site]} of {scans[site]})"
-        for site in np.flatnonzero(missing > _MOST_MISSING * scans)
-    ]
-    if not hit:
-        return study
-    note = (
-        "Head size (eTIV) is not a covariate: it is missing or implausible for over a tenth of the scans "
-        f"at {listing(hit)}."
-    )
-    kept = tuple(name for name in study.covariates if name != HEAD_SIZE)
-    return replace(study, covariates=kept, size_covariate=None).with_history(notes=[note])

@@ -12,13 +12,13 @@ from neuroharm.errors import NothingSelectedError, UsageError
 from neuroharm.readers.assembly import assemble
 from neuroharm.readers.combining import combine
 from neuroharm.readers.covariates import with_covariates
-from neuroharm.readers.head_size import without_unreliable_head_size
 from neuroharm.readers.inputs import Source, name_of, open_input, path_of
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.region_groups import with_region_groups
 from neuroharm.readers.requests import Requests
 from neuroharm.readers.units import check_units
 from neuroharm.study import Study
+from neuroharm.study.usability import without_unreliable_head_size
 
 T = TypeVar("T")
 

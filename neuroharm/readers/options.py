@@ -93,7 +93,7 @@ class ReadOptions:
     @classmethod
     def checked(cls, given: Mapping[str, Any], owner: str = "load") -> Self:
         """From keywords. One value may stand for a list, and numbers for labels."""
-        from neuroharm.plugin.options import checked_options
+        from neuroharm.options import checked_options
 
         tidy = {
             key: _as_due(key.replace("-", "_"), value) for key, value in given.items() if value is not None

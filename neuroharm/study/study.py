@@ -150,13 +150,29 @@ class Study:
         key = (dataset.codes + 1) * (len(participant.levels) + 1) + participant.codes
         return read_only(np.unique(key, return_inverse=True)[1])
 
+    @property
+    def family(self) -> IntArray:
+        """A number per family, from 0. Someone without relatives is a family of one."""
+        return self.person
+
+    @property
+    def visit(self) -> IntArray:
+        """A number that puts each person's scans in order."""
+        return self.factor("session_id").codes
+
     @cached_property
     def is_first_scan(self) -> BoolArray:
-        """One scan per person, the first by session name, for statistics that need independent rows."""
-        order = np.lexsort((self.factor("session_id").codes, self.person))
+        """One scan per person, their first, for statistics that need independent rows."""
+        return read_only(self.first_scans())
+
+    def first_scans(self, among: BoolArray | None = None, *, per_site: bool = False) -> BoolArray:
+        """Each person's first scan ``among`` these; with ``per_site``, their first at each of their sites."""
+        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
+        rows = rows[np.argsort(self.visit[rows], kind="stable")]
+        owner = self.person * (len(self.site.levels) + 1) + self.site.codes if per_site else self.person
         first = np.zeros(len(self), dtype=bool)
-        first[order[np.unique(self.person[order], return_index=True)[1]]] = True
-        return read_only(first)
+        first[rows[np.unique(owner[rows], return_index=True)[1]]] = True
+        return first
 
     @property
     def has_covariates(self) -> BoolArray:

@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from neuroharm.errors import PluginError
+from neuroharm.options import options_of
 from neuroharm.plugin import Harmonizer, Methods, Metric, Plugin, Reader
 from neuroharm.plugin.model_file import load_model, save_model
-from neuroharm.plugin.options import options_of
 from neuroharm.study import FloatArray, Study
 from neuroharm.testing.trial import (
     cell_methods,

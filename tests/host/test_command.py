@@ -13,8 +13,8 @@ import neuroharm
 from neuroharm.cli import main
 from neuroharm.cli.parser import build_parser, parse
 from neuroharm.errors import NeuroharmWarning, UsageError
+from neuroharm.options import options_of
 from neuroharm.pipeline.config import RunOptions, resolve
-from neuroharm.plugin.options import options_of
 from neuroharm.readers.options import ReadOptions
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 

@@ -9,8 +9,8 @@ from pydantic import Field
 
 import neuroharm
 from neuroharm.errors import PluginError, UsageError
+from neuroharm.options import checked_options
 from neuroharm.plugin import Harmonizer, Metric, PluginSpec, hookimpl
-from neuroharm.plugin.options import checked_options
 from neuroharm.plugin.registry import Registration, Registry, installed
 from neuroharm.simulate import Cohort, simulate_study
 

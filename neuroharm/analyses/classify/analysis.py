@@ -9,9 +9,10 @@ from neuroharm.analyses.classify.splits import nested_split
 from neuroharm.analyses.classify.tables import Outcome, tables_of
 from neuroharm.analyses.classify.validation import Validation
 from neuroharm.execution import Context
+from neuroharm.plugin.base import methods_of
 from neuroharm.plugin.classifier import Classifier
 from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.results import Result, methods_of
+from neuroharm.results import Result
 from neuroharm.study import Study
 
 

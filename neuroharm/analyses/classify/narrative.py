@@ -10,7 +10,7 @@ from neuroharm.analyses.classify.features import known_levels
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.validation import Method, Validation
 from neuroharm.errors import listing
-from neuroharm.plugin.base import Methods
+from neuroharm.results import Methods
 
 _WHY_THEY_DIFFER = (
     "Accuracy and the site-proof AUC differ because here the site gives away the disease: any offset left "

@@ -11,11 +11,11 @@ from neuroharm.analyses.classify.design import Design
 from neuroharm.analyses.classify.features import Preparation
 from neuroharm.analyses.classify.splits import Split
 from neuroharm.analyses.classify.statistics import balanced_accuracy
-from neuroharm.plugin.base import Plugin
+from neuroharm.plugin.base import Plugin, figures_of
 from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.classifier import Classifier, GridFit, JointHarmonizer, Scans, Setting
 from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.results import PluginFigure, figures_of
+from neuroharm.results import PluginFigure
 from neuroharm.study import FloatArray, IntArray
 
 Role = Literal["chosen", "comparison", "paper", "baseline"]

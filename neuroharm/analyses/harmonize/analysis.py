@@ -21,10 +21,11 @@ from neuroharm.analyses.harmonize.evidence import (
 from neuroharm.analyses.harmonize.held_out import cross_validate
 from neuroharm.errors import DesignError, NeuroharmWarning, listing
 from neuroharm.execution import Context
+from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.registry import name_of
-from neuroharm.results import Result, Table, figures_of, methods_of
+from neuroharm.results import Result, Table
 from neuroharm.study import FloatArray, Study
 
 GROUP_TESTS = (

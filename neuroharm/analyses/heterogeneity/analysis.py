@@ -16,10 +16,10 @@ from neuroharm.analyses.heterogeneity.options import Options
 from neuroharm.analyses.heterogeneity.permutation import comparison
 from neuroharm.errors import DesignError
 from neuroharm.execution import Context
-from neuroharm.plugin.base import Methods
+from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.metric import Metric
 from neuroharm.plugin.normative import NormativeModel
-from neuroharm.results import Result, figures_of, methods_of
+from neuroharm.results import Methods, Result
 from neuroharm.study import History, Study
 
 _PAPER_NOTE = (

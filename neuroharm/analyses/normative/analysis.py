@@ -14,10 +14,10 @@ from neuroharm.analyses.normative.options import Options
 from neuroharm.analyses.normative.people import groups_table, summary_table
 from neuroharm.errors import DesignError, listing
 from neuroharm.execution import Context
-from neuroharm.plugin.base import Methods
+from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
-from neuroharm.results import Result, Table, figures_of, methods_of
+from neuroharm.results import Methods, Result, Table
 from neuroharm.study import BoolArray, Exclusion, FloatArray, IntArray, Study
 
 _GROUP_METHODS = Methods(

@@ -20,6 +20,6 @@ Every table is always there, though it may have no rows. The notes hold ``study.
 """
 
 from neuroharm.readers.audit.summary import audit
-from neuroharm.readers.audit.usability import usable
+from neuroharm.study.usability import usable
 
 __all__ = ["audit", "usable"]

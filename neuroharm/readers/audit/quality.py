@@ -7,11 +7,11 @@ from neuroharm.errors import listing
 from neuroharm.readers.covariates import EULER, VERSION
 from neuroharm.readers.units import site_scales
 from neuroharm.results import Table
+from neuroharm.stats.robust import median, robust_z
 from neuroharm.study import HEAD_SIZE, BoolArray, Factor, FloatArray, Study
 
 _FEWEST_SCANS = _FEWEST_REGIONS = 10
 _MOST_REGIONS = 2000
-_MAD_TO_SD = 1.4826
 # Euler numbers have a long lower tail in good scans too, so the bar is high.
 _EULER_SDS = 5
 _GROSS_SDS, _GROSS_SHARE, _ABSURD_SDS = 5, 0.1, 25
@@ -40,8 +40,8 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
     low_euler, gross, absurd = np.zeros((3, len(study)), dtype=bool)
     for rows in sites.values():
         if len(rows) >= _FEWEST_SCANS:
-            low_euler[rows] = _robust_z(euler[rows, None])[:, 0] < -_EULER_SDS
-            distance = np.abs(_robust_z(values[rows]))
+            low_euler[rows] = robust_z(euler[rows]) < -_EULER_SDS
+            distance = np.abs(robust_z(values[rows]))
             gross[rows] = (distance > _GROSS_SDS).mean(axis=1) > _GROSS_SHARE
             absurd[rows] = (distance > _ABSURD_SDS).any(axis=1) & (study.grid is None)
     flags = {
@@ -58,7 +58,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
             site,
             len(rows),
             _versions(study, rows),
-            _median(euler[rows, None])[0],
+            median(euler[rows]),
             np.nan if np.isnan(euler[rows]).all() else low_euler[rows].sum(),
             gross[rows].sum(),
             missing[rows].sum(),
@@ -77,19 +77,6 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
         if flagged.any()
     ]
     return tables, [*notes, *_version_notes(study), *_unit_notes(study)]
-
-
-def _median(values: FloatArray) -> FloatArray:
-    """Of each column's known values; sorting is several times quicker than ``nanmedian``."""
-    ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
-    columns = np.arange(values.shape[1])
-    return (ordered[(known - 1) // 2, columns] + ordered[known // 2, columns]) / 2
-
-
-def _robust_z(values: FloatArray) -> FloatArray:
-    deviation = values - _median(values)
-    spread = _MAD_TO_SD * _median(np.abs(deviation))
-    return deviation / np.where(spread > 0, spread, np.nan)
 
 
 def _negative_sizes(study: Study) -> BoolArray:

@@ -1,4 +1,4 @@
-"""A plugin's options are its constructor's typed parameters: this reads and checks them."""
+"""A class's options are its constructor's typed parameters. This reads and checks them."""
 
 import inspect
 import json

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from neuroharm.errors import DataError, listing
-from neuroharm.readers.head_size import without_unreliable_head_size
-from neuroharm.study import BoolArray, Exclusion, Factor, Study
+from neuroharm.study import HEAD_SIZE, BoolArray, Exclusion, Factor, Study
 from neuroharm.study.columns import is_missing
 
 _FEWEST_CONTROLS_PER_LEVEL = 3
-_MOST_IN_RARE_LEVELS = 0.1
+_MOST_IN_RARE_LEVELS = _MOST_WITHOUT_HEAD_SIZE = 0.1
 
 
 def usable(study: Study) -> Study:
@@ -24,6 +23,19 @@ def usable(study: Study) -> Study:
     for name in study.covariates:
         study = _with_learnable(study, name)
     return _with_varying_regions(study)
+
+
+def without_unreliable_head_size(study: Study) -> Study:
+    """Drop the covariate where keeping it would cost any site over a tenth of its scans."""
+    if HEAD_SIZE not in study.covariates:
+        return study
+    missing, scans = study.site[np.isnan(study.numbers(HEAD_SIZE))].counts, study.site.counts
+    hit = [
+        f"{study.site.levels[site]} ({missing[site]} of {scans[site]})"
+        for site in np.flatnonzero(missing > _MOST_WITHOUT_HEAD_SIZE * scans)
+    ]
+    why = f"it is missing or implausible for over a tenth of the scans at {listing(hit)}"
+    return _without_covariate(study, HEAD_SIZE, why) if hit else study
 
 
 def _without_scans(study: Study, drop: BoolArray, reason: str, remedy: str = "") -> Study:
