@@ -11,7 +11,7 @@ import pandas as pd
 from _experiment import BLUE, RED, parser, ribbon, save
 
 import neuroharm
-from neuroharm.analyses.heterogeneity import Options, heterogeneity
+from neuroharm.analyses.heterogeneity.analysis import Options, heterogeneity
 from neuroharm.execution import Context
 
 COVARIATES = ["age", "sex", "handedness"]

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import neuroharm
-from neuroharm.analyses.heterogeneity import Options, compare_zscores
+from neuroharm.analyses.heterogeneity.analysis import Options, compare_zscores
 from neuroharm.execution import Context
 from neuroharm.study import VoxelGrid
 

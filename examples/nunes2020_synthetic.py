@@ -11,7 +11,7 @@ import pandas as pd
 from _experiment import BLUE, GREEN, RED, parser, ribbon, save
 
 import neuroharm
-from neuroharm.analyses.heterogeneity import Options, compare_zscores
+from neuroharm.analyses.heterogeneity.analysis import Options, compare_zscores
 from neuroharm.execution import Context
 from neuroharm_plugins.endevs import deviation_patterns, endevs
 

@@ -9,6 +9,9 @@ import pandas as pd
 from neuroharm.regions.region import Region
 from neuroharm.study import Exclusion, VoxelGrid
 
+STUDY = "study"
+"""The name, among the analyses, of what was read and its audit."""
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -55,8 +58,7 @@ class Results:
     """A whole group-level run."""
 
     analyses: Mapping[str, Result]
-    """``study`` (what was read, and its audit), then whichever ran of ``harmonize``, ``classify``,
-    ``normative`` and ``heterogeneity``."""
+    """``study`` (what was read, and its audit), then each analysis that ran, by name."""
     skipped: Mapping[str, str]
     """Why each other analysis did not run."""
     regions: tuple[Region, ...]

@@ -6,7 +6,6 @@ from contextlib import redirect_stdout
 from docutils import nodes
 from docutils.parsers.rst import Directive
 
-from neuroharm.analyses import ANALYSES
 from neuroharm.cli.parser import build_parser
 from neuroharm.cli.plugin_list import print_options
 from neuroharm.plugin.registry import installed
@@ -25,7 +24,7 @@ class SettingsHelp(Directive):
     def run(self):
         built_in = [name for name, known in installed().plugins.items() if known.distribution == "neuroharm"]
         blocks = []
-        for name in (*ANALYSES, *sorted(built_in)):
+        for name in built_in:
             with redirect_stdout(io.StringIO()) as text:
                 print_options(name)
             blocks.append(_literal(text.getvalue()))

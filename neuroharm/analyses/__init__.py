@@ -1,10 +1,11 @@
-"""Analyses call plugins on the folds that they own, and read or write no file."""
+"""The built-in analyses, a folder each. They call plugins on folds that they own, and touch no file."""
 
-from pkgutil import resolve_name
+from importlib import import_module
+from pkgutil import iter_modules
 
-ANALYSES = ("harmonize", "classify", "normative", "heterogeneity")
+from neuroharm.plugin import PluginSpec, hookimpl
 
 
-def options_class(analysis: str) -> type:
-    """The dataclass that ``--set <analysis>.<option>`` fills in."""
-    return resolve_name(f"{__name__}.{analysis}:Options")
+@hookimpl
+def neuroharm_analyses() -> list[PluginSpec]:
+    return [import_module(module.name).SPEC for module in iter_modules(__path__, f"{__name__}.")]

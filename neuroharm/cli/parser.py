@@ -8,6 +8,8 @@ from typing import Any, NoReturn
 from neuroharm._version import __version__
 from neuroharm.cli.reading_flags import add_reading_flags
 from neuroharm.errors import UsageError, suggestion
+from neuroharm.plugin import defaults
+from neuroharm.plugin.registry import installed
 
 _USAGE = """%(prog)s INPUT OUTPUT {group,participant} [options]
        %(prog)s --demo OUTPUT
@@ -39,27 +41,34 @@ def build_parser() -> argparse.ArgumentParser:
     add("output", nargs="?", metavar="OUTPUT", help="the folder for the results")
     add("level", nargs="?", metavar="LEVEL", help="group (the whole study) or participant (each person)")
     add_reading_flags(parser.add_argument_group("reading the study").add_argument)
-    _add_methods(parser.add_argument_group("methods").add_argument)
+    methods = parser.add_argument_group("methods")
+    _add_methods(methods.add_argument)
     _add_running(parser.add_argument_group("running").add_argument)
     _add_report(parser.add_argument_group("report").add_argument)
     _add_commands(parser.add_argument_group("other commands").add_argument)
+    for _, flag in installed().flags:
+        # Analyses may share a flag. One that the host has taken leaves the analysis with --set.
+        if (name := f"--{flag.option.replace('_', '-')}") not in parser._option_string_actions:
+            many: dict[str, Any] = {"nargs": "+", "action": "extend"} if flag.many else {}
+            methods.add_argument(name, metavar=flag.metavar, help=flag.help.replace("%", "%%"), **many)
     return parser
 
 
 def _add_methods(add: Any) -> None:
+    analyses = installed().names("analysis")
     add(
         "--analysis",
         nargs="+",
         action="extend",
-        choices=("harmonize", "classify", "normative"),
+        choices=analyses,
         metavar="NAME",
-        help="harmonize, classify, normative (with heterogeneity); default: all that the design allows",
+        help=f"any of {', '.join(analyses)}; default: all that the design allows",
     )
     add("--contrast", nargs=2, metavar=("A", "B"), help="the two groups to separate")
-    add("--harmonizer", metavar="PLUGIN", help="default: sequential")
-    add("--classifier", metavar="PLUGIN", help="default: group-sparse")
-    add("--normative-model", metavar="PLUGIN", help="default: gp")
-    add("--metric", metavar="PLUGIN", help="default: endevs")
+    add("--harmonizer", metavar="PLUGIN", help=f"default: {defaults.HARMONIZER}")
+    add("--classifier", metavar="PLUGIN", help=f"default: {defaults.CLASSIFIER}")
+    add("--normative-model", metavar="PLUGIN", help=f"default: {defaults.NORMATIVE_MODEL}")
+    add("--metric", metavar="PLUGIN", help=f"default: {defaults.METRIC}")
     add("--model", metavar="FILE", help="score with a saved normative model; group level adapts new sites")
     add(
         "--set",
@@ -78,7 +87,7 @@ def _add_running(add: Any) -> None:
     add("--dry-run", action="store_true", help="read and audit the study, and write nothing")
     add("--nprocs", type=int, metavar="N", help="local processes (default: every core)")
     add("--scheduler", metavar="ADDRESS", help="send the work to this Dask scheduler")
-    add("--device", metavar="NAME", help="where gp, gp-exact and cvae compute, such as cuda (default: cpu)")
+    add("--device", metavar="NAME", help="where a normative model computes, such as cuda (default: cpu)")
     add("--quiet", action="store_true", help="print only warnings and errors")
     add("--debug", action="store_true", help="show the traceback of an error")
 

@@ -3,7 +3,6 @@
 import sys
 import textwrap
 
-from neuroharm.analyses import ANALYSES, options_class
 from neuroharm.plugin.registry import KINDS, installed
 
 
@@ -12,12 +11,12 @@ def print_plugins() -> None:
     width = max(map(len, registry.plugins), default=0)
     for kind in KINDS:
         if names := registry.names(kind):
-            print(f"{kind.capitalize()}s")
+            print("Analyses" if kind == "analysis" else f"{kind.capitalize()}s")
         for name in names:
             known = registry.plugins[name]
             source = "" if known.distribution == "neuroharm" else f" [{known.distribution}]"
             print(f"  {name:{width}}  {known.spec.summary}{source}")
-    print(f"\nFor options: neuroharm --list-plugins NAME. The analyses have some too: {', '.join(ANALYSES)}.")
+    print("\nFor options: neuroharm --list-plugins NAME")
     for problem in registry.problems:
         print(f"neuroharm: warning: {problem}", file=sys.stderr)
 
@@ -25,13 +24,9 @@ def print_plugins() -> None:
 def print_options(name: str) -> None:
     from neuroharm.options import options_of
 
-    if name in ANALYSES:
-        owner, title = options_class(name), f"{name} (analysis)"
-    else:
-        known = installed().find(name)
-        owner, title = known.load(), f"{name} ({', '.join(known.kinds)}): {known.spec.summary}"
-    options = options_of(owner)
-    print(title)
+    known = installed().find(name)
+    options = options_of(known.load())
+    print(f"{name} ({', '.join(known.kinds)}): {known.spec.summary}")
     print(f"\nSet with --set {name}.OPTION=VALUE:" if options else "\nIt has no options.")
     for key, option in options.items():
         choices = f", one of: {', '.join(map(str, option.choices))}" if option.choices else ""

@@ -3,33 +3,29 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import pandas as pd
-
+from neuroharm.errors import PluginError, listing
 from neuroharm.outputs.labels import bids_label
+from neuroharm.plugin.analysis import analyses_of
+from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.report.blocks import RegionMap
 from neuroharm.results import Results
 
 
-@dataclass(frozen=True, eq=False)
-class RegionMap:
-    kind: str
-    of: str
-    """The group, method or fold, where a kind has several maps."""
-    label: str
-    """What the values are: the colour scale's title."""
-    values: pd.Series
-    signed: bool
-    desc: str = ""
-    """Its BIDS ``desc-`` label, unique in the run."""
-
-
 def region_maps(results: Results) -> list[RegionMap]:
-    found = [*_pattern_maps(results), *_deviation_maps(results), *_pooled_maps(results)]
+    found = []
+    for name, analysis in analyses_of(results).items():
+        if analysis and name in results.analyses:
+            with blamed_on(analysis):
+                found += [entry for entry in analysis.maps(results) if entry.values.notna().any()]
     whose = _labels(entry.of for entry in found)
-    return [
-        replace(entry, desc=entry.kind + whose[entry.of]) for entry in found if entry.values.notna().any()
-    ]
+    maps = [replace(entry, desc=bids_label(entry.kind) + whose[entry.of]) for entry in found]
+    if repeated := [desc for desc, count in Counter(entry.desc for entry in maps).items() if count > 1]:
+        raise PluginError(
+            f"Several maps are named {listing(repeated)}. Each analysis needs kinds of its own."
+        )
+    return maps
 
 
 def _labels(names: Iterable[str]) -> dict[str, str]:
@@ -45,66 +41,3 @@ def _labels(names: Iterable[str]) -> dict[str, str]:
         else bids_label(name, marked=True)
         for name, label in plain.items()
     }
-
-
-def _column(frame: pd.DataFrame, name: str) -> pd.Series:
-    return frame.set_index("region")[name].astype(float)
-
-
-def _pattern_maps(results: Results) -> list[RegionMap]:
-    tables = results.tables
-    if "pattern" not in tables:
-        return []
-    first, second = tables["classification"].metadata["Groups"]
-    pattern, weight = results["pattern"], f"Weight (positive points to {second})"
-    maps = [
-        RegionMap("effect", "", f"{second} minus {first} (SD)", _column(pattern, "effect_size"), True),
-        RegionMap("weight", "", weight, _column(pattern, "weight"), True),
-        RegionMap("selection", "", "Selection frequency", _column(pattern, "selection_frequency"), False),
-    ]
-    if "pattern_joint" in tables:
-        maps.append(RegionMap("jointWeight", "", weight, _column(results["pattern_joint"], "weight"), True))
-    if "pattern_folds" in tables:
-        folds = results["pattern_folds"]
-        for fold, rows in folds[folds["method"] == results["classification"]["method"].iloc[0]].groupby(
-            "fold"
-        ):
-            values = rows.groupby("region")["weight"].mean().reindex(pattern["region"], fill_value=0.0)
-            maps.append(RegionMap("weightFold", str(fold), weight, values, True))
-    return maps
-
-
-def _deviation_maps(results: Results) -> list[RegionMap]:
-    if (table := results.tables.get("deviation_regions")) is None:
-        return []
-    threshold = table.metadata["Threshold"]
-    explained = 100 * _column(results["normative_fit"], "explained_variance").clip(lower=0)
-    maps = [RegionMap("explained", "", "Held-out variance explained (%)", explained, False)]
-    for group, rows in table.frame.groupby("group", sort=False):
-        share = 100 * (_column(rows, "share_low") + _column(rows, "share_high"))
-        maps.append(RegionMap("extreme", group, f"People with |z| > {threshold:g} (%)", share, False))
-        if rows["difference"].notna().any():
-            maps.append(
-                RegionMap(
-                    "deviation", group, "Difference from controls (z)", _column(rows, "difference"), True
-                )
-            )
-        elif not rows["is_control"].any():
-            maps.append(RegionMap("meanZ", group, "Mean z", _column(rows, "mean_z"), True))
-    return maps
-
-
-def _pooled_maps(results: Results) -> list[RegionMap]:
-    if (table := results.tables.get("heterogeneity_regions")) is None:
-        return []
-    detail, maps = table.metadata["Details"][0], []
-    label = "Share of the group's deviations" if detail == "share" else detail
-    for group, rows in at_first_setting(table.frame, table.metadata["Settings"]).groupby("group", sort=False):
-        values = _column(rows, detail)
-        maps.append(RegionMap("heterogeneity", group, label, values, bool((values < 0).any())))
-    return maps
-
-
-def at_first_setting(frame: pd.DataFrame, settings: list[str]) -> pd.DataFrame:
-    """The rows of a heterogeneity table at the chosen setting, which comes first."""
-    return frame[frame.groupby(["metric", *settings], sort=False, dropna=False).ngroup() == 0]

@@ -1,61 +1,53 @@
-"""The plugins and analysis options that a run's config names, made and checked before any work."""
+"""The plugins and analyses that a run's config names, made and checked before any work."""
 
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from neuroharm.analyses import ANALYSES, options_class
 from neuroharm.errors import NeuroharmWarning, UsageError, suggestion
 from neuroharm.options import checked_options, options_of
 from neuroharm.pipeline.config import Config, Settings
-from neuroharm.plugin import Classifier, Harmonizer, Metric, NormativeModel
+from neuroharm.pipeline.schedule import Step, schedule
+from neuroharm.plugin import NormativeModel, defaults
+from neuroharm.plugin.analysis import check_pairing, installed_analyses
 from neuroharm.plugin.classifier import JointHarmonizer
 from neuroharm.plugin.model_file import load_model
 from neuroharm.plugin.registry import create, installed, name_of
 
-_DEFAULT_CLASSIFIER, _DEFAULT_MODEL, _TABLE_HARMONIZER = "group-sparse", "gp", "sequential"
-
 
 @dataclass(frozen=True)
 class Choices:
-    harmonizer: Harmonizer
-    table_harmonizer: Harmonizer
-    """For ``harmonized.tsv``. A joint harmonizer's residuals carry the label, so another stands in."""
-    classifier: Classifier | None
-    model: NormativeModel
-    metric: Metric
-    analysis_options: dict[str, Any]
+    methods: dict[str, Any]
+    """The plugins that the analyses call, as keywords of ``Inputs``."""
+    steps: dict[str, Step]
     settings: Settings
     """Every option of the above, defaults included."""
 
 
 def choose(config: Config) -> Choices:
     options, maker = config.options, _Maker(config)
-    for flag, analysis in (("contrast", "classify"), ("model", "normative")):
-        if getattr(options, flag) and options.analysis and analysis not in options.analysis:
-            raise UsageError(f"--{flag} would have no effect. Add {analysis} to --analysis, or leave it out.")
-    harmonizer = maker.make(options.harmonizer, "harmonizer")
-    is_joint = isinstance(harmonizer, JointHarmonizer)
-    if is_joint and options.classifier not in (None, _DEFAULT_CLASSIFIER):
-        raise UsageError(
-            f"--harmonizer {options.harmonizer} brings its own classifier, so it cannot be paired with "
-            f"{options.classifier}. Leave out --classifier, or choose another harmonizer."
-        )
-    classifier = options.classifier or _DEFAULT_CLASSIFIER
-    unasked = is_joint and not options.classifier and classifier not in config.settings
-    choices = Choices(
-        harmonizer,
-        maker.make(_TABLE_HARMONIZER, "harmonizer") if is_joint else harmonizer,
-        None if unasked else maker.make(classifier, "classifier"),
-        saved_model(config) or maker.make(options.normative_model or _DEFAULT_MODEL, "normative model"),
-        maker.make(options.metric, "metric"),
-        {name: maker.analysis_options(name) for name in ANALYSES},
-        maker.settings,
+    steps = schedule({name: maker.make(name, "analysis") for name in installed_analyses()}, config)
+    harmonizer, classifier = (
+        maker.make(options.harmonizer, "harmonizer"),
+        options.classifier or defaults.CLASSIFIER,
     )
+    has_its_own = isinstance(harmonizer, JointHarmonizer) and not (
+        options.classifier or classifier in config.settings
+    )
+    model = saved_model(config) or maker.make(
+        options.normative_model or defaults.NORMATIVE_MODEL, "normative model"
+    )
+    methods = {
+        "harmonizer": harmonizer,
+        "classifier": None if has_its_own else maker.make(classifier, "classifier"),
+        "normative_model": model,
+        "metric": maker.make(options.metric, "metric"),
+    }
+    check_pairing(harmonizer, methods["classifier"])
     maker.check_unused()
-    if options.device and "device" not in options_of(type(choices.model)):
-        raise UsageError(f"--device would have no effect: {name_of(choices.model)} has no such option.")
-    return choices
+    if options.device and "device" not in options_of(type(model)):
+        raise UsageError(f"--device would have no effect: {name_of(model)} has no such option.")
+    return Choices(methods, steps, maker.settings)
 
 
 def saved_model(config: Config) -> NormativeModel | None:
@@ -90,17 +82,11 @@ class _Maker:
         }
         return plugin
 
-    def analysis_options(self, name: str) -> Any:
-        kind = options_class(name)
-        options = kind(**checked_options(kind, self.config.settings.get(name, {}), name))
-        self.settings[name] = asdict(options)
-        return options
-
     def check_unused(self) -> None:
         plugins = installed().plugins
         for name in sorted(self.config.settings.keys() - self.settings.keys()):
             if name not in plugins:
-                hint = suggestion(name, [*plugins, *ANALYSES])
+                hint = suggestion(name, plugins)
                 raise UsageError(f"--set names {name!r}, which is no plugin or analysis. {hint}")
             checked_options(plugins[name].load(), self.config.settings[name], name)
             flag = plugins[name].kinds[-1].replace(" ", "-")
@@ -109,4 +95,5 @@ class _Maker:
                 message = f"The options set for {name} have no effect, since --model is already fitted."
             if name in self.config.set_directly:
                 raise UsageError(message)
-            warnings.warn(message, NeuroharmWarning, stacklevel=2)
+            if self.config.settings[name]:
+                warnings.warn(message, NeuroharmWarning, stacklevel=2)

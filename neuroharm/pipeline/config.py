@@ -13,6 +13,8 @@ from pydantic import Field
 
 from neuroharm.errors import NoInputError, UsageError, suggestion
 from neuroharm.options import checked_options, options_of
+from neuroharm.plugin import defaults
+from neuroharm.plugin.registry import installed
 from neuroharm.readers.options import ReadOptions
 
 Source: TypeAlias = Path | pd.DataFrame
@@ -30,12 +32,12 @@ class RunOptions:
 
     output: Path
     level: Literal["group", "participant"] = "group"
-    analysis: list[Literal["harmonize", "classify", "normative"]] | None = None
+    analysis: list[str] | None = None
     contrast: tuple[str, str] | None = None
-    harmonizer: str = "sequential"
+    harmonizer: str = defaults.HARMONIZER
     classifier: str | None = None
     normative_model: str | None = None
-    metric: str = "endevs"
+    metric: str = defaults.METRIC
     model: Path | None = None
     resamples: Annotated[int, Field(ge=0)] = 199
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -58,6 +60,8 @@ class Config:
     """Options by plugin or analysis, not yet checked."""
     set_directly: frozenset[str] = frozenset()
     """Those named by ``--set``. A config file may also describe plugins that this run does not use."""
+    flags: frozenset[str] = frozenset()
+    """The analyses' own flags that were given."""
 
     def to_toml(self, settings: Settings) -> str:
         """A config file that repeats this run. ``settings`` has every option of what ran."""
@@ -76,22 +80,29 @@ def resolve(given: Mapping[str, Any]) -> Config:
     saved = _read_config(Path(given.pop("config"))) if "config" in given else {}
     settings = _settings(saved.pop("set", {}))
     direct = _settings(given.pop("set", {}))
+    flagged = [(name, flag.option) for name, flag in installed().flags if flag.option not in _host_options()]
+    flags = {option: (saved | given)[option] for _, option in flagged if option in saved or option in given}
+    for name, option in flagged:
+        if option in flags:
+            direct.setdefault(name, {})[option] = flags[option]
     for owner, values in direct.items():
         settings.setdefault(owner, {}).update(values)
     blocks = saved.pop("input") if isinstance(saved.get("input"), list) else []
     merged = saved | given
 
     for_run, for_reading = options_of(RunOptions), options_of(ReadOptions)
-    _refuse_unknown(
-        merged, [*for_run, *for_reading, "input", "add_input", "set", "config"], "There is no option"
-    )
+    _refuse_unknown(merged, [*_host_options(), *(option for _, option in flagged)], "There is no option")
     if "output" not in merged or not ("input" in merged or blocks):
         raise UsageError("Give INPUT and OUTPUT, on the command line or in the config file.")
     run_options = {name: value for name, value in merged.items() if name in for_run}
     reading = {name: value for name, value in merged.items() if name in for_reading}
     inputs = _inputs(merged.get("input"), merged.get("add_input", []), blocks, reading, overriding=given)
     options = RunOptions(**checked_options(RunOptions, run_options, "neuroharm"))
-    return Config(inputs, options, settings, frozenset(direct))
+    return Config(inputs, options, settings, frozenset(direct), frozenset(flags))
+
+
+def _host_options() -> list[str]:
+    return [*options_of(RunOptions), *options_of(ReadOptions), "input", "add_input", "set", "config"]
 
 
 def saved_options(path: Path, names: Iterable[str]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The group level: every analysis that the study's design allows."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, fields, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -9,94 +9,76 @@ from typing import Any
 
 import pandas as pd
 
-from neuroharm.analyses.classify import classify
-from neuroharm.analyses.harmonize import harmonize
-from neuroharm.analyses.heterogeneity import heterogeneity
-from neuroharm.analyses.normative import normative
-from neuroharm.errors import DesignError, PluginError
+from neuroharm.errors import DesignError, PluginError, listing
 from neuroharm.execution import Context
 from neuroharm.pipeline.choices import Choices
 from neuroharm.pipeline.config import RunOptions
 from neuroharm.pipeline.run_log import log
+from neuroharm.pipeline.schedule import Step
+from neuroharm.plugin.analysis import Analysis, Inputs
+from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.model_file import packed, save_model
 from neuroharm.plugin.registry import installed, name_of
 from neuroharm.results import Result, Results, Table
 from neuroharm.study import Exclusion, Study
 
-_MODEL_FILES = {"normative": "normative_model.npz", "harmonize": "harmonization_model.npz"}
-_LIBRARIES = (
-    "neuroharm",
-    "numpy",
-    "scipy",
-    "pandas",
-    "scikit-learn",
-    "numba",
-    "nilearn",
-    "torch",
-    "gpytorch",
-)
+_LIBRARIES = "neuroharm", "numpy", "scipy", "pandas", "scikit-learn", "numba", "nilearn", "torch", "gpytorch"
 
 
 def analyse(
-    read: Study, study: Study, choices: Choices, options: RunOptions, context: Context
+    read: Study, study: Study, audit: Result, choices: Choices, options: RunOptions, context: Context
 ) -> tuple[dict[str, Result], dict[str, str]]:
     """The results of the analyses that ran, and why each other did not.
 
     ``study`` is the part of ``read`` that models can be fitted to. A saved model scores the rest too.
     """
-    own, scored = choices.analysis_options, read if options.model else study
-    steps: dict[str, Callable[[], Result]] = {
-        "harmonize": lambda: _harmonize(study, choices, context),
-        "classify": lambda: classify(
-            study, choices.harmonizer, choices.classifier, options.contrast, own["classify"], context
-        ),
-        "normative": lambda: normative(scored, choices.model, own["normative"], context),
-        "heterogeneity": lambda: heterogeneity(
-            study, choices.model, choices.metric, own["heterogeneity"], context
-        ),
-    }
-    # What the user asked for by name must happen, or the run must fail.
-    demanded = {*(options.analysis or ()), *(["classify"] if options.contrast else [])}
-    demanded |= {"normative"} if options.model else set()
-    results, skipped = {}, {}
-    for name, step in steps.items():
-        if reason := _unwanted(name, study, options):
+    inputs = Inputs(
+        study, context, **choices.methods, contrast=options.contrast, as_read=read if options.model else None
+    )
+    results: dict[str, Result] = {}
+    skipped, taken = {}, {"measures", "exclusions", *audit.tables}
+    for name, step in choices.steps.items():
+        if reason := _unwanted(step, study, options):
             skipped[name] = reason
             continue
         log.info("Running %s", name)
         try:
-            results[name] = _with_saving_note(step(), options)
+            results[name] = _with_saving_note(run_analysis(step.analysis, inputs, results), options)
         except DesignError as error:
-            if name in demanded:
+            if step.is_demanded:
                 raise
             skipped[name] = str(error)
             log.info("  Skipped: %s", error)
-        else:
-            for note in results[name].notes:
-                log.info("  %s", note)
+            continue
+        if clashing := taken & results[name].tables.keys():
+            raise PluginError(
+                f"Plugin {name!r} made the table {listing(clashing)}, which the run already has."
+            )
+        taken |= results[name].tables.keys()
+        for note in results[name].notes:
+            log.info("  %s", note)
     return results, skipped
 
 
-def _unwanted(name: str, study: Study, options: RunOptions) -> str | None:
-    if options.analysis is not None:
-        wanted = "normative" if name == "heterogeneity" else name
-        return None if wanted in options.analysis else "It was left out by --analysis."
-    if name == "classify" and study.grid and not options.contrast:
-        return "Classification selects regions, so on voxel maps it runs only with --analysis classify."
-    return None
+def _unwanted(step: Step, study: Study, options: RunOptions) -> str | None:
+    if not step.is_wanted:
+        return "It was left out by --analysis."
+    with blamed_on(step.analysis):
+        return None if step.is_demanded or options.analysis else step.analysis.why_not_by_default(study)
 
 
-def _harmonize(study: Study, choices: Choices, context: Context) -> Result:
-    result = harmonize(study, choices.table_harmonizer, choices.analysis_options["harmonize"], context)
-    if choices.table_harmonizer is choices.harmonizer:
-        return result
-    note = (
-        f"The residuals of {name_of(choices.harmonizer)} carry the diagnosis, so the harmonized table comes "
-        f"from {name_of(choices.table_harmonizer)}."
-    )
-    table = result.tables["harmonized"]
-    table = replace(table, description=f"{table.description} {note}")
-    return replace(result, tables={**result.tables, "harmonized": table}, notes=(*result.notes, note))
+def run_analysis(analysis: Analysis, inputs: Inputs, earlier: Mapping[str, Result]) -> Result:
+    """The analysis's result, if the study and the ``earlier`` results are what it declares that it needs."""
+    if lacking := [name for name in analysis.builds_on if name not in earlier]:
+        raise DesignError(f"It builds on the analysis {listing(lacking)}, which did not run.")
+    with blamed_on(analysis):
+        for need in analysis.needs:
+            need(inputs.study)
+        result = analysis.run(replace(inputs, results={name: earlier[name] for name in analysis.builds_on}))
+        for name, table in result.tables.items():
+            if not (name in analysis.tables and name.isidentifier() and isinstance(table, Table)):
+                raise TypeError(f"{name!r} must be a Table, with a plain name that `tables` declares")
+    return result
 
 
 def _with_saving_note(result: Result, options: RunOptions) -> Result:
@@ -152,15 +134,18 @@ def study_result(
 
 
 def provenance(study: Study, choices: Choices, options: RunOptions) -> dict[str, Any]:
-    used = [
-        installed().plugins[name].distribution for name in choices.settings if name in installed().plugins
-    ]
+    used = [installed().plugins[name].distribution for name in choices.settings]
     versions = {"Python": python_version(), **{name: version(name) for name in (*_LIBRARIES, *used)}}
-    saved = {"SavedModelCovariates": list(choices.model.schema_.levels)} if options.model else {}
+    saved = (
+        {"SavedModelCovariates": list(choices.methods["normative_model"].schema_.levels)}
+        if options.model
+        else {}
+    )
     return {"Seed": options.seed, "Versions": versions, "Sources": study.history.sources, **saved}
 
 
-def write_models(results: Results, folder: Path) -> None:
-    for analysis, file_name in _MODEL_FILES.items():
-        if analysis in results.analyses and (model := results.analyses[analysis].model) is not None:
-            save_model(model, folder / "group" / file_name)
+def write_models(results: Results, choices: Choices, folder: Path) -> None:
+    for name, result in results.analyses.items():
+        if result.model is not None:
+            file_name = choices.steps[name].analysis.model_name or f"{name}_model"
+            save_model(result.model, folder / "group" / f"{file_name}.npz")

@@ -25,7 +25,7 @@ from neuroharm.plugin.registry import installed
 from neuroharm.readers.audit import audit, usable
 from neuroharm.readers.loading import load_inputs
 from neuroharm.regions.geometry import UserAtlas
-from neuroharm.results import Result, Results
+from neuroharm.results import STUDY, Result, Results
 from neuroharm.study import Study
 
 # About what it costs a worker process to import the libraries.
@@ -85,7 +85,7 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
 
     def gathered(analyses: Mapping[str, Result], skipped: Mapping[str, str]) -> Results:
         described = group.study_result(read, study, findings, analyses, record.warnings)
-        return Results({"study": described, **analyses}, skipped, read.regions, provenance, study.grid)
+        return Results({STUDY: described, **analyses}, skipped, read.regions, provenance, study.grid)
 
     if options.dry_run:
         return gathered({}, {})
@@ -94,11 +94,13 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
         connected(options.scheduler) if options.scheduler else nullcontext() as cluster,
         staged(options.output, _is_group_file, will_write) as folder,
     ):
-        results = gathered(*group.analyse(read, study, choices, options, replace(local, cluster=cluster)))
+        results = gathered(
+            *group.analyse(read, study, findings, choices, options, replace(local, cluster=cluster))
+        )
         log.info("Writing the results")
         write_description(folder, study.history.sources)
         write_results(results, folder)
-        group.write_models(results, folder)
+        group.write_models(results, choices, folder)
         (folder / "code" / "config.toml").write_text(config.to_toml(choices.settings), encoding="utf-8")
         _draw(results, folder, local, atlas, with_report=not options.no_report)
         record.write(folder / "logs" / "group.log")
@@ -108,6 +110,7 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
 
 def _participant_level(config: Config, record: RunLog) -> None:
     from neuroharm.outputs.participant import write_participants
+    from neuroharm.pipeline.scoring import scored
 
     options = config.options
     if config.set_directly:
@@ -130,7 +133,7 @@ def _participant_level(config: Config, record: RunLog) -> None:
     with staged(options.output, lambda path: path.parts[0] in people, DATASET_FILES) as folder:
         write_participants(
             study,
-            model,
+            model and scored(study, model, with_charts=not options.no_report),
             folder,
             _context(options),
             report=not options.no_report,

@@ -19,6 +19,10 @@ INK, MUTED, FAINT = "#1f2328", "#6b7280", "#d5d9de"
 BLUE, VERMILION = "#0072b2", "#d55e00"
 PALETTE = (VERMILION, BLUE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
+ROW = 0.135
+"""Inches between the rows of a chart."""
+GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": (0, (3, 2)), "zorder": 1}
+"""The dashed line at an ideal or null value."""
 
 _STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",
@@ -201,3 +205,13 @@ def name_rows(axes: Axes, labels: Iterable[object], most: int = 34) -> None:
         axes.text(0, row, text, transform=beside, ha="right", va="center", size=7.5)
     axes.set(yticks=[], ylim=(len(texts) - 0.4, -0.6))
     axes.spines["left"].set_visible(False)
+
+
+def draw_forest(
+    axes: Axes, labels: Sequence[str], value: Any, low: Any, high: Any, colour: Any, most: int = 24
+) -> None:
+    """A named row for each estimate, with its interval."""
+    rows = range(len(labels))
+    axes.hlines(rows, low, high, color=colour, linewidth=1)
+    axes.scatter(value, rows, s=14, color=colour, linewidths=0, zorder=3)
+    name_rows(axes, labels, most)

@@ -6,47 +6,48 @@ Importing it is instant: a plugin's ``__init__`` needs only ``PluginSpec`` and `
 from typing import TYPE_CHECKING
 
 from neuroharm._lazy import lazy_attributes
-from neuroharm.errors import DataError as DataError
-from neuroharm.errors import DesignError as DesignError
-from neuroharm.errors import NeuroharmWarning as NeuroharmWarning
-from neuroharm.errors import UsageError as UsageError
-from neuroharm.errors import listing as listing
-from neuroharm.plugin.hookspecs import API_VERSION as API_VERSION
-from neuroharm.plugin.hookspecs import PluginSpec as PluginSpec
-from neuroharm.plugin.hookspecs import hookimpl as hookimpl
+from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError, listing
+from neuroharm.plugin.hookspecs import API_VERSION, Flag, PluginSpec, hookimpl
 
 if TYPE_CHECKING:
-    from neuroharm.plugin.base import Plugin as Plugin
-    from neuroharm.plugin.classifier import Classifier as Classifier
-    from neuroharm.plugin.harmonizer import Harmonizer as Harmonizer
-    from neuroharm.plugin.metric import Metric as Metric
-    from neuroharm.plugin.normative import NormativeModel as NormativeModel
-    from neuroharm.plugin.reader import Reader as Reader
-    from neuroharm.regions.region import Region as Region
-    from neuroharm.results import Methods as Methods
-    from neuroharm.study import AGE as AGE
-    from neuroharm.study import HEAD_SIZE as HEAD_SIZE
-    from neuroharm.study import SEX as SEX
-    from neuroharm.study import Block as Block
-    from neuroharm.study import BoolArray as BoolArray
-    from neuroharm.study import Factor as Factor
-    from neuroharm.study import FloatArray as FloatArray
-    from neuroharm.study import IntArray as IntArray
-    from neuroharm.study import Study as Study
-    from neuroharm.study import VoxelGrid as VoxelGrid
+    from neuroharm.execution import Context
+    from neuroharm.plugin.analysis import Analysis, Inputs
+    from neuroharm.plugin.base import Plugin
+    from neuroharm.plugin.classifier import Classifier
+    from neuroharm.plugin.harmonizer import Harmonizer
+    from neuroharm.plugin.metric import Metric
+    from neuroharm.plugin.normative import NormativeModel
+    from neuroharm.plugin.reader import Reader
+    from neuroharm.regions.region import Region
+    from neuroharm.results import Methods, Result, Results, Table
+    from neuroharm.study import (
+        AGE,
+        HEAD_SIZE,
+        SEX,
+        Block,
+        BoolArray,
+        Factor,
+        FloatArray,
+        IntArray,
+        Study,
+        VoxelGrid,
+    )
+    from neuroharm.study.selection import Selection
 
-_STUDY_NAMES = "AGE HEAD_SIZE SEX Block BoolArray Factor FloatArray IntArray Study VoxelGrid"
+_HOMES = {
+    "execution": "Context",
+    "plugin.analysis": "Analysis Inputs",
+    "plugin.base": "Plugin",
+    "plugin.classifier": "Classifier",
+    "plugin.harmonizer": "Harmonizer",
+    "plugin.metric": "Metric",
+    "plugin.normative": "NormativeModel",
+    "plugin.reader": "Reader",
+    "regions.region": "Region",
+    "results": "Methods Result Results Table",
+    "study": "AGE HEAD_SIZE SEX Block BoolArray Factor FloatArray IntArray Study VoxelGrid",
+    "study.selection": "Selection",
+}
 __getattr__ = lazy_attributes(
-    __name__,
-    {
-        "Classifier": "neuroharm.plugin.classifier",
-        "Harmonizer": "neuroharm.plugin.harmonizer",
-        "Methods": "neuroharm.results",
-        "Metric": "neuroharm.plugin.metric",
-        "NormativeModel": "neuroharm.plugin.normative",
-        "Plugin": "neuroharm.plugin.base",
-        "Reader": "neuroharm.plugin.reader",
-        "Region": "neuroharm.regions.region",
-        **dict.fromkeys(_STUDY_NAMES.split(), "neuroharm.study"),
-    },
+    __name__, {name: f"neuroharm.{home}" for home, names in _HOMES.items() for name in names.split()}
 )

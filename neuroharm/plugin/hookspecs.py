@@ -11,13 +11,26 @@ hookspec = pluggy.HookspecMarker("neuroharm")
 hookimpl = pluggy.HookimplMarker("neuroharm")
 
 
+class Flag(NamedTuple):
+    """A flag of the command that sets the analysis's option of the same name, and asks for that analysis."""
+
+    option: str
+    metavar: str
+    help: str
+    many: bool = False
+
+
 class PluginSpec(NamedTuple):
+    """What a hook returns for each plugin."""
+
     name: str
     summary: str
     target: str
     """``"module:Class"``."""
     api_version: int = 1
     """The version of the plugin API that the class was written for."""
+    flags: tuple[Flag, ...] = ()
+    """An analysis's flags. They stand here, so that ``--help`` need not import the class."""
 
 
 @hookspec
@@ -43,3 +56,8 @@ def neuroharm_metrics() -> Iterable[PluginSpec] | None:
 @hookspec
 def neuroharm_readers() -> Iterable[PluginSpec] | None:
     """Subclasses of ``Reader``."""
+
+
+@hookspec
+def neuroharm_analyses() -> Iterable[PluginSpec] | None:
+    """Subclasses of ``Analysis``."""

@@ -61,6 +61,10 @@ class Metric(Plugin, ABC):
         """What ``value`` and the columns of the settings and details mean, for the tables' sidecars."""
         return {}
 
+    def labels(self) -> Mapping[str, str]:
+        """Short words for the report's figures: for ``value``, for a column, or for a ``setting = value``."""
+        return {}
+
 
 def _measure_each(z: FloatArray, variants: Sequence[Metric], subsets: IntArray) -> FloatArray:
     return np.array([[variant.measure(z[rows]) for variant in variants] for rows in subsets], dtype=float)

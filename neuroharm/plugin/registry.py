@@ -11,10 +11,11 @@ import pluggy
 
 from neuroharm.errors import NeuroharmError, PluginError, UsageError, suggestion
 from neuroharm.plugin import hookspecs
-from neuroharm.plugin.hookspecs import API_VERSION, PluginSpec
+from neuroharm.plugin.hookspecs import API_VERSION, Flag, PluginSpec
 
 # Each kind's hook and base class.
 KINDS = {
+    "analysis": ("neuroharm_analyses", "neuroharm.plugin.analysis:Analysis"),
     "harmonizer": ("neuroharm_harmonizers", "neuroharm.plugin.harmonizer:Harmonizer"),
     "classifier": ("neuroharm_classifiers", "neuroharm.plugin.classifier:Classifier"),
     "normative model": ("neuroharm_normative_models", "neuroharm.plugin.normative:NormativeModel"),
@@ -100,6 +101,11 @@ class Registry:
     def names(self, kind: str | None = None) -> list[str]:
         return sorted(name for name, known in self.plugins.items() if kind is None or kind in known.kinds)
 
+    @property
+    def flags(self) -> list[tuple[str, Flag]]:
+        """Each analysis's name with each of its flags."""
+        return [(name, flag) for name in self.names("analysis") for flag in self.plugins[name].spec.flags]
+
     def find(self, name: str, kind: str | None = None) -> Registration:
         if name not in self.names(kind):
             problems = "".join(f"\n{problem}" for problem in self.problems)
@@ -125,7 +131,7 @@ def installed() -> Registry:
     """Every installed plugin. Built-ins come first, so that no other distribution can take their names."""
     registry = Registry()
     found = entry_points(group="neuroharm")
-    for entry_point in sorted(found, key=lambda e: (not e.value.startswith("neuroharm_plugins."), e.name)):
+    for entry_point in sorted(found, key=lambda e: (not e.dist or e.dist.name != "neuroharm", e.name)):
         registry.add_entry_point(entry_point)
     return registry
 

@@ -1,23 +1,12 @@
-"""The messy cases that every harmonizer with its own parameters per site must refuse or point out."""
+"""The messy cases that every harmonizer with its own parameters per site must point out."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
 
 import numpy as np
 
-from neuroharm.errors import DesignError, listing
-from neuroharm.plugin.within_sites import WithinSites, constant_cells
+from neuroharm.errors import listing
+from neuroharm.stats.arrays import constant_cells
 from neuroharm.study import BoolArray, FloatArray, Study
-
-
-def refuse_aliased(regression: WithinSites, owners: Sequence[str]) -> None:
-    """Raise where a covariate cannot be told from site. ``owners`` names the design's first columns."""
-    if names := dict.fromkeys(compress(owners, regression.aliased(len(owners)))):
-        raise DesignError(
-            f"Site is aliased (fully confounded) with {listing(names)}: among the scans learnt from, that "
-            "differs between sites in a way that it never does within one, so its effect cannot be kept "
-            "while site is removed. Name the other covariates with --covariates, and it is removed with site."
-        )
 
 
 def site_caveats(study: Study, sites: Sequence[str], counts: FloatArray, known: BoolArray) -> Iterator[str]:

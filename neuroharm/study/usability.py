@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from neuroharm.errors import DataError, listing
-from neuroharm.study import HEAD_SIZE, BoolArray, Exclusion, Factor, Study
-from neuroharm.study.columns import is_missing
+from neuroharm.study.columns import BoolArray, Factor, is_missing
+from neuroharm.study.history import Exclusion
+from neuroharm.study.study import HEAD_SIZE, Study
 
 _FEWEST_CONTROLS_PER_LEVEL = 3
 _MOST_IN_RARE_LEVELS = _MOST_WITHOUT_HEAD_SIZE = 0.1

@@ -14,8 +14,12 @@ from sklearn.base import clone
 
 from neuroharm.errors import PluginError
 from neuroharm.options import options_of
-from neuroharm.plugin import Harmonizer, Methods, Metric, Plugin, Reader
+from neuroharm.outputs.derivatives import read_results
+from neuroharm.outputs.report import build_report
+from neuroharm.pipeline.runs import run
+from neuroharm.plugin import Analysis, Harmonizer, Methods, Metric, Plugin, Reader
 from neuroharm.plugin.model_file import load_model, save_model
+from neuroharm.plugin.registry import name_of
 from neuroharm.study import FloatArray, Study
 from neuroharm.testing.trial import (
     cell_methods,
@@ -32,6 +36,8 @@ Check = Callable[[Any], None]
 def checks_for(plugin: Plugin) -> list[Check]:
     """The checks that apply to this plugin's kind."""
     checks: list[Check] = [check_options]
+    if isinstance(plugin, Analysis):
+        return [*checks, check_analysis]
     if not isinstance(plugin, Reader):
         checks += [check_no_mutation, check_order_invariance, check_seeding, check_report]
     if not isinstance(plugin, Reader | Metric):
@@ -126,6 +132,22 @@ def check_report(plugin: Any) -> None:
     assert isinstance(model.methods(), Methods | None), "methods() must return Methods or None."
     for caption, figure in model.figures().items():
         assert isinstance(figure, Figure), f"figures() must give a matplotlib Figure for {caption!r}."
+
+
+def check_analysis(plugin: Any) -> None:
+    """Its tables are declared and the same for the same seed, and its section is drawn from saved results."""
+    study = training_study().to_frame()
+    options: dict[str, Any] = {
+        "analysis": [name_of(plugin)],
+        "set": {name_of(plugin): plugin.get_params()},
+        "resamples": 19,
+    }
+    with TemporaryDirectory() as folder, _failing_on_plugin_errors():
+        first, second = (run(study, folder, no_report=True, nprocs=1, **options) for _ in range(2))
+        build_report(read_results(folder))
+    assert first and second
+    for name in first.analyses[name_of(plugin)].tables:
+        assert first[name].equals(second[name]), f"Two runs with the same seed differ in {name}."
 
 
 def _assert_close(found: FloatArray, expected: FloatArray, whole: FloatArray, cause: str) -> None:

@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 import neuroharm
-from neuroharm.analyses.heterogeneity import Options, heterogeneity
+from neuroharm.analyses.heterogeneity.analysis import Options, heterogeneity
 from neuroharm.execution import Context
 from neuroharm.simulate import Cohort, Disease, simulate_study
 from neuroharm.simulate.images import Lesion, simulate_images

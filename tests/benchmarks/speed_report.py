@@ -19,6 +19,7 @@ from joblib import cpu_count
 import neuroharm
 from neuroharm.execution import Context
 from neuroharm.outputs.participant import write_participants
+from neuroharm.pipeline.scoring import scored
 from neuroharm.plotting import brain_image, plot_brain
 from neuroharm.plotting.style import to_svg
 from neuroharm.regions.geometry import surfaces, volumes
@@ -70,7 +71,9 @@ def participants():
 
     def write(study, nprocs):
         with tempfile.TemporaryDirectory() as folder:
-            write_participants(study, model, Path(folder), Context(nprocs=nprocs), report=True)
+            write_participants(
+                study, scored(study, model, True), Path(folder), Context(nprocs=nprocs), report=True
+            )
 
     start = time.process_time()
     wall, _ = harness.best_time(lambda: write(people, 1), repeats=1)

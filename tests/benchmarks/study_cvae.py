@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import neuroharm
-from neuroharm.analyses.folds import deal_folds
 from neuroharm.simulate import Cohort, Disease
 from neuroharm.simulate.images import Lesion, simulate_images
+from neuroharm.stats.folds import deal_folds
 
 FOLDS, NORMAL_RANGE = 5, 1.96
 MODELS = ("gp", "cvae")
@@ -26,7 +26,7 @@ def asymmetry(name):
     truncates gp's scores, so the AUC is given for three ways of choosing the people.
     """
     controls = neuroharm.load(harness.data_folder() / "tidy" / f"{name}.tsv").controls()
-    fold = deal_folds(controls, controls.site.codes, FOLDS, np.random.default_rng(0))
+    fold = deal_folds(controls.family, controls.site.codes, FOLDS, np.random.default_rng(0))
     pairs = np.array(pairs_of(controls))
     z = {model: np.empty(controls.values.shape) for model in MODELS}
     after = {model: np.empty((len(controls), len(pairs))) for model in MODELS}

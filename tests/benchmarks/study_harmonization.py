@@ -10,8 +10,7 @@ from combat_bridge import peer, real_study
 from scipy import stats
 
 import neuroharm
-from neuroharm.analyses.harmonize import Options, harmonize
-from neuroharm.analyses.harmonize.eligibility import first_visits
+from neuroharm.analyses.harmonize.analysis import Options, harmonize
 from neuroharm.errors import NeuroharmWarning
 from neuroharm.execution import Context
 from neuroharm.simulate import Cohort, Disease, simulate_study
@@ -36,7 +35,7 @@ def create(variant):
 
 
 def travelling_heads(study, label):
-    first = first_visits(study)
+    first = study.first_scans(per_site=True)
 
     def report(name, values):
         people, raw = (pd.DataFrame(v[first]).groupby(study.person[first]) for v in (values, study.values))
@@ -109,7 +108,7 @@ def planted_effect():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", NeuroharmWarning)
     heads = real_study("travelling_heads")
-    travelling_heads(heads.take(first_visits(heads)), "first scans")
+    travelling_heads(heads.take(heads.first_scans(per_site=True)), "first scans")
     travelling_heads(heads, "all scans")
     for name in ("abide1", "fcon1000"):
         held_out_evidence(name)

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import neuroharm
-from neuroharm.analyses.heterogeneity import Options, heterogeneity
+from neuroharm.analyses.heterogeneity.analysis import Options, heterogeneity
 from neuroharm.execution import Context
 from neuroharm.readers.audit import usable
 

@@ -5,10 +5,10 @@ import harness  # isort: skip
 import numpy as np
 
 import neuroharm
-from neuroharm.analyses.folds import deal_folds
-from neuroharm.analyses.normative import Options, normative
+from neuroharm.analyses.normative.analysis import Options, normative
 from neuroharm.execution import Context
 from neuroharm.readers.audit import usable
+from neuroharm.stats.folds import deal_folds
 
 _NULL_STUDIES = 400
 
@@ -31,7 +31,7 @@ def calibration(name, study):
 
 def planted_atrophy(name, study):
     columns = [study.region_names.index(f"{side}-Hippocampus") for side in ("Left", "Right")]
-    fold = deal_folds(study, study.site.codes, 10, np.random.default_rng(0))
+    fold = deal_folds(study.family, study.site.codes, 10, np.random.default_rng(0))
     found = {"raw": [], "residual": []}
     for index in range(10):
         train, test = study.take(fold != index), study.take(fold == index)

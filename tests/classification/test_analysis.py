@@ -156,10 +156,10 @@ def test_a_contrast_picks_two_groups_and_puts_controls_first():
     assert len(result.exclusions) == 17
 
 
-def test_a_covariate_level_that_no_control_has_is_noted():
+def test_a_covariate_level_that_no_control_has_is_left_out():
     result = run([Cohort("x", 25, male_share=1), Cohort("x", 25, A)])
-    assert headline(result).auc > 0.8
-    assert any("levels of sex" in note for note in result.notes)
+    assert any("level of sex" in note for note in result.notes)
+    assert 25 - len(result.exclusions) == result.tables["classification"].metadata["GroupSizes"][1] < 20
 
 
 def test_a_study_needs_no_covariates():
@@ -186,7 +186,7 @@ def test_a_design_that_cannot_answer_says_what_would(cohorts, options, message):
 
 
 def test_the_smallest_study_runs():
-    result = run([Cohort("x", 2), Cohort("x", 2, A)], folds=2, resamples=3)
+    result = run([Cohort("x", 2, male_share=1), Cohort("x", 2, A, male_share=1)], folds=2, resamples=3)
     assert headline(result).p_value >= 0.25
 
 

@@ -3,13 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
+from scipy.stats import t
 from sklearn.metrics import roc_auc_score
 
 from neuroharm.analyses.classify.design import design_of
 from neuroharm.analyses.classify.null import verdict
 from neuroharm.analyses.classify.null_model import NullModel
-from neuroharm.analyses.classify.regression import effect_sizes
 from neuroharm.analyses.classify.statistics import StratifiedAuc
+from neuroharm.analyses.classify.tables import effect_sizes
 from neuroharm.simulate import Cohort, Disease, simulate_study
 from tests.classification import designs
 
@@ -72,7 +73,8 @@ def test_effect_sizes_match_a_plain_regression_with_site():
     error = np.linalg.norm(inverse[0] * residuals / (1 - np.diag(x @ inverse))) / spread
     found = effect_sizes(design).iloc[region]
     assert found.effect_size == pytest.approx(inverse[0] @ y / spread)
-    assert found.effect_ci_high - found.effect_size == pytest.approx(2.0181 * error, rel=1e-4)
+    freedom = np.sum(inverse[0] ** 2) ** 2 / np.sum(inverse[0] ** 4) - 1
+    assert found.effect_ci_high - found.effect_size == pytest.approx(t.ppf(0.975, freedom) * error)
     assert found.larger_in == "B"
 
 

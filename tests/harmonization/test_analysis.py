@@ -8,7 +8,7 @@ import pytest
 
 import neuroharm
 from neuroharm import Study
-from neuroharm.analyses.harmonize import Options, harmonize
+from neuroharm.analyses.harmonize.analysis import Options, harmonize
 from neuroharm.errors import PluginError
 from neuroharm.execution import Context
 from neuroharm.plugin import Harmonizer

@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import clone
 
 import neuroharm
-from neuroharm.analyses.harmonize import Options, harmonize
+from neuroharm.analyses.harmonize.analysis import Options, harmonize
 from neuroharm.errors import DesignError, NeuroharmWarning
 from neuroharm.execution import Context
 from neuroharm.plugin.registry import name_of

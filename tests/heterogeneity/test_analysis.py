@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import neuroharm
-from neuroharm.analyses.heterogeneity import Options, compare_zscores, heterogeneity
+from neuroharm.analyses.heterogeneity.analysis import Options, compare_zscores, heterogeneity
 from neuroharm.analyses.heterogeneity.permutation import comparison
 from neuroharm.errors import DesignError, PluginError, UsageError
 from neuroharm.execution import Context
@@ -178,7 +178,7 @@ def test_what_is_left_out_is_listed():
     ids[1], sex[45] = ids[0], "X"
     study = study.with_columns(participant_id=Factor.of(ids), sex=Factor.of(sex))
     reasons = pd.Series([entry.reason for entry in run(study).exclusions])
-    expected = {"first scan": 1, r"no controls at their site \(b\)": 7, "'rare' has fewer": 2, "a level": 1}
+    expected = {"first scan": 1, "site has no controls": 7, "'rare' has fewer": 2, "level of sex": 1}
     assert {reason: reasons.str.contains(reason).sum() for reason in expected} == expected
 
 

@@ -6,10 +6,10 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import neuroharm
-from neuroharm.analyses.folds import deal_folds
 from neuroharm.errors import DataError, DesignError, UsageError
 from neuroharm.simulate import Cohort, Disease, simulate_study
 from neuroharm.simulate.images import Lesion, simulate_images
+from neuroharm.stats.folds import deal_folds
 from neuroharm.study import Study, VoxelGrid
 from neuroharm_plugins.cvae.deviance import noise_variance
 from neuroharm_plugins.cvae.likelihoods import Bernoulli
@@ -39,7 +39,7 @@ def test_new_controls_are_standard_normal_at_every_age(model):
 
 def test_held_out_abide_controls_are_calibrated(shared_data):
     controls = neuroharm.load(shared_data / "tidy" / "abide1.tsv").controls()
-    held_out = deal_folds(controls, controls.site.codes, 4, np.random.default_rng(0)) == 0
+    held_out = deal_folds(controls.family, controls.site.codes, 4, np.random.default_rng(0)) == 0
     z = neuroharm.create("cvae").fit(controls.take(~held_out)).z(controls.take(held_out))
     assert 0.9 < np.nanstd(z) < 1.1
 
@@ -152,5 +152,5 @@ def test_an_unavailable_device_gets_a_clear_error(training, device):
 
 
 def test_too_few_controls():
-    with pytest.raises(DesignError, match="at least 10 controls"):
+    with pytest.raises(DesignError, match="at least 10 unrelated controls"):
         neuroharm.create("cvae").fit(people(Cohort("a", 6), seed=0))

@@ -25,7 +25,7 @@ def succeed(command, environment, folder):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, with_example):
     folder = tmp_path_factory.mktemp("example-run")
-    disease = Disease("ill", {"Hippocampus": -2})
+    disease = Disease("ill", {"Hippocampus": -2, "Left-Putamen": -0.7, "Right-Putamen": 0.7})
     cohorts = [cohort for site in "ab" for cohort in (Cohort(site, 60), Cohort(site, 40, disease))]
     frame = simulate_frame(cohorts, regions=24)
     frame.columns = [name.replace("-", "_") for name in frame]
@@ -57,6 +57,22 @@ def test_each_plugin_reaches_the_tables_and_the_report(folder):
         assert text in report
 
 
+def test_its_analysis_adds_a_table_a_map_a_section_and_an_option(folder, with_example):
+    tests = neuroharm.read_results(folder / "out")["asymmetry"].set_index("region")
+    assert tests.index[tests["q_value"] < 0.05].tolist() == ["Left-Putamen"]
+    assert tests.loc["Left-Putamen", "ci_high"] < 0
+    assert list((folder / "out").glob("tpl-*/anat/*_desc-asymmetryIll_*.nii.gz"))
+    report = (folder / "out" / "report.html").read_text()
+    assert '<section id="asymmetry">' in report
+    assert f"1 of {len(tests)} pairs differs" in report
+
+    command = "neuroharm study.dta sizes group --analysis asymmetry --laterality absolute --no-report"
+    succeed(command.split(), with_example, folder)
+    sizes = neuroharm.read_results(folder / "sizes")
+    assert list(sizes.analyses) == ["study", "asymmetry"]
+    assert sizes["asymmetry"].set_index("region").loc["Left-Putamen", "ci_low"] > 0
+
+
 def test_its_saved_model_scores_a_person(folder, with_example):
     command = (
         "neuroharm study.dta one participant --model out/group/normative_model.npz --participant-label 0061"
@@ -73,4 +89,4 @@ def test_without_the_plugin_its_model_says_what_to_install(folder):
 
 def test_its_own_conformance_tests_pass(with_example, tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", EXAMPLE / "tests"]
-    assert "30 passed" in succeed(command, with_example, tmp_path)
+    assert "32 passed" in succeed(command, with_example, tmp_path)

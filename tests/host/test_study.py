@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neuroharm.analyses.folds import deal_folds, strata_of
+from neuroharm.stats.folds import deal_folds, strata_of
 from neuroharm.study import Factor, Study
 
 
@@ -52,7 +52,7 @@ def test_factors_match_levels_by_name(labels, levels):
 @given(st.lists(st.integers(0, 25), min_size=1, max_size=60), st.integers(2, 6), st.integers(0, 9))
 def test_folds_keep_people_whole_and_strata_even(people, n_folds, seed):
     study = small_study(participant_id=people, site=[person % 3 for person in people])
-    folds = deal_folds(study, strata_of(study.site.codes), n_folds, np.random.default_rng(seed))
+    folds = deal_folds(study.family, strata_of(study.site.codes), n_folds, np.random.default_rng(seed))
     assert pd.Series(folds).groupby(study.person).nunique().max() == 1
     for site in study.site.present:
         assert (

@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import neuroharm
-from neuroharm.analyses.normative import Options, normative
-from neuroharm.analyses.normative.differences import group_test
+from neuroharm.analyses.normative.analysis import Options, normative
 from neuroharm.errors import DesignError
 from neuroharm.execution import Context
 from neuroharm.readers.audit import usable
@@ -103,27 +102,6 @@ def test_repeat_scans_do_not_sharpen_the_tests(study, log_normal):
     repeated = repeated.with_columns(session_id=Factor.of(np.repeat(list("123"), len(study))))
     once, thrice = (frame(run(s, log_normal), "deviation_regions") for s in (study, repeated))
     pd.testing.assert_frame_equal(once, thrice)
-
-
-def test_with_one_site_and_no_covariate_the_test_is_welchs():
-    rng, member = np.random.default_rng(0), np.arange(40) < 8
-    z = rng.normal(size=(40, 3)) * (1 + member[:, None])
-    z[[2, 30], 1] = np.nan
-    _, low, high, _, p = group_test(z, np.zeros(40, dtype=int), np.empty((40, 0)), member)
-    welch = stats.ttest_ind(z[member], z[~member], equal_var=False, nan_policy="omit")
-    assert_allclose([p, low, high], [welch.pvalue, *welch.confidence_interval()])
-
-
-def test_the_difference_is_the_least_squares_one():
-    rng = np.random.default_rng(0)
-    site, covariates, member = rng.integers(3, size=60), rng.normal(size=(60, 2)), rng.random(60) < 0.4
-    z = rng.normal(size=(60, 2))
-    z[:9, 1] = np.nan
-    design = np.column_stack([member, covariates, np.eye(3)[site]])
-    expected = [
-        np.linalg.lstsq(design[start:], z[start:, column])[0][0] for column, start in enumerate([0, 9])
-    ]
-    assert_allclose(group_test(z, site, covariates, member)[0], expected)
 
 
 def test_null_studies_with_group_confounded_by_site_and_age():

@@ -11,7 +11,7 @@ import neuroharm
 from neuroharm.errors import DesignError, NeuroharmWarning, UsageError
 from neuroharm.simulate import Cohort, simulate_study
 from neuroharm.study import Factor, Study
-from neuroharm_plugins.gp.mixed import Design, System
+from neuroharm_plugins.gp.mixed import SortedDesign, System
 from neuroharm_plugins.gp.tails import Tails
 from neuroharm_plugins.gp.warp import Warp
 
@@ -57,7 +57,7 @@ def test_site_elimination_equals_the_dense_solution():
         rng.normal(size=(2, 40)),
         rng.uniform(0.1, 2, (2, 5)),
     )
-    system = System(Design(features, sites, 3), weights, priors)
+    system = System(SortedDesign(features, sites, 3), weights, priors)
     effects, dense = np.hstack(system.solve(targets)), np.column_stack([features, np.eye(3)[sites]])
     for region in range(2):
         penalty = np.diag(1 / priors[region, [0, 1, 2, 3, 4, 4, 4]])

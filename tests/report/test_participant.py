@@ -14,8 +14,8 @@ from neuroharm.errors import NeuroharmWarning
 from neuroharm.execution import Context
 from neuroharm.outputs.participant import write_participants
 from neuroharm.outputs.participant.naming import file_stems
-from neuroharm.outputs.participant.scans import scored
 from neuroharm.outputs.tsv import read_tsv
+from neuroharm.pipeline.scoring import scored
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.regions.geometry import surfaces, volumes
 from neuroharm.simulate import Cohort, simulate_frame, simulate_study
@@ -50,7 +50,7 @@ def people():
 def folder(model, people, tmp_path_factory):
     folder = tmp_path_factory.mktemp("participants")
     with pytest.warns(NeuroharmWarning) as caught:
-        write_participants(people, model, folder, Context(), report=True)
+        write_participants(people, scored(people, model, True), folder, Context(), report=True)
     said = " ".join(str(warning.message) for warning in caught)
     assert "lack a site or a covariate" in said and "no controls from this site" in said
     return folder
@@ -81,7 +81,7 @@ def test_the_page_counts_extremes_against_chance(folder):
 
 
 def test_centile_charts_put_the_person_where_their_z_says(model, people):
-    scores = next(scored(model.aligned(people.take(slice(1))), model, with_charts=True))
+    scores = scored(people.take(slice(1)), model, with_charts=True).scores[0]
     assert scores.charts[0].title == "Left-Hippocampus"
     for chart in scores.charts:
         (curves,) = chart.curves
@@ -110,7 +110,9 @@ def test_pages_load_offline_and_print_on_one_sheet(folder, browser):
 def test_more_people_load_no_atlas_again(folder, model, people, tmp_path):
     caches = (volumes.freesurfer_volume, surfaces.mesh, surfaces.vertex_labels)
     before = [cache.cache_info().misses for cache in caches]
-    write_participants(people.take(slice(1)), model, tmp_path, Context(), report=True)
+    write_participants(
+        people.take(slice(1)), scored(people.take(slice(1)), model, True), tmp_path, Context(), report=True
+    )
     assert [cache.cache_info().misses for cache in caches] == before
     assert file_of(tmp_path, 1, "report.html").read_bytes() == file_of(folder, 1, "report.html").read_bytes()
 
@@ -133,7 +135,13 @@ class Centred(NormativeModel):
 
 def test_a_minimal_model_without_age_or_atlas_still_gets_a_page(tmp_path):
     study = Study.build(np.random.default_rng(0).normal(size=(20, 2)), ["$x_1$", "y"])
-    write_participants(study.take(slice(1)), Centred().fit(study), tmp_path, Context(), report=True)
+    write_participants(
+        study.take(slice(1)),
+        scored(study.take(slice(1)), Centred().fit(study), True),
+        tmp_path,
+        Context(),
+        report=True,
+    )
     (page,) = tmp_path.rglob("*.html")
     assert "No atlas holds" in page.read_text() and not list(tmp_path.rglob("*.gz"))
 

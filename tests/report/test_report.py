@@ -13,14 +13,15 @@ import numpy as np
 import pytest
 
 import neuroharm
+from neuroharm.analyses.classify.report import section as classification_section
+from neuroharm.analyses.heterogeneity.report import section as heterogeneity_section
 from neuroharm.cli import main
 from neuroharm.outputs.derivatives import read_results
+from neuroharm.outputs.region_maps import region_maps
 from neuroharm.outputs.report import build_report
 from neuroharm.outputs.report.anonymity import anonymizer
-from neuroharm.outputs.report.brains import Brains
-from neuroharm.outputs.report.classification import classification_section
-from neuroharm.outputs.report.heterogeneity import heterogeneity_section
-from neuroharm.outputs.report.wording import probability
+from neuroharm.plugin.report.brains import Brains
+from neuroharm.plugin.report.wording import probability
 from neuroharm.results import PluginFigure
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 from neuroharm.simulate.images import Lesion, simulate_images, write_images
@@ -120,7 +121,10 @@ def test_a_plugins_figure_and_a_simulation_are_shown(results):
 @pytest.mark.parametrize(("p", "verdict"), [(0.06, "No evidence"), (np.nan, "was not tested")])
 def test_a_high_auc_is_no_finding_without_its_test(results, p, verdict):
     changed = with_table(results, "classify", "classification", p_value=p)
-    assert verdict in classification_section(changed, Brains(changed, None)).findings[0].verdict
+    assert (
+        verdict
+        in classification_section(changed, Brains(changed, region_maps(changed), None)).findings[0].verdict
+    )
 
 
 @pytest.mark.parametrize(
@@ -131,7 +135,10 @@ def test_heterogeneity_is_judged_against_its_null(results, p, difference, verdic
     changed = with_table(results, "heterogeneity", "heterogeneity", p_value=np.where(is_patient, p, np.nan))
     tests = {"difference": difference, "null_mean": -2, "p_adjusted": 1}
     changed = with_table(changed, "heterogeneity", "heterogeneity_tests", **tests)
-    assert verdict in heterogeneity_section(changed, Brains(changed, None)).findings[0].verdict
+    assert (
+        verdict
+        in heterogeneity_section(changed, Brains(changed, region_maps(changed), None)).findings[0].verdict
+    )
 
 
 def test_p_values_are_not_rounded_into_significance():

@@ -1,6 +1,6 @@
 """Registers the plugins. Keep this file light: every neuroharm command imports it."""
 
-from neuroharm.plugin import PluginSpec, hookimpl
+from neuroharm.plugin import Flag, PluginSpec, hookimpl
 
 
 @hookimpl
@@ -28,3 +28,10 @@ def neuroharm_metrics() -> list[PluginSpec]:
 @hookimpl
 def neuroharm_readers() -> list[PluginSpec]:
     return [PluginSpec("stata", "Tables saved by Stata (.dta)", f"{__name__}.stata:Stata")]
+
+
+@hookimpl
+def neuroharm_analyses() -> list[PluginSpec]:
+    flag = Flag("laterality", "KIND", "signed or absolute: the index of asymmetry")
+    target = f"{__name__}.asymmetry:Asymmetry"
+    return [PluginSpec("asymmetry", "Left-right asymmetry of each group", target, flags=(flag,))]

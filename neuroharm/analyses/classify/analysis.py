@@ -1,19 +1,43 @@
 """A whole classification."""
 
-from neuroharm.analyses.classify import baselines, narrative
-from neuroharm.analyses.classify.design import design_of
-from neuroharm.analyses.classify.methods import check_pairing, chosen_method, other_methods
+from neuroharm.analyses.classify import baselines, narrative, report
+from neuroharm.analyses.classify.methods import chosen_method, other_methods
 from neuroharm.analyses.classify.null import null_aucs, one_thread
 from neuroharm.analyses.classify.options import Options
-from neuroharm.analyses.classify.splits import nested_split
 from neuroharm.analyses.classify.tables import Outcome, tables_of
 from neuroharm.analyses.classify.validation import Validation
 from neuroharm.execution import Context
+from neuroharm.plugin import needs
+from neuroharm.plugin.analysis import Analysis, Inputs, check_pairing
 from neuroharm.plugin.base import methods_of
 from neuroharm.plugin.classifier import Classifier
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.results import Result
+from neuroharm.stats.differences import DIFFERENCE_METHODS
 from neuroharm.study import Study
+
+
+class Classification(Options, Analysis):
+    title, question, order = "Classification", "Can the groups be told apart?", 30
+    tables = (
+        "classification",
+        "classification_null",
+        "predictions",
+        "pattern",
+        "pattern_joint",
+        "pattern_folds",
+    )
+    needs, asked_by = (needs.two_groups,), ("contrast",)
+    section, maps = staticmethod(report.section), staticmethod(report.maps)
+
+    def why_not_by_default(self, study: Study) -> str | None:
+        why = "Classification selects regions, so on voxel maps it runs only with --analysis classify."
+        return why if study.grid else None
+
+    def run(self, inputs: Inputs) -> Result:
+        return classify(
+            inputs.study, inputs.harmonizer, inputs.classifier, inputs.contrast, self, inputs.context
+        )
 
 
 def classify(
@@ -24,10 +48,10 @@ def classify(
     options: Options,
     context: Context,
 ) -> Result:
-    """Cross-validate ``harmonizer`` and ``classifier`` (by default ``group-sparse``), and test them."""
+    """Cross-validate ``harmonizer`` and ``classifier`` (or the default one), and test them."""
     check_pairing(harmonizer, classifier)
-    design = design_of(study, contrast)
-    validation = Validation.of(design, nested_split(design, options, context))
+    validation = Validation.planned(study, contrast, options, context)
+    design = validation.design
     chosen, substitutions = chosen_method(validation, harmonizer, classifier)
 
     outcomes = []
@@ -46,6 +70,7 @@ def classify(
         methods=(
             *methods_of(chosen.harmonizer, chosen.model),
             narrative.protocol(validation, options, context.resamples, chosen),
+            DIFFERENCE_METHODS,
         ),
         notes=(*design.notes, *substitutions, *narrative.notes(validation, options, chosen)),
         exclusions=design.exclusions,

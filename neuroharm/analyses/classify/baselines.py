@@ -1,23 +1,22 @@
 """How well the groups separate without the brain."""
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
 from neuroharm.analyses.classify.validation import HeldOut, Validation
-from neuroharm.plugin.linear import CovariateCoder
-from neuroharm.plugin.registry import create
+from neuroharm.stats.design import CovariateCoder
 
 
 def from_demographics(validation: Validation) -> HeldOut:
     """Logistic regression on the covariates."""
     study, labels = validation.design.study, validation.design.labels
-    model, scores = create("logistic", C=1.0), np.empty(len(study))
+    model, scores = LogisticRegression(solver="newton-cholesky"), np.empty(len(study))
     for preparation in validation.preparations:
         training, held = preparation.is_training & (labels >= 0), ~preparation.is_training
         features = CovariateCoder.of(study.take(training)).matrix(study)
         if not features.shape[1]:
             features = np.zeros((len(study), 1))
-        model.learn(features[training], labels[training] == 1, np.arange(features.shape[1]))
-        scores[held] = model.scores(features[held])
+        scores[held] = model.fit(features[training], labels[training]).decision_function(features[held])
     return HeldOut(scores)
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from neuroharm.stats.robust import robust_sd
 from neuroharm.study import Study
 
 MOST_SDS = 10
-_MAD_TO_SD = 1.4826
 
 
 def capped(study: Study) -> tuple[Study, int]:
@@ -16,7 +16,7 @@ def capped(study: Study) -> tuple[Study, int]:
     """
     centre = pd.DataFrame(study.values).groupby(study.site.codes).transform("median").to_numpy()
     distance = np.abs(study.values - centre)
-    reach = MOST_SDS * _MAD_TO_SD * pd.DataFrame(distance).median().to_numpy()
+    reach = MOST_SDS * robust_sd(distance)
     # Where most values are tied, there is no scale to judge the others by.
     is_gross = (distance > reach) & (reach > 0)
     values = np.where(is_gross, centre + np.copysign(reach, study.values - centre), study.values)

@@ -1,26 +1,15 @@
 """Which methods a classification runs."""
 
+from typing import Any
+
 from sklearn.base import clone
 
 from neuroharm.analyses.classify.validation import Method, Validation
-from neuroharm.errors import NeuroharmError, UsageError
+from neuroharm.errors import NeuroharmError
+from neuroharm.plugin import defaults
 from neuroharm.plugin.classifier import Classifier, JointHarmonizer
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.registry import create, name_of
-
-JOINT_GROUP = "JointGroup"
-
-
-def check_pairing(harmonizer: Harmonizer, classifier: Classifier | None) -> None:
-    if (
-        isinstance(harmonizer, JointHarmonizer)
-        and classifier is not None
-        and name_of(classifier) not in harmonizer.pairs_with
-    ):
-        raise UsageError(
-            f"The harmonizer {name_of(harmonizer)} brings its own classifier, so it cannot be paired with "
-            f"{name_of(classifier)}. Drop --classifier, or choose another --harmonizer, such as sequential."
-        )
 
 
 def chosen_method(
@@ -34,38 +23,32 @@ def chosen_method(
                 f"Options of {name_of(classifier)} apply to the sequential rows: "
                 f"{name_of(harmonizer)} has its own.",
             )
-        return Method(name_of(harmonizer), "chosen", create("sequential"), clone(harmonizer)), notes
+        return Method(name_of(harmonizer), "chosen", create(defaults.SITE_OFFSETS), clone(harmonizer)), notes
     if harmonizer.uses_diagnosis:
         leak = f"{name_of(harmonizer)} was set to read diagnoses, which would leak into a classifier"
         try:
             validation.preparations[0].features(harmonizer, validation.design.study.values)
             notes = (f"{leak}, so for classification it was fitted to training controls alone.",)
         except NeuroharmError:
-            harmonizer, notes = create("sequential"), (f"{leak}, so classification used sequential instead.",)
-    model = create("group-sparse") if classifier is None else clone(classifier)
+            harmonizer = create(defaults.SITE_OFFSETS)
+            notes = (f"{leak}, so classification used {defaults.SITE_OFFSETS} instead.",)
+    model = create(defaults.CLASSIFIER) if classifier is None else clone(classifier)
     return Method(f"{name_of(harmonizer)} + {name_of(model)}", "chosen", harmonizer, model), notes
 
 
 def other_methods(chosen: Method, classifier: Classifier | None, separate_sites: bool) -> list[Method]:
-    """Sequential beside a joint method, and for two diseases joint and the paper's Table 1."""
-    sequential = create("sequential")
-    given = {name_of(model): model for model in (classifier, chosen.model) if model is not None}
-    # Whichever of the two was configured lends its solver to the other.
-    configured = given.get("joint") or given.get("group-sparse")
-    shared = {name: getattr(configured, name) for name in ("k", "solver", "ridge")} if configured else {}
-    sparse, joint = (given.get(name) or create(name, **shared) for name in ("group-sparse", "joint"))
-
+    """The sequential form beside a joint method, and for two diseases the joint form and the paper's rows."""
+    offsets, default = create(defaults.SITE_OFFSETS), create(defaults.CLASSIFIER)
     methods = []
+    joint: Any
     if isinstance(chosen.model, JointHarmonizer):
-        methods.append(Method("sequential + group-sparse", "comparison", sequential, sparse))
-    elif separate_sites:
-        methods.append(Method("joint", "comparison", sequential, joint))
-    if separate_sites:
-        table_1 = {
-            "SeqNoGroup": clone(sparse).set_params(k=None),
-            "SeqGroup": sparse,
-            "JointNoGroup": clone(joint).set_params(k=None),
-            JOINT_GROUP: joint,
-        }
-        methods += [Method(name, "paper", sequential, model) for name, model in table_1.items()]
-    return methods
+        joint, sequential = chosen.model, classifier or chosen.model.sequential_form() or default
+        methods.append(
+            Method(f"{name_of(offsets)} + {name_of(sequential)}", "comparison", offsets, sequential)
+        )
+    else:
+        sequential = chosen.model if chosen.model.joint_form() else default
+        joint = sequential.joint_form()
+        methods += [Method(name_of(joint), "comparison", offsets, joint)] if separate_sites else []
+    published = joint.published_forms(sequential) if separate_sites else {}
+    return methods + [Method(name, "paper", offsets, model) for name, model in published.items()]

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neuroharm.analyses.classify.design import Design
+from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.extremes import MOST_SDS
-from neuroharm.analyses.classify.features import known_levels
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.validation import Method, Validation
 from neuroharm.errors import listing
@@ -19,7 +18,7 @@ _WHY_THEY_DIFFER = (
 )
 
 
-def statistic(design: Design) -> str:
+def statistic(design: StudyDesign) -> str:
     if design.separate_sites:
         return (
             "the AUC of held-out patients' scores, each less the mean score of their site's held-out controls"
@@ -58,13 +57,6 @@ def notes(validation: Validation, options: Options, chosen: Method) -> Iterator[
         )
     if missing := int(np.isnan(study.values).sum()):
         yield f"For the classifier, {missing} missing cell(s) took the value expected of a control."
-    if rare := sorted(
-        {name for fold in validation.preparations for name in known_levels(study, fold.controls)}
-    ):
-        yield (
-            f"In some folds no training control had one of the levels of {listing(rare)}, so that level's "
-            "effect could not be removed. The null reruns keep it, so the p-value allows for it."
-        )
     if len(chosen.model.settings()) > 1 and None in validation.split.inner:
         yield "Some folds had too few people to choose settings, and used the simplest."
     if options.leave_one_site_out:

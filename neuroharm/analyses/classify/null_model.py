@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from neuroharm.analyses.classify.design import Design
-from neuroharm.analyses.classify.regression import age_terms, inflation, orthonormal, regressions
-from neuroharm.study import FloatArray
+from neuroharm.analyses.classify.design import StudyDesign
+from neuroharm.stats.design import Design, site_age_slopes
+from neuroharm.stats.inference import inflation, leverages
+from neuroharm.study import FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,34 +20,36 @@ class NullModel:
 
     fitted: FloatArray
     residuals: FloatArray
+    family: IntArray
 
     @classmethod
-    def of(cls, design: Design) -> Self:
-        fitted, terms = design.study.values.copy(), age_terms(design.study)
-        residuals, trends = np.zeros(fitted.shape), np.zeros((len(terms), *fitted.shape))
-        found, by_chance = np.zeros((2, len(terms)))
-        for fit in regressions(design):
-            cells, known, bases = np.ix_(fit.rows, fit.regions), fit.basis, []
-            for term in terms:
-                bases.append(orthonormal(term[fit.rows] - known @ (known.T @ term[fit.rows])))
-                known = np.hstack([known, bases[-1]])
-            parts = [basis @ (basis.T @ fit.residuals) for basis in bases]
-            fitted[cells] -= fit.residuals
-            noise = (fit.residuals - sum(parts)) * inflation(np.sum(known**2, axis=1))[:, None]
-            residuals[cells] = noise
-            # Every region counts alike, whatever its unit. One that is fitted exactly counts for nothing.
-            total = np.sum(fit.residuals**2, axis=0)
-            total[total <= 1e-20 * np.sum(fitted[cells] ** 2, axis=0)] = np.inf
-            for index, (basis, part) in enumerate(zip(bases, parts, strict=True)):
-                trends[index][cells] = part
-                found[index] += np.sum(part**2 / total)
-                by_chance[index] += np.sum(np.sum(basis**2, axis=1) @ noise**2 / total)
-        # Each draw adds chance trends of its own, so only what exceeds chance is kept.
-        for index in np.flatnonzero(found > by_chance).tolist():
-            fitted += np.sqrt(1 - by_chance[index] / found[index]) * trends[index]
-        return cls(fitted, residuals)
+    def of(cls, design: StudyDesign) -> Self:
+        study, is_compared = design.study, design.labels >= 0
+        # Between two diseases, being a patient stays in the model. Each model adds one kind of age trend.
+        curved = Design.curved(study)
+        models = [
+            Design.of(study).fit(study, is_compared),
+            curved.fit(study, is_compared),
+            curved.fit(study, is_compared, site_age_slopes(study)),
+        ]
+        residuals = [np.nan_to_num(model.residuals(), copy=False) for model in models]
+        hats = [leverages(model) for model in models]
+        fitted, noise = study.values - residuals[0], residuals[-1] * np.sqrt(inflation(hats[-1]))
+        # Every region counts alike, whatever its unit. One that is fitted exactly counts for nothing.
+        total = np.where(np.isnan(models[0].sd), np.inf, np.sum(residuals[0] ** 2, axis=0))
+        for step in range(len(models) - 1):
+            trend = residuals[step] - residuals[step + 1]
+            found, by_chance = (
+                np.sum(trend**2 / total),
+                np.sum((hats[step + 1] - hats[step]) * noise**2 / total),
+            )
+            # Each draw adds chance trends of its own, so only what exceeds chance is kept.
+            if found > max(by_chance, 0):
+                fitted += np.sqrt(1 - by_chance / found) * trend
+        return cls(fitted, noise, np.unique(study.family, return_inverse=True)[1])
 
     def draw(self, rng: np.random.Generator) -> FloatArray:
-        values = self.residuals * rng.choice([-1.0, 1.0], size=(len(self.residuals), 1))
+        """Relatives share a sign, which keeps their likeness."""
+        values = self.residuals * rng.choice([-1.0, 1.0], size=(self.family.max() + 1, 1))[self.family]
         values += self.fitted
         return values

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neuroharm.analyses.classify.design import Design
+from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.statistics import SiteProofAuc
 from neuroharm.errors import DesignError
 from neuroharm.execution import Context
+from neuroharm.stats.folds import deal_folds, shuffled_ranks
 from neuroharm.study import IntArray
 
 
@@ -29,13 +30,13 @@ class Split:
     def n_folds(self) -> int:
         return int(self.fold.max()) + 1
 
-    def can_judge(self, design: Design) -> bool:
+    def can_judge(self, design: StudyDesign) -> bool:
         labels = design.labels[self.rows]
         spread = (len(np.unique(self.fold[labels == label])) for label in (0, 1))
         return bool(self.auc.auc.compared.any()) and min(spread) > 1
 
 
-def nested_split(design: Design, options: Options, context: Context) -> Split:
+def nested_split(design: StudyDesign, options: Options, context: Context) -> Split:
     rows = np.arange(len(design.study))
     if options.leave_one_site_out:
         _check_sites(design)
@@ -60,33 +61,35 @@ def nested_split(design: Design, options: Options, context: Context) -> Split:
     return replace(outer, inner=tuple(inner))
 
 
-def _dealt(design: Design, rows: IntArray, n_folds: int, rng: np.random.Generator) -> Split:
+def _dealt(design: StudyDesign, rows: IntArray, n_folds: int, rng: np.random.Generator) -> Split:
     """Deal each cohort of each site in turn. A site's cohorts all start at the same fold.
 
     That way even a small site's patients are held out together with its controls, to be compared with them.
     """
-    fold, next_fold = np.empty_like(rows), [0, 0]
-    sites, labels = design.study.site.codes[rows], design.labels[rows]
-    for site in np.unique(sites):
-        cohorts = [np.flatnonzero((sites == site) & (labels == label)) for label in (-1, 0, 1)]
-        turn = int(design.separate_sites and len(cohorts[2]) > 0)
-        for members in cohorts:
-            fold[rng.permutation(members)] = (next_fold[turn] + np.arange(len(members))) % n_folds
-        compared = cohorts if design.separate_sites else cohorts[1:]
-        if len(sizes := [len(members) for members in compared if len(members)]) > 1:
-            next_fold[turn] += min(sizes)
+    sites = np.unique(design.study.site.codes[rows], return_inverse=True)[1]
+
+    def starts(sizes: IntArray) -> IntArray:
+        first, next_fold = [], [0, 0]
+        for cohorts in np.pad(sizes, (0, -len(sizes) % 3)).reshape(-1, 3):
+            turn = int(design.separate_sites and cohorts[2] > 0)
+            first.append(next_fold[turn])
+            compared = cohorts if design.separate_sites else cohorts[1:]
+            if np.count_nonzero(compared) > 1:
+                next_fold[turn] += compared[compared > 0].min()
+        return np.repeat(first, 3)
+
+    fold = deal_folds(design.study.family[rows], 3 * sites + design.labels[rows] + 1, n_folds, rng, starts)
     fold = np.unique(fold, return_inverse=True)[1]
     return Split(rows, fold, fold, SiteProofAuc.of(design, rows, fold))
 
 
-def _thinned(design: Design, rows: IntArray, size: int, rng: np.random.Generator) -> IntArray:
+def _thinned(design: StudyDesign, rows: IntArray, size: int, rng: np.random.Generator) -> IntArray:
     """A random subset, with an equal allowance for each group, so that a rare one stays whole."""
-    labels = design.labels[rows]
-    cohorts = [rows[labels == label] for label in np.unique(labels)]
-    return np.sort(np.concatenate([rng.permutation(members)[: size // len(cohorts)] for members in cohorts]))
+    _, rank, sizes = shuffled_ranks(rows, design.labels[rows] + 1, rng)
+    return rows[rank < size // np.count_nonzero(sizes)]
 
 
-def _check_sizes(design: Design, n_folds: int) -> None:
+def _check_sizes(design: StudyDesign, n_folds: int) -> None:
     sizes = {f"{name} has": int(np.sum(design.labels == label)) for label, name in enumerate(design.names)}
     if design.separate_sites:
         for label, name in enumerate(design.names):
@@ -101,7 +104,7 @@ def _check_sizes(design: Design, n_folds: int) -> None:
         )
 
 
-def _check_sites(design: Design) -> None:
+def _check_sites(design: StudyDesign) -> None:
     for label, name in enumerate(design.names):
         if len(design.study.site[design.labels == label].present) < 2:
             raise DesignError(

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from neuroharm.analyses.classify.design import Design
-from neuroharm.analyses.folds import strata_of
+from neuroharm.analyses.classify.design import StudyDesign
+from neuroharm.stats.folds import strata_of
 from neuroharm.study import BoolArray, FloatArray, IntArray
 
 
@@ -57,7 +57,7 @@ class SiteProofAuc:
     is_reference: BoolArray | None
 
     @classmethod
-    def of(cls, design: Design, rows: IntArray, fold: IntArray) -> Self:
+    def of(cls, design: StudyDesign, rows: IntArray, fold: IntArray) -> Self:
         labels, cell = design.labels[rows], strata_of(fold, design.study.site.codes[rows])
         if not design.separate_sites:
             return cls(StratifiedAuc(labels, cell), cell, None)

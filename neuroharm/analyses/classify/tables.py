@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from neuroharm.analyses.classify.design import Design
-from neuroharm.analyses.classify.methods import JOINT_GROUP
+from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.null import verdict
-from neuroharm.analyses.classify.regression import effect_sizes
 from neuroharm.analyses.classify.statistics import StratifiedAuc, balanced_accuracy, fisher_p
 from neuroharm.analyses.classify.validation import HeldOut, Role, Validation
 from neuroharm.results import Table
+from neuroharm.stats.differences import group_differences
 from neuroharm.study import FloatArray
 
 _METHOD = {
@@ -74,7 +73,7 @@ def tables_of(
     validation: Validation, outcomes: Sequence[Outcome], metadata: Mapping[str, object]
 ) -> dict[str, Table]:
     design, chosen = validation.design, outcomes[0]
-    effects, joint = effect_sizes(design), [outcome for outcome in outcomes if outcome.name == JOINT_GROUP]
+    effects, joint = effect_sizes(design), [outcome for outcome in outcomes if outcome.role == "paper"][-1:]
     tables = {}
 
     def add(
@@ -144,7 +143,20 @@ def _predictions(validation: Validation, held_out: HeldOut) -> pd.DataFrame:
     return frame.iloc[np.argsort(design.input_rows)].reset_index(drop=True)
 
 
-def _pattern(design: Design, held_out: HeldOut, effects: pd.DataFrame) -> pd.DataFrame:
+def effect_sizes(design: StudyDesign) -> pd.DataFrame:
+    """The second group less the first, in residual SDs. Two diseases' controls are in the model too."""
+    everyone = np.ones(len(design.study), dtype=bool)
+    tests = group_differences(design.study, everyone, design.labels == 1, design.labels >= 0)
+    effects = (
+        tests[["difference", "ci_low", "ci_high"]]
+        .div(tests["sd"], axis=0)
+        .join(tests[["p_value", "q_value"]])
+    )
+    larger_in = np.sign(tests["difference"]).map({-1: design.names[0], 1: design.names[1]})
+    return effects.rename(columns={"difference": "size"}).add_prefix("effect_").assign(larger_in=larger_in)
+
+
+def _pattern(design: StudyDesign, held_out: HeldOut, effects: pd.DataFrame) -> pd.DataFrame:
     frame = pd.DataFrame(
         {"region": design.study.region_names, "weight": np.nan, "selection_frequency": np.nan}
     )
@@ -157,7 +169,7 @@ def _pattern(design: Design, held_out: HeldOut, effects: pd.DataFrame) -> pd.Dat
     return frame.join(effects).sort_values(order, key=np.abs, ascending=False, ignore_index=True)
 
 
-def _selections(design: Design, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def _selections(design: StudyDesign, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     rows = [
         (
             outcome.name,

@@ -7,16 +7,19 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from sklearn.base import clone
 
-from neuroharm.analyses.classify.design import Design
+from neuroharm.analyses.classify.design import StudyDesign, design_of
 from neuroharm.analyses.classify.features import Preparation
-from neuroharm.analyses.classify.splits import Split
+from neuroharm.analyses.classify.options import Options
+from neuroharm.analyses.classify.splits import Split, nested_split
 from neuroharm.analyses.classify.statistics import balanced_accuracy
+from neuroharm.execution import Context
 from neuroharm.plugin.base import Plugin, figures_of
 from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.classifier import Classifier, GridFit, JointHarmonizer, Scans, Setting
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.results import PluginFigure
-from neuroharm.study import FloatArray, IntArray
+from neuroharm.study import FloatArray, IntArray, Study
+from neuroharm.study.selection import has_unknown_level, levels_of
 
 Role = Literal["chosen", "comparison", "paper", "baseline"]
 
@@ -41,14 +44,32 @@ class HeldOut(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    design: Design
+    design: StudyDesign
     split: Split
     preparations: tuple[Preparation, ...]
 
     @classmethod
-    def of(cls, design: Design, split: Split) -> Self:
+    def of(cls, design: StudyDesign, split: Split) -> Self:
         folds = range(split.n_folds)
         return cls(design, split, tuple(Preparation.of(design.study, split.fold != fold) for fold in folds))
+
+    @classmethod
+    def planned(
+        cls, study: Study, contrast: tuple[str, str] | None, options: Options, context: Context
+    ) -> Self:
+        """The people who can be classified, in folds whose training controls have all their levels."""
+        levels = None
+        while True:
+            design = design_of(study, contrast, levels)
+            validation = cls.of(design, nested_split(design, options, context))
+            learnt = [levels_of(design.study, fold.controls) for fold in validation.preparations]
+            levels = {
+                name: tuple(level for level in known if all(level in (fold[name] or ()) for fold in learnt))
+                for name, known in learnt[0].items()
+                if known is not None
+            }
+            if not has_unknown_level(design.study, levels).any():
+                return validation
 
     def run(self, method: Method, values: FloatArray) -> HeldOut:
         """Everything that is learnt, from harmonization on. The observed data and each resample come here."""

@@ -1,7 +1,7 @@
 """The harmonization analysis, from a study to its tables."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ from pydantic import Field
 from pydantic_core import to_jsonable_python
 from sklearn.base import clone
 
-from neuroharm.analyses.harmonize.eligibility import eligible, first_visits, people_at_site
+from neuroharm.analyses.harmonize import report
+from neuroharm.analyses.harmonize.eligibility import eligible
 from neuroharm.analyses.harmonize.evidence import (
     Evidence,
     RegionColumn,
@@ -21,12 +22,16 @@ from neuroharm.analyses.harmonize.evidence import (
 from neuroharm.analyses.harmonize.held_out import cross_validate
 from neuroharm.errors import DesignError, NeuroharmWarning, listing
 from neuroharm.execution import Context
+from neuroharm.plugin import defaults, needs
+from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.classifier import JointHarmonizer
 from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.plugin.registry import name_of
+from neuroharm.plugin.registry import create, name_of
 from neuroharm.results import Result, Table
 from neuroharm.study import FloatArray, Study
+from neuroharm.study.selection import people_at_site
 
 GROUP_TESTS = (
     "Keep site in the model of any group test on this table. A site's offset is an estimate, and everyone at "
@@ -44,6 +49,31 @@ _IMPOSSIBLE = "Negative values in regions that had none before, over all scans"
 class Options:
     folds: Annotated[int, Field(description="Most folds for the held-out evidence; 0 skips it", ge=0)] = 5
     min_controls: Annotated[int, Field(description="Leave out sites with fewer controls", ge=1)] = 2
+
+
+class Harmonization(Options, Analysis):
+    title, question, order = "Harmonization", "Was site removed?", 10
+    tables = (
+        "harmonized",
+        "harmonization",
+        "harmonization_regions",
+        "harmonization_sites",
+        "harmonization_offsets",
+    )
+    needs, model_name = (needs.several_sites,), "harmonization_model"
+    section = staticmethod(report.section)
+
+    def run(self, inputs: Inputs) -> Result:
+        if not isinstance(inputs.harmonizer, JointHarmonizer):
+            return harmonize(inputs.study, inputs.harmonizer, self, inputs.context)
+        result = harmonize(inputs.study, create(defaults.HARMONIZER), self, inputs.context)
+        note = (
+            f"The residuals of {name_of(inputs.harmonizer)} carry the diagnosis, so the harmonized table "
+            f"comes from {defaults.HARMONIZER}."
+        )
+        table = result.tables["harmonized"]
+        table = replace(table, description=f"{table.description} {note}")
+        return replace(result, tables={**result.tables, "harmonized": table}, notes=(*result.notes, note))
 
 
 class _Checks(NamedTuple):
@@ -75,13 +105,17 @@ def harmonize(study: Study, harmonizer: Harmonizer, options: Options, context: C
         **_evidence_tables(study, checks, impossible, name_of(model)),
         **checks.tables,
     }
-    return Result(tables, methods_of(model), notes + checks.notes, exclusions, figures_of(model), model)
+    return Result(
+        tables, methods_of(model), (*notes, *checks.notes), tuple(exclusions), figures_of(model), model
+    )
 
 
 def _check(study: Study, harmonizer: Harmonizer, options: Options, context: Context) -> _Checks:
-    is_judge = study.is_control & first_visits(study) & (people_at_site(study, study.is_control) > 1)
+    is_evidence = study.first_scans(study.is_control, per_site=True) & (
+        people_at_site(study, study.is_control) > 1
+    )
     unchecked = "Harmonization could not be checked on held-out controls."
-    if len(study.site[is_judge].present) < 2:
+    if len(study.site[is_evidence].present) < 2:
         return _Checks(
             Evidence([], []), {}, {}, (f"{unchecked} That needs two sites with two controls each.",)
         )
@@ -91,10 +125,10 @@ def _check(study: Study, harmonizer: Harmonizer, options: Options, context: Cont
             # The fit to the whole study has already said what the folds would repeat.
             warnings.simplefilter("ignore", NeuroharmWarning)
             if options.folds:
-                held_out = cross_validate(study, is_judge, harmonizer, max(options.folds, 2), context)
+                held_out = cross_validate(study, is_evidence, harmonizer, max(options.folds, 2), context)
     except DesignError as error:
         notes.append(f"{unchecked} {error}")
-    controls = study if is_judge.all() else study.take(is_judge)
+    controls = study if is_evidence.all() else study.take(is_evidence)
     tables = offset_tables(controls, held_out)
     if held_out is None:
         return _Checks(Evidence([], []), tables, {}, tuple(notes))

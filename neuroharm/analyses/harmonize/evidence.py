@@ -8,8 +8,11 @@ import pandas as pd
 
 from neuroharm.analyses.harmonize.held_out import HeldOut
 from neuroharm.analyses.harmonize.offsets import overall_offsets, site_offsets
-from neuroharm.analyses.harmonize.yardstick import Fit, Yardstick, ratio
 from neuroharm.results import Table
+from neuroharm.stats.arrays import ratio
+from neuroharm.stats.design import Design
+from neuroharm.stats.linear import LinearModel
+from neuroharm.stats.robust import median
 from neuroharm.study import Factor, FloatArray, IntArray, Study
 
 
@@ -35,13 +38,13 @@ class Evidence(NamedTuple):
 
 
 def offset_tables(controls: Study, held_out: HeldOut | None) -> dict[str, Table]:
-    yardstick = Yardstick.of(controls)
-    fit = yardstick.fit(controls)
-    sites, by_region = np.array(fit.regression.sites, dtype=object), site_offsets(fit)
-    overall = overall_offsets(controls, yardstick, fit)
+    design = Design.curved(controls)
+    fit = design.fit(controls)
+    sites, by_region = np.array(controls.site.present, dtype=object), site_offsets(fit)
+    overall = overall_offsets(controls, design, fit)
     interval = {"ci_low": "Lower end of the 95% interval of offset", "ci_high": "Upper end of that interval"}
 
-    per_site = pd.DataFrame({"site": sites, "n_controls": fit.regression.sizes.round().astype(int)})
+    per_site = pd.DataFrame({"site": sites, "n_controls": fit.sizes.round().astype(int)})
     per_site = per_site.assign(**_with_interval(*overall))
     site_columns = {
         "site": "Site",
@@ -52,9 +55,9 @@ def offset_tables(controls: Study, held_out: HeldOut | None) -> dict[str, Table]
     }
     if held_out:
         after = _harmonized(controls, held_out)
-        refit = yardstick.fit(after)
-        left = overall_offsets(after, yardstick, refit).estimate[:, 0]
-        per_site["offset_after"] = per_site["site"].map(dict(zip(refit.regression.sites, left, strict=True)))
+        refit = design.fit(after)
+        left = overall_offsets(after, design, refit).estimate[:, 0]
+        per_site["offset_after"] = per_site["site"].map(dict(zip(after.site.present, left, strict=True)))
         site_columns["offset_after"] = (
             "The same in held-out controls after harmonization. Sampling errors cancel over the folds, so "
             "this shows only what the harmonizer leaves systematically"
@@ -88,8 +91,8 @@ def held_out_evidence(controls: Study, held_out: HeldOut) -> Evidence:
     statistics = [
         Statistic(
             "site_variance",
-            _median(held_out.before.variance),
-            _median(held_out.after.variance),
+            float(median(held_out.before.variance)),
+            float(median(held_out.after.variance)),
             0.0,
             f"Median over regions of the {share}. Offsets are estimates, so about (sites / controls) remains",
         ),
@@ -128,10 +131,10 @@ def _covariate_effects(before: Study, after: Study) -> Iterator[tuple[Statistic,
 
     With site in both, a harmonizer that took age differences between sites for scanner effects would pass.
     """
-    yardstick = Yardstick.of(before)
-    within = yardstick.fit(before)
-    pooled = yardstick.fit(after.with_columns(site=Factor.constant("all", len(after))))
-    coder = yardstick.coder
+    design = Design.curved(before)
+    within = design.fit(before)
+    pooled = design.fit(after.with_columns(site=Factor.constant("all", len(after))))
+    coder = design.coder
     for name, levels in coder.levels.items():
         terms = np.flatnonzero([owner == name for owner in coder.owners])
         was, now = (
@@ -158,13 +161,15 @@ def _covariate_effects(before: Study, after: Study) -> Iterator[tuple[Statistic,
         yield Statistic(f"{name}_effect", 1.0, kept, 1.0, description), columns
 
 
-def _in_sds(fit: Fit, unit: Fit, terms: IntArray, scale: FloatArray | float) -> FloatArray:
+def _in_sds(fit: LinearModel, unit: LinearModel, terms: IntArray, scale: FloatArray | float) -> FloatArray:
     return fit.slopes[terms] / np.reshape(scale, (-1, 1)) / unit.sd
 
 
 def _between_site_cv(study: Study) -> float:
     people = pd.DataFrame(study.values).groupby(study.person)
-    return _median(pd.DataFrame(ratio(people.std().to_numpy(), people.mean().to_numpy())).mean().to_numpy())
+    return float(
+        median(pd.DataFrame(ratio(people.std().to_numpy(), people.mean().to_numpy())).mean().to_numpy())
+    )
 
 
 def _harmonized(controls: Study, held_out: HeldOut) -> Study:
@@ -179,8 +184,3 @@ def _with_interval(estimate: FloatArray, margin: FloatArray) -> dict[str, FloatA
         "ci_low": (estimate - margin).ravel(),
         "ci_high": (estimate + margin).ravel(),
     }
-
-
-def _median(values: FloatArray) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known)) if len(known) else np.nan

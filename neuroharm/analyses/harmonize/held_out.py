@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from neuroharm.analyses.folds import deal_folds
-from neuroharm.analyses.harmonize.eligibility import learnt_from, unseen_levels, without_measures
+from neuroharm.analyses.harmonize.eligibility import learnt_from
 from neuroharm.analyses.harmonize.site_signal import predicted_sites, site_variance, variance_sums
-from neuroharm.analyses.harmonize.yardstick import Yardstick
 from neuroharm.errors import DesignError
 from neuroharm.execution import Context
 from neuroharm.plugin.harmonizer import Harmonizer
+from neuroharm.stats.design import Design
+from neuroharm.stats.folds import deal_folds
 from neuroharm.study import BoolArray, FloatArray, IntArray, Study
+from neuroharm.study.selection import has_unknown_level, levels_of, scans_only
 
 MOST_PREDICTORS = 300
 
@@ -47,17 +48,17 @@ class _Fold(NamedTuple):
 
 
 def cross_validate(
-    study: Study, is_judge: BoolArray, harmonizer: Harmonizer, most_folds: int, context: Context
+    study: Study, is_evidence: BoolArray, harmonizer: Harmonizer, most_folds: int, context: Context
 ) -> HeldOut:
-    """``is_judge`` marks the controls that give the evidence: one scan for each person and site."""
-    light = without_measures(study).take(is_judge)
+    """``is_evidence`` marks the controls that give the evidence: one scan for each person and site."""
+    light = scans_only(study).take(is_evidence)
     # Variance within a site needs two of its people in one fold.
     n_folds = int(np.clip(len(light) // (2 * len(light.site.present)), 2, most_folds))
-    fold_of_person = np.full(study.person.max() + 1, -1)
-    fold_of_person[study.person[is_judge]] = deal_folds(
-        light, light.site.codes, n_folds, context.rng("harmonization folds")
+    fold_of_family = np.full(study.family.max() + 1, -1)
+    fold_of_family[study.family[is_evidence]] = deal_folds(
+        light.family, light.site.codes, n_folds, context.rng("harmonization folds")
     )
-    work = partial(_run_fold, study, is_judge, fold_of_person[study.person], harmonizer)
+    work = partial(_run_fold, study, is_evidence, fold_of_family[study.family], harmonizer)
 
     harmonized, scored = np.empty((len(light), len(study.regions))), np.zeros(len(light), dtype=bool)
     sums, predicted = np.zeros((2, 5, len(study.regions))), np.full((2, len(light)), -1)
@@ -79,12 +80,12 @@ def cross_validate(
 
 
 def _run_fold(
-    study: Study, is_judge: BoolArray, fold_of_scan: IntArray, harmonizer: Harmonizer, fold: int
+    study: Study, is_evidence: BoolArray, fold_of_scan: IntArray, harmonizer: Harmonizer, fold: int
 ) -> _Fold | None:
     fitted = learnt_from(study, harmonizer) & (fold_of_scan != fold)
-    training = is_judge & fitted
-    held_out = is_judge & ~fitted & study.site.is_in(*study.site[training].present)
-    held_out &= ~np.any(list(unseen_levels(study, fitted).values()), axis=0)
+    training = is_evidence & fitted
+    held_out = is_evidence & ~fitted & study.site.is_in(*study.site[training].present)
+    held_out &= ~has_unknown_level(study, levels_of(study, fitted))
     if not held_out.any():
         return None
     model = clone(harmonizer).fit(study.take(fitted))
@@ -95,15 +96,15 @@ def _run_fold(
     seen = seen.with_values(model.harmonized(seen))
     after = _measure(seen, unseen.with_values(harmonized))
     sums, predicted = zip(before, after, strict=True)
-    return _Fold(held_out[is_judge], harmonized, np.array(sums), np.array(predicted))
+    return _Fold(held_out[is_evidence], harmonized, np.array(sums), np.array(predicted))
 
 
 def _measure(seen: Study, unseen: Study) -> tuple[FloatArray, IntArray]:
-    yardstick = Yardstick.of(seen)
-    fit = yardstick.fit(seen)
-    deviations = fit.standardized(unseen.values, yardstick.matrix(unseen))
+    design = Design.curved(seen)
+    fit = design.fit(seen)
+    deviations = fit.standardized(unseen.values, design.matrix(unseen))
     step = -(-len(seen.regions) // MOST_PREDICTORS)
-    training = fit.standardized(seen.values, fit.regression.design, slice(None, None, step))
+    training = fit.standardized(seen.values, fit.design, slice(None, None, step))
     return (
         variance_sums(deviations, unseen.site.codes),
         predicted_sites(training, seen.site.codes, deviations[:, ::step]),

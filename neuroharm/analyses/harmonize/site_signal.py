@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from neuroharm.analyses.harmonize.yardstick import ratio
-from neuroharm.plugin.within_sites import site_sums
+from neuroharm.stats.arrays import ratio, site_sums
 from neuroharm.study import FloatArray, IntArray
 
 _PRIOR_PEOPLE = 20

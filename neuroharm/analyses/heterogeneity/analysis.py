@@ -8,7 +8,7 @@ from statistics import mode
 import numpy as np
 from sklearn.base import clone
 
-from neuroharm.analyses.heterogeneity import scoring, tables
+from neuroharm.analyses.heterogeneity import report, scoring, tables
 from neuroharm.analyses.heterogeneity.averaging import mean_details, mean_estimates
 from neuroharm.analyses.heterogeneity.groups import check_controls
 from neuroharm.analyses.heterogeneity.measuring import Measured, measured
@@ -16,11 +16,14 @@ from neuroharm.analyses.heterogeneity.options import Options
 from neuroharm.analyses.heterogeneity.permutation import comparison
 from neuroharm.errors import DesignError
 from neuroharm.execution import Context
+from neuroharm.plugin import needs
+from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.metric import Metric
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.results import Methods, Result
 from neuroharm.study import History, Study
+from neuroharm.study.selection import Selection
 
 _PAPER_NOTE = (
     "The paper's recipe has no test. Its bootstrap is biased low, its values grow with group size, and its "
@@ -32,6 +35,18 @@ _REFITTED_NOTE = (
 )
 
 
+class Heterogeneity(Options, Analysis):
+    title, question, order = "Heterogeneity", "In how many ways?", 50
+    tables = tuple(
+        f"heterogeneity{end}" for end in ("", "_tests", "_curves", "_people", "_regions", "_groups")
+    )
+    needs, part_of = (needs.controls,), "normative"
+    section, maps = staticmethod(report.section), staticmethod(report.maps)
+
+    def run(self, inputs: Inputs) -> Result:
+        return heterogeneity(inputs.study, inputs.normative_model, inputs.metric, self, inputs.context)
+
+
 def heterogeneity(
     study: Study, model: NormativeModel, metric: Metric, options: Options, context: Context
 ) -> Result:
@@ -40,7 +55,11 @@ def heterogeneity(
         model, notes = clone(model), [_REFITTED_NOTE]
     else:
         notes = []
-    study = scoring.with_known_sites(_one_scan_each(study), model).with_history(notes=notes)
+    chosen = _one_scan_each(study)
+    # Without controls a site's offset is unknown, and would pass for a pattern that its patients share.
+    known = *study.site[study.is_control & chosen.keep].present, *getattr(model, "sites_", ())
+    chosen.keep_sites(study.site.is_in(*known), "no controls")
+    study = scoring.narrowed(chosen).with_history(notes=notes)
     if options.recipe == "paper":
         check_controls(int(study.is_control.sum()), options)
         halves = [measured(scoring.paper_z(study, model, options, context), metric, options, context)]
@@ -54,7 +73,7 @@ def compare_zscores(
 ) -> Result:
     """Compare the groups of a study whose values are z-scores from a model that saw none of these people."""
     options, context = options or Options(), context or Context()
-    scored = scoring.Scored(_one_scan_each(z), "")
+    scored = scoring.Scored(scoring.narrowed(_one_scan_each(z)), "")
     return _result([measured(scored, metric, options, context)], metric, options, context)
 
 
@@ -66,10 +85,11 @@ def _may_have_seen_controls(model: NormativeModel, study: Study, options: Option
     return bool(at_known_site and not options.new_controls) or model.was_fitted_to(study)
 
 
-def _one_scan_each(study: Study) -> Study:
+def _one_scan_each(study: Study) -> Selection:
     # From here on, the history holds only what this analysis leaves out.
-    study = replace(study, history=History())
-    return scoring.without(study, ~study.is_first_scan, "only each person's first scan counts")
+    chosen = Selection(replace(study, history=History()), scoring.TITLE)
+    chosen.keep_first_scans()
+    return chosen
 
 
 def _halves(

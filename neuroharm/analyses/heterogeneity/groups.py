@@ -3,9 +3,10 @@
 import numpy as np
 
 from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE, Options
-from neuroharm.analyses.heterogeneity.scoring import without
+from neuroharm.analyses.heterogeneity.scoring import TITLE, narrowed
 from neuroharm.errors import DesignError
 from neuroharm.study import IntArray, Study
+from neuroharm.study.selection import Selection
 
 
 def group_rows(z: Study) -> dict[str, IntArray]:
@@ -30,11 +31,11 @@ def check_controls(n_controls: int, options: Options) -> None:
 
 def measurable(z: Study, options: Options) -> Study:
     """The people who have a group of sufficient size, and some z."""
-    z = without(z, (z.group.codes < 0) & ~z.is_control, "no group")
-    z = without(z, np.isfinite(z.values).sum(axis=1) == 0, "no z-score")
-    check_controls(int(z.is_control.sum()), options)
-    least = options.n or FEWEST_PEOPLE
+    chosen, least = Selection(z, TITLE), options.n or FEWEST_PEOPLE
+    chosen.leave_out((z.group.codes < 0) & ~z.is_control, "no group")
+    chosen.leave_out(np.isfinite(z.values).sum(axis=1) == 0, "no z-score")
+    check_controls(int(z.is_control[chosen.keep].sum()), options)
     for name in z.group[~z.is_control].present:
-        if (members := z.group.is_in(name)).sum() < least:
-            z = without(z, members, f"the group {name!r} has fewer than {least} people")
-    return z
+        if (members := chosen.keep & z.group.is_in(name)).sum() < least:
+            chosen.leave_out(members, f"the group {name!r} has fewer than {least} people")
+    return narrowed(chosen)

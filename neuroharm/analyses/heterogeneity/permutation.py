@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroharm.analyses.folds import strata_of
 from neuroharm.analyses.heterogeneity.averaging import remaining_sd
 from neuroharm.analyses.heterogeneity.estimates import subsamples
 from neuroharm.execution import Context
 from neuroharm.plugin.metric import Measurer
+from neuroharm.stats.folds import strata_of
 from neuroharm.study import AGE, SEX, Factor, FloatArray, IntArray, Study
 
 _STRATUM_SIZE = 6

@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from neuroharm.analyses.folds import deal_folds, strata_of
 from neuroharm.analyses.heterogeneity.options import Options
-from neuroharm.errors import DesignError, UsageError, listing
+from neuroharm.errors import DesignError, UsageError
 from neuroharm.execution import Context
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
-from neuroharm.study import BoolArray, Exclusion, Factor, FloatArray, IntArray, Study
+from neuroharm.stats.folds import deal_folds, shuffled_ranks
+from neuroharm.study import BoolArray, Exclusion, FloatArray, IntArray, Study
+from neuroharm.study.selection import Selection, has_unknown_level
 
+TITLE = "Heterogeneity"
 _FEWEST_TO_LEARN_A_SITE = 2
 
 
@@ -27,34 +29,20 @@ def is_fitted(model: NormativeModel) -> bool:
     return hasattr(model, "sites_")
 
 
-def without(study: Study, rows: BoolArray, reason: str) -> Study:
-    """``study`` less those scans, which its history then lists."""
-    if not rows.any():
-        return study
-    exclusions = study.exclusions_of(rows, f"Heterogeneity: {reason}")
-    return study.take(~rows).with_history(
-        exclusions, [f"Heterogeneity leaves out {rows.sum()} scan(s): {reason}."]
-    )
-
-
-def with_known_sites(study: Study, model: NormativeModel) -> Study:
-    """Without controls a site's offset is unknown, and would pass for a pattern that its patients share."""
-    known = {*study.site[study.is_control].present, *(model.sites_ if is_fitted(model) else ())}
-    unknown = ~study.site.is_in(*known)
-    return without(study, unknown, f"no controls at their site ({listing(study.site[unknown].present)})")
+def narrowed(chosen: Selection) -> Study:
+    """The scans that remain, with a history that lists the others."""
+    return chosen.study.with_history(chosen.exclusions, chosen.notes)
 
 
 def training_half(study: Study, model: NormativeModel, context: Context) -> BoolArray:
     """Half of the controls of each site that the model has yet to learn, but two where there are two."""
     known = model.sites_ if is_fitted(model) else ()
-    rows = np.flatnonzero(study.is_control & ~study.site.is_in(*known))
-    rows = rows[np.argsort(study.person[rows])]
-    site = study.site[rows]
-    order = np.lexsort((context.rng("heterogeneity half").random(len(rows)), site.codes))
-    rank = np.arange(len(rows)) - (np.cumsum(site.counts) - site.counts)[site.codes[order]]
-    quota = np.maximum(site.counts // 2, _FEWEST_TO_LEARN_A_SITE)
+    rows = study.is_control & ~study.site.is_in(*known)
+    site, rank, sizes = shuffled_ranks(
+        study.family[rows], study.site.codes[rows], context.rng("heterogeneity half")
+    )
     training = np.zeros(len(study), dtype=bool)
-    training[rows[order]] = rank < quota[site.codes[order]]
+    training[rows] = rank < np.maximum(sizes // 2, _FEWEST_TO_LEARN_A_SITE)[site]
     return training
 
 
@@ -70,22 +58,11 @@ def unseen_z(study: Study, training: BoolArray, model: NormativeModel) -> Scored
         )
     else:
         source = "fitted elsewhere"
-    compared = study.take(~training)
-    reason = "a covariate has a level that no training control has"
-    compared = model.aligned(without(compared, _has_unknown_level(model, compared), reason))
-    unseen = ~compared.site.is_in(*model.sites_)
-    reason = f"too few controls to learn their site ({listing(compared.site[unseen].present)})"
-    compared = without(compared, unseen, reason)
+    chosen = Selection(study.take(~training), TITLE)
+    chosen.keep_levels(model.schema_.levels)
+    chosen.keep_sites(chosen.whole.site.is_in(*model.sites_), "too few controls to be learnt")
+    compared = model.aligned(narrowed(chosen))
     return Scored(compared.with_values(model.z(compared)), f"The z-scores came from a model {source}.")
-
-
-def _has_unknown_level(model: NormativeModel, study: Study) -> BoolArray:
-    """A rare level, such as one left-handed control, may fall outside the training half."""
-    unknown = np.zeros(len(study), dtype=bool)
-    for name, levels in model.schema_.levels.items():
-        if levels is not None and isinstance(column := study.columns.get(name), Factor):
-            unknown |= ~column.is_in(*levels)
-    return unknown
 
 
 def paper_z(study: Study, model: NormativeModel, options: Options, context: Context) -> Scored:
@@ -95,8 +72,8 @@ def paper_z(study: Study, model: NormativeModel, options: Options, context: Cont
             "The paper's recipe fits its own models: drop --model or heterogeneity.recipe=paper."
         )
     controls = study.controls()
-    n_folds = min(options.folds, len(controls))
-    fold = deal_folds(controls, strata_of(controls.site.codes), n_folds, context.rng("heterogeneity folds"))
+    n_folds = min(options.folds, int(controls.family.max()) + 1)
+    fold = deal_folds(controls.family, controls.site.codes, n_folds, context.rng("heterogeneity folds"))
     control_z, expected = np.empty((2, *controls.values.shape))
     work = partial(_score_fold, controls, fold, model, options.least_explained is not None)
     for index, outcome in enumerate(context.map(work, range(n_folds), "Cross-validating controls")):
@@ -128,7 +105,7 @@ def _score_fold(
 def _score(model: NormativeModel, study: Study, predict: bool) -> FloatArray:
     """z and, if asked, the predicted values. Scans that the model cannot score stay NaN."""
     scores = np.full((2, *study.values.shape), np.nan)
-    if (known := ~_has_unknown_level(model, study)).any():
+    if (known := ~has_unknown_level(study, model.schema_.levels)).any():
         scores[0, known] = model.z(study.take(known))
         scores[1, known] = _expected(model, study.take(known)) if predict else np.nan
     return scores

@@ -1,4 +1,4 @@
-"""Lays the results out as the tables that the package's docstring describes."""
+"""The tables of the heterogeneity analysis. The chosen setting comes first, and within it the controls."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from neuroharm.plugin.registry import name_of
 from neuroharm.results import Table
 from neuroharm.study import IntArray, Study
 
-_COLUMNS = {
+COLUMNS = {
     "metric": "The plugin that measured heterogeneity",
     "group": "The group measured",
     "n": "People in each sample. Values are comparable only at the same n",
@@ -120,7 +120,7 @@ def _row(variant: Metric, group: Any, **numbers: Any) -> dict[str, Any]:
 def _settings(variant: Metric) -> dict[str, Any]:
     """One cell for each setting, under a name that hides no other column."""
     return {
-        f"setting_{name}" if name in _COLUMNS else name: str(value) if isinstance(value, Iterable) else value
+        f"setting_{name}" if name in COLUMNS else name: str(value) if isinstance(value, Iterable) else value
         for name, value in variant.settings().items()
     }
 
@@ -128,7 +128,7 @@ def _settings(variant: Metric) -> dict[str, Any]:
 def _table(metric: Metric, frame: pd.DataFrame, description: str, **metadata: Any) -> Table:
     settings = list(_settings(metric))
     known = {
-        **_COLUMNS,
+        **COLUMNS,
         **dict.fromkeys(settings, "A setting of the metric"),
         **dict.fromkeys(metadata.get("Details", ()), "A detail that the metric offers"),
         **metric.descriptions(),

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from neuroharm.analyses.normative import report
 from neuroharm.analyses.normative.calibration import calibration_table, fit_frame, fit_table
 from neuroharm.analyses.normative.curves import curve_tables
 from neuroharm.analyses.normative.differences import regions_table
@@ -14,21 +15,26 @@ from neuroharm.analyses.normative.options import Options
 from neuroharm.analyses.normative.people import groups_table, summary_table
 from neuroharm.errors import DesignError, listing
 from neuroharm.execution import Context
+from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
 from neuroharm.results import Methods, Result, Table
+from neuroharm.stats.differences import DIFFERENCE_METHODS
 from neuroharm.study import BoolArray, Exclusion, FloatArray, IntArray, Study
 
-_GROUP_METHODS = Methods(
-    "In each region, each patient group's z were compared with the controls' in a linear model with site and "
-    "the covariates, on one scan per person and with a variance for each group. The false discovery rate was "
-    "controlled over regions (Benjamini and Hochberg 1995).",
-    (
-        "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful "
-        "approach to multiple testing. Journal of the Royal Statistical Society B 57:289-300.",
-    ),
-)
+
+class Deviations(Options, Analysis):
+    title, question, order = "Deviations", "Where do people deviate from normal?", 40
+    tables = (
+        *("zscores", "normative_fit", "normative_calibration", "centiles", "centile_points"),
+        *("deviation_summary", "deviation_groups", "deviation_regions"),
+    )
+    asked_by, model_name = ("model",), "normative_model"
+    section, maps = staticmethod(report.section), staticmethod(report.maps)
+
+    def run(self, inputs: Inputs) -> Result:
+        return normative(inputs.as_read or inputs.study, inputs.normative_model, self, inputs.context)
 
 
 def normative(study: Study, model: NormativeModel, options: Options, context: Context) -> Result:
@@ -55,17 +61,15 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
     poor = _poorly_explained(fit, options.least_explained) & (columns >= 0)
     z = np.where(poor, np.nan, z) if poor.any() else z
     unseen = scores.flags["unseen_site"].to_numpy()
-    counted = _first_scans(
-        study, scores.scored & ~unseen & (study.group.codes >= 0) & ~np.isnan(z).all(axis=1)
-    )
+    counted = study.first_scans(scores.scored & ~unseen & (study.group.codes >= 0) & ~np.isnan(z).all(axis=1))
     tables["deviation_summary"] = summary = summary_table(study, z, scores.flags, counted, options)
     methods = [*methods_of(norms.model), Methods(norms.method)]
     if counted.any():
         tables["deviation_groups"] = groups_table(study, summary, counted)
-        with_covariates = replace(study, columns=norms.study.columns, covariates=norms.study.covariates)
-        tables["deviation_regions"] = regions_table(with_covariates, z, counted, options.threshold)
+        as_z = replace(study, values=z, columns=norms.study.columns, covariates=norms.study.covariates)
+        tables["deviation_regions"] = regions_table(as_z, counted, options.threshold)
         if tables["deviation_regions"].frame["p_value"].notna().any():
-            methods.append(_GROUP_METHODS)
+            methods.append(DIFFERENCE_METHODS)
 
     names = np.array(study.region_names, dtype=object)
     left_out = {
@@ -113,13 +117,6 @@ def _poorly_explained(fit: pd.DataFrame, least: float | None) -> BoolArray:
             "Lower normative.least_explained, or leave it out."
         )
     return poor
-
-
-def _first_scans(study: Study, eligible: BoolArray) -> BoolArray:
-    """Each person's first scan among the eligible ones."""
-    first = eligible.copy()
-    first[eligible] = study.keep_regions(np.arange(len(study.regions)) == 0).take(eligible).is_first_scan
-    return first
 
 
 def _scan_notes(norms: Norms) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Where each group deviates: shares beyond the threshold, and z ~ site + covariates + group per region.
+"""Where each group deviates: its shares beyond the threshold, and its difference from the controls in z.
 
 Patients inherit the error in their site's offset and in the covariates' curves, so a plain test of their z
 would reject too often.
@@ -8,16 +8,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
-from scipy.stats import false_discovery_control
 
-from neuroharm.analyses.normative.cells import by_region, column_means, ratio
-from neuroharm.plugin.linear import CovariateCoder
-from neuroharm.plugin.within_sites import generalized_inverse, site_sums
 from neuroharm.results import Table
-from neuroharm.study import BoolArray, FloatArray, IntArray, Study
+from neuroharm.stats.arrays import by_region, column_means, ratio
+from neuroharm.stats.differences import group_differences
+from neuroharm.study import BoolArray, FloatArray, Study
 
-_NEGLIGIBLE = 1e-6
 _SHARE_COLUMNS = {
     "n": "People with a z in this region, each by their first scan.",
     "mean_z": "Their mean z.",
@@ -29,33 +25,31 @@ _TEST_COLUMNS = {
     "ci_low": "Lower end of its 95% interval.",
     "ci_high": "Upper end of its 95% interval.",
     "effect_size": "The difference over the pooled residual SD (Cohen's d).",
-    "p_value": "Two-sided, with a variance of its own for each group (Welch-Satterthwaite).",
+    "p_value": "Two-sided, with jackknife errors (HC3, clustered by family).",
+    "q_value": "The p-value adjusted over this group's regions (Benjamini-Hochberg).",
 }
 
 
-def regions_table(study: Study, z: FloatArray, counted: BoolArray, threshold: float) -> Table:
-    frames = []
-    for group in study.group[counted].present:
-        members = counted & study.group.is_in(group)
-        is_control = bool(study.is_control[members].all())
-        shares = by_region(partial(_shares, threshold=threshold), z, members)
-        tests = np.full((len(_TEST_COLUMNS), z.shape[1]), np.nan)
-        if not is_control and (controls := counted & study.is_control).any():
-            rows = members | controls
-            scans = study.keep_regions(np.arange(z.shape[1]) == 0).take(rows)
-            site, covariates = scans.site.codes_in(scans.site.present), CovariateCoder.of(scans).matrix(scans)
-            tests = by_region(
-                partial(group_test, site=site, covariates=covariates, member=members[rows]), z, rows
-            )
-        frame = pd.DataFrame(np.vstack([shares, tests]).T, columns=[*_SHARE_COLUMNS, *_TEST_COLUMNS])
-        names = pd.DataFrame({"group": group, "is_control": is_control, "region": study.region_names})
-        frames.append(names.join(frame.astype({"n": int}).assign(q_value=_q_values(tests[-1]))))
+def regions_table(z: Study, counted: BoolArray, threshold: float) -> Table:
+    """``z`` is a study whose values are z-scores."""
+    frames, controls = [], counted & z.is_control
+    for group in z.group[counted].present:
+        members = counted & z.group.is_in(group)
+        is_control = bool(z.is_control[members].all())
+        shares = by_region(partial(_shares, threshold=threshold), z.values, members)
+        frame = pd.DataFrame({"group": group, "is_control": is_control, "region": z.region_names})
+        frame = frame.assign(**dict(zip(_SHARE_COLUMNS, shares, strict=True))).astype({"n": int})
+        if not is_control and controls.any():
+            tests = group_differences(z, members | controls, members)
+            frame = frame.join(tests.assign(effect_size=tests["difference"] / tests["sd"]))
+        frames.append(
+            frame.reindex(columns=["group", "is_control", "region", *_SHARE_COLUMNS, *_TEST_COLUMNS])
+        )
     columns = {
         "group": "The group.",
         "is_control": "Whether it is a reference group. These are not tested.",
         **_SHARE_COLUMNS,
         **_TEST_COLUMNS,
-        "q_value": "The p-value adjusted over this group's regions (Benjamini-Hochberg).",
     }
     frame = pd.concat(frames).sort_values("is_control", ascending=False, kind="stable", ignore_index=True)
     return Table(frame, "Each group's deviations by region.", columns, {"Threshold": threshold})
@@ -64,63 +58,3 @@ def regions_table(study: Study, z: FloatArray, counted: BoolArray, threshold: fl
 def _shares(z: FloatArray, threshold: float) -> list[FloatArray]:
     n = np.sum(~np.isnan(z), axis=0)
     return [n, column_means(z), *(ratio(np.sum(tail > threshold, axis=0), n) for tail in (-z, z))]
-
-
-def _q_values(p: FloatArray) -> FloatArray:
-    q, tested = p.copy(), ~np.isnan(p)
-    q[tested] = false_discovery_control(p[tested])
-    return q
-
-
-def group_test(z: FloatArray, site: IntArray, covariates: FloatArray, member: BoolArray) -> list[FloatArray]:
-    """Difference, its interval, effect size and p for each column of ``z``, on its own observed rows.
-
-    They are NaN where the group cannot be told from site and covariates.
-    """
-    present = ~np.isnan(z)
-    contrast, residuals, leverage = _partial_out(np.where(present, z, 0.0), present, site, covariates, member)
-    size = np.sum(contrast**2, axis=0)
-    size = np.where(size > _NEGLIGIBLE, size, np.nan)
-    difference = np.sum(contrast * residuals, axis=0) / size
-    residuals = residuals - contrast * difference
-
-    sides = np.stack([member, ~member]).astype(np.float64)
-    weight, squares = sides @ contrast**2 / size**2, sides @ residuals**2
-    freedom = sides @ (present - leverage - contrast**2 / size)
-    pooled = ratio(squares.sum(axis=0), freedom.sum(axis=0).round(6))
-    # One or two people say too little of their own variance, so then both sides share one.
-    own = (freedom >= 1.5).all(axis=0)
-    parts = weight * np.where(own, ratio(squares, freedom), pooled)
-    variance = parts.sum(axis=0)
-    total_freedom = np.where(
-        own, ratio(variance**2, ratio(parts**2, freedom).sum(axis=0)), freedom.sum(axis=0)
-    )
-    error = np.sqrt(variance)
-    margin = stdtrit(total_freedom, 0.975) * error
-    p = 2 * stdtr(total_freedom, -np.abs(ratio(difference, error)))
-    return [difference, difference - margin, difference + margin, ratio(difference, np.sqrt(pooled)), p]
-
-
-def _partial_out(
-    z: FloatArray, present: BoolArray, site: IntArray, covariates: FloatArray, member: BoolArray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The group indicator and z, less their fit on site and covariates, and that fit's leverages."""
-    # With no gaps one design serves every region.
-    observed = present[:, :1] if present.all() else present
-    totals = partial(site_sums, site, site.max() + 1, np.ones(len(site)))
-    weight = observed / np.maximum(totals(observed.astype(np.float64)), 1)[site]
-
-    def centred(columns: FloatArray) -> FloatArray:
-        return observed * (columns - totals(weight * columns)[site])
-
-    design = np.empty((observed.shape[1], len(site), covariates.shape[1]))
-    for index, column in enumerate(covariates.T):
-        design[:, :, index] = centred(column[:, None]).T
-    projector = design @ generalized_inverse(design.mT @ design)
-
-    def left_over(columns: FloatArray) -> FloatArray:
-        within = centred(columns)
-        return within - (projector @ (design.mT @ within.T[:, :, None]))[:, :, 0].T
-
-    indicator = member[:, None].astype(np.float64)
-    return left_over(indicator), left_over(z), weight + np.sum(projector * design, axis=2).T

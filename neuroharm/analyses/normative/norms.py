@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroharm.analyses.normative.cells import by_region
 from neuroharm.analyses.normative.scoring import Scores, adapted, cross_validate, fitted, score
 from neuroharm.errors import DesignError, listing
 from neuroharm.execution import Context
 from neuroharm.plugin.normative import NormativeModel
+from neuroharm.stats.arrays import by_region
 from neuroharm.study import FloatArray, Study
 
 _FEWEST_CONTROLS = 10
@@ -45,7 +45,7 @@ def own_norms(study: Study, model: NormativeModel, most_folds: int, context: Con
     study = study if learnable.all() else study.keep_regions(learnable)
     # First, so that a model that refuses the study does so at once.
     whole = fitted(model, study)
-    n_folds = min(most_folds, int(controls.sum()))
+    n_folds = min(most_folds, len(np.unique(study.family[controls])))
     method = (
         f"z-scores came from {n_folds}-fold cross-validation: each model was fitted to the controls of the "
         "other folds, and any patients were dealt to the same folds, so that all were scored alike."
@@ -84,7 +84,7 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
     if whole is model:
         scores = score(model, study)
     else:
-        n_folds = min(most_folds, int(study.is_first_scan.sum()))
+        n_folds = min(most_folds, int(study.family.max()) + 1)
         scores = cross_validate(study, learners, partial(adapted, model), n_folds, context)
         method += (
             f" Where a new site had enough controls, it was adapted on them, by {n_folds}-fold "

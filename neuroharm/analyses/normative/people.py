@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from neuroharm.analyses.normative.cells import ratio
 from neuroharm.analyses.normative.options import Options
-from neuroharm.plugin.within_sites import row_blocks
 from neuroharm.results import Table
+from neuroharm.stats.arrays import ratio, row_blocks
 from neuroharm.study import BoolArray, FloatArray, Study
 
 _SUMMARY_COLUMNS = {

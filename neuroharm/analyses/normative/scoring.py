@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from neuroharm.analyses.folds import deal_folds, strata_of
 from neuroharm.errors import DesignError, NeuroharmWarning
 from neuroharm.execution import Context
 from neuroharm.plugin.normative import NormativeModel
-from neuroharm.study import BoolArray, Factor, FloatArray, IntArray, Study
+from neuroharm.stats.folds import deal_folds, strata_of
+from neuroharm.study import BoolArray, FloatArray, IntArray, Study
+from neuroharm.study.selection import has_unknown_level
 
 Trainer = Callable[[Study], NormativeModel]
 
@@ -48,7 +49,7 @@ def cross_validate(
 ) -> Scores:
     """Everyone is dealt to a fold, and scored by a model trained on the ``learners`` of the other folds."""
     strata = strata_of((~learners).astype(np.intp), study.site.codes, study.group.codes)
-    fold = deal_folds(study, strata, n_folds, context.rng("normative folds"))
+    fold = deal_folds(study.family, strata, n_folds, context.rng("normative folds"))
     z, scored = np.empty(study.values.shape), np.empty(len(study), dtype=bool)
     flags, losses = [], np.zeros((4, len(study.regions)))
     work = partial(_score_fold, study, learners, fold, train)
@@ -66,10 +67,7 @@ def _score_fold(study: Study, learners: BoolArray, fold: IntArray, train: Traine
 
 def score(model: NormativeModel, study: Study) -> Scores:
     """``study`` has the model's regions and covariates."""
-    scored = study.has_covariates
-    for name, levels in model.schema_.levels.items():
-        if levels is not None and isinstance(column := study.columns[name], Factor):
-            scored &= column.is_in(*levels)
+    scored = study.has_covariates & ~has_unknown_level(study, model.schema_.levels)
     usable = model.aligned(study if scored.all() else study.take(scored))
     z = np.full(study.values.shape, np.nan)
     z[scored] = model.z(usable)

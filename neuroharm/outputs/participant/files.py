@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +14,9 @@ from neuroharm.execution import Context
 from neuroharm.outputs.maps import described_paintings, write_image
 from neuroharm.outputs.participant.naming import file_stems
 from neuroharm.outputs.participant.page import participant_page
-from neuroharm.outputs.participant.scans import Scan, Scores, identities, scored
+from neuroharm.outputs.participant.scans import Scan, Scored, Scores, identities
 from neuroharm.outputs.tsv import write_json, write_tsv
 from neuroharm.plotting.brain import Brain
-from neuroharm.plugin.normative import NormativeModel
-from neuroharm.plugin.registry import name_of
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.regions.geometry.surfaces import find_annotations
 from neuroharm.regions.region import Region
@@ -53,7 +50,7 @@ class _Job:
 
 def write_participants(
     study: Study,
-    model: NormativeModel | None,
+    scored: Scored | None,
     folder: Path,
     context: Context,
     *,
@@ -61,19 +58,18 @@ def write_participants(
     atlas: UserAtlas | None = None,
     qualify_by_dataset: bool = False,
 ) -> None:
-    """``_morph.tsv`` for each scan; with a model also ``_zscores.tsv``, a NIfTI map and ``_report.html``."""
-    if study.grid and model is None:
+    """``_morph.tsv`` for each scan; with scores also ``_zscores.tsv``, a NIfTI map and ``_report.html``."""
+    if study.grid and scored is None:
         raise UsageError("Voxel maps have no table of regions to write. Give --model to score them.")
-    aligned = study if model is None else model.aligned(study)
-    scores = repeat(None) if model is None else scored(aligned, model, with_charts=report)
+    model_name, aligned, scores = scored or Scored("", study, [None] * len(study))
     stems = file_stems(study, qualify_by_dataset)
-    scans = [Scan(*parts) for parts in zip(stems, identities(aligned), study.values, scores, strict=False)]
+    scans = [Scan(*parts) for parts in zip(stems, identities(aligned), study.values, scores, strict=True)]
     job = _Job(
         folder,
         () if study.grid else study.regions,
         () if aligned.grid else aligned.regions,
         aligned.grid,
-        "" if model is None else name_of(model),
+        model_name,
         atlas,
         find_annotations(study.history.sources),
         report,

@@ -8,15 +8,15 @@ import pandas as pd
 from scipy.special import ndtr
 
 from neuroharm._version import __version__
+from neuroharm.outputs.pages import render
 from neuroharm.outputs.participant.scans import Scores, most_deviant
-from neuroharm.outputs.report.blocks import Block, Figure, Finding, Table, render
-from neuroharm.outputs.report.wording import count, each, joined, measured, number, percent
 from neuroharm.plotting.brain import Brain
 from neuroharm.plotting.centiles import draw_centiles
 from neuroharm.plotting.interactive import Page
 from neuroharm.plotting.montage import Scale, draw_rows
 from neuroharm.plotting.regions import plot_regions
-from neuroharm.plotting.style import to_svg
+from neuroharm.plugin.report.blocks import Finding, ReportBlock, ReportFigure, ReportTable
+from neuroharm.plugin.report.wording import count, each, joined, measured, number, percent
 
 _THRESHOLD, _LIMIT, _TOP_REGIONS = 1.96, 4.0, 6
 
@@ -65,7 +65,7 @@ def _finding(z: pd.Series, unit: str) -> Finding:
     return Finding(verdict, detail)
 
 
-def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[Block]:
+def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[ReportBlock]:
     caption = "Blue is smaller than expected, and red larger."
     if brain.is_drawable:
         drawn = draw_rows(brain.rows(z), Scale.of(z, "z", signed=True, limit=_LIMIT))
@@ -73,15 +73,15 @@ def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[Block]:
         caption += f" Not drawn: {joined(brain.undrawn, most=12)}." if brain.undrawn else ""
     else:
         drawn, caption = plot_regions(z, "z"), f"{caption} No atlas holds these regions."
-    blocks: list[Block] = [Figure("map_z", "Deviations from the norm", caption, to_svg(drawn))]
+    blocks: list[ReportBlock] = [ReportFigure.of("map_z", "Deviations from the norm", caption, drawn)]
     if scores.charts:
         caption = (
             "This person (the dot) on the median and the central 50% and 95% of controls with the "
             "same site and "
             "other covariates."
         )
-        svg = to_svg(draw_centiles(scores.charts, one_person=True))
-        blocks.append(Figure("centiles", "The most deviant regions", caption, svg))
+        drawn = draw_centiles(scores.charts, one_person=True)
+        blocks.append(ReportFigure.of("centiles", "The most deviant regions", caption, drawn))
     top = most_deviant(scores.z, _TOP_REGIONS)
     columns = {
         "Voxel" if brain.grid else "Region": z.index[top].tolist(),
@@ -89,7 +89,7 @@ def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[Block]:
         "z": each(scores.z[top]),
         "Centile": each(100 * ndtr(scores.z[top]), _centile),
     }
-    return [*blocks, Table("The largest deviations", columns)]
+    return [*blocks, ReportTable("The largest deviations", columns)]
 
 
 def _centile(centile: float) -> str:

@@ -7,33 +7,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from neuroharm.execution import Context
+from neuroharm.outputs.labels import bids_label
+from neuroharm.outputs.pages import render
+from neuroharm.outputs.region_maps import region_maps
 from neuroharm.outputs.report.anonymity import anonymizer, anonymous_command
-from neuroharm.outputs.report.blocks import Figure, Finding, Notes, Paragraph, Section, render
-from neuroharm.outputs.report.brains import Brains
-from neuroharm.outputs.report.classification import classification_section
-from neuroharm.outputs.report.harmonization import harmonization_section
-from neuroharm.outputs.report.heterogeneity import heterogeneity_section
-from neuroharm.outputs.report.normative import normative_section
 from neuroharm.outputs.report.study import covariates_used, overview, study_section
-from neuroharm.outputs.report.wording import joined, number
 from neuroharm.plotting.interactive import Page
+from neuroharm.plugin.analysis import Analysis, analyses_of
+from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.report.blocks import Finding, Notes, Paragraph, ReportFigure, Section
+from neuroharm.plugin.report.brains import Brains
+from neuroharm.plugin.report.wording import joined, number
 from neuroharm.regions.geometry import UserAtlas
-from neuroharm.results import Results
+from neuroharm.results import STUDY, Results
 
 
-class _Topic(NamedTuple):
-    analysis: str
+class _Answer(NamedTuple):
     title: str
     question: str
-    build: Callable[[Results, Brains], Section]
-
-
-_TOPICS = (
-    _Topic("harmonize", "Harmonization", "Was site removed?", harmonization_section),
-    _Topic("classify", "Classification", "Can the groups be told apart?", classification_section),
-    _Topic("normative", "Deviations", "Where do people deviate from normal?", normative_section),
-    _Topic("heterogeneity", "Heterogeneity", "In how many ways?", heterogeneity_section),
-)
+    section: Section
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,27 +41,26 @@ def write_report(results: Results, folder: Path, context: Context, atlas: UserAt
     report = build_report(results, context, atlas)
     (folder / "figures").mkdir(parents=True, exist_ok=True)
     for name, svg in report.figures.items():
-        (folder / "figures" / f"{name}.svg").write_text(svg, encoding="utf-8", errors="replace")
+        (folder / "figures" / f"{_file_name(name)}.svg").write_text(svg, encoding="utf-8", errors="replace")
     report.save(folder / "report.html")
     return report
 
 
 def build_report(results: Results, context: Context | None = None, atlas: UserAtlas | None = None) -> Report:
     """The report of a run, or of ``read_results(OUTPUT)``. Nothing is fitted or written."""
-    brains, anonymous = Brains(results, atlas), anonymizer(results)
+    brains, anonymous = Brains(results, region_maps(results), atlas), anonymizer(results)
     # Another process would spend longer on imports and atlases than this one does on every figure.
-    here = replace(context or Context(), nprocs=1, cluster=None)
-    built = here.map(partial(_section, results, brains, anonymous), _TOPICS, "Drawing the report")
-    answers = list(zip(_TOPICS, built, strict=True))
+    here, topics = replace(context or Context(), nprocs=1, cluster=None), list(analyses_of(results).items())
+    answers = list(here.map(partial(_answer, results, brains, anonymous), topics, "Drawing the report"))
 
     study = study_section(results, anonymous)
     study.blocks.extend(brains.undrawn())
-    study.blocks.append(Notes([anonymous(note) for note in results.analyses["study"].notes]))
-    sections = {"Study": study, **{topic.title: section for topic, section in answers if section.blocks}}
+    study.blocks.append(Notes([anonymous(note) for note in results.analyses[STUDY].notes]))
+    sections = {"Study": study, **{title: section for title, _, section in answers if section.blocks}}
     if viewer := brains.viewer():
         sections["Explore"] = Section(viewer)
     figures = [
-        block for section in sections.values() for block in section.blocks if isinstance(block, Figure)
+        block for section in sections.values() for block in section.blocks if isinstance(block, ReportFigure)
     ]
     leading = next((f for f in figures if brains.leading and f.name == f"map_{brains.leading.desc}"), None)
 
@@ -88,17 +79,31 @@ def build_report(results: Results, context: Context | None = None, atlas: UserAt
     return Report(html, figures={figure.name: figure.svg for figure in figures})
 
 
-def _section(results: Results, brains: Brains, anonymous: Callable[[str], str], topic: _Topic) -> Section:
-    if (result := results.analyses.get(topic.analysis)) is None:
-        return Section([], [Finding("Not run.", anonymous(results.skipped.get(topic.analysis, "")), "none")])
-    section = topic.build(results, brains)
-    summary = Paragraph(" ".join(f"{finding.verdict} {finding.detail}" for finding in section.findings))
+def _answer(
+    results: Results, brains: Brains, anonymous: Callable[[str], str], topic: tuple[str, Analysis | None]
+) -> _Answer:
+    name, analysis = topic
+    title, question = (analysis.title, analysis.question) if analysis else (name.capitalize(),) * 2
+    if (result := results.analyses.get(name)) is None:
+        return _Answer(
+            title, question, Section([], [Finding("Not run.", anonymous(results.skipped[name]), "none")])
+        )
+    where = f"Its plugin is not installed here. Its tables under group/ are {joined(result.tables)}."
+    with blamed_on(analysis):
+        section = (
+            analysis.section(results, brains) if analysis else Section([], [Finding("Not shown.", where)])
+        )
+        summary = Paragraph(" ".join(f"{finding.verdict} {finding.detail}" for finding in section.findings))
     extras = [
-        Figure(f"{topic.analysis}_plugin_{index}", caption.rstrip("."), "", svg)
+        ReportFigure(f"{name}_plugin_{index}", caption.rstrip("."), "", svg)
         for index, (caption, svg) in enumerate(result.figures, 1)
     ]
     notes = Notes([anonymous(note) for note in result.notes])
-    return Section([summary, notes, *section.blocks, *extras], section.findings)
+    return _Answer(title, question, Section([summary, notes, *section.blocks, *extras], section.findings))
+
+
+def _file_name(figure: str) -> str:
+    return "_".join(map(bids_label, figure.split("_")))
 
 
 def _simulation(simulation: Mapping[str, Any] | None) -> str:

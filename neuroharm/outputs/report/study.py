@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from neuroharm.outputs.report.blocks import Block, Paragraph, Section, Table
-from neuroharm.outputs.report.wording import (
+from neuroharm.plugin.report.blocks import Paragraph, ReportBlock, ReportTable, Section
+from neuroharm.plugin.report.wording import (
     BLANK,
     count,
     each,
@@ -20,7 +20,7 @@ from neuroharm.outputs.report.wording import (
     whole,
 )
 from neuroharm.regions.geometry.placement import ATLAS_TITLES
-from neuroharm.results import Results
+from neuroharm.results import STUDY, Results
 
 _MEASURES = {"volume": "volumes", "thickness": "thicknesses", "area": "areas"}
 
@@ -64,22 +64,19 @@ def covariates_used(results: Results) -> str:
     sentence = sentence if own else "There were no covariates."
     if saved is None or set(saved) == set(own):
         return sentence
-    differing = f"The saved normative model used its own covariates: {joined(saved) or 'none'}."
-    return f"{sentence} {differing}" if results.analyses.keys() & {"harmonize", "classify"} else differing
+    return f"{sentence} The saved normative model used its own covariates: {joined(saved) or 'none'}."
 
 
 def study_section(results: Results, anonymous: Callable[[str], str]) -> Section:
-    tables = {
-        name: table.frame for name, table in results.analyses["study"].tables.items() if len(table.frame)
-    }
-    blocks: list[Block] = [Paragraph(f"{overview(results)} {covariates_used(results)}")]
+    tables = {name: table.frame for name, table in results.analyses[STUDY].tables.items() if len(table.frame)}
+    blocks: list[ReportBlock] = [Paragraph(f"{overview(results)} {covariates_used(results)}")]
     if (groups := tables.get("audit_groups")) is not None:
         groups = groups.sort_values("is_control", ascending=False, kind="stable")
         columns = {"Group": _group_names(groups), "Sites": each(groups["sites"], whole), **_people(groups)}
-        blocks.append(Table("Participants", columns))
+        blocks.append(ReportTable("Participants", columns))
     if (sites := tables.get("participants_by_site")) is not None and sites["site"].nunique() > 1:
         columns = {"Site": each(sites["site"], text), "Group": each(sites["group"], text), **_people(sites)}
-        blocks.append(Table("Participants by site", columns, text_columns=2, folded=len(sites) > 8))
+        blocks.append(ReportTable("Participants by site", columns, text_columns=2, folded=len(sites) > 8))
     blocks.append(_exclusions(results["exclusions"], anonymous))
     if (confounding := tables.get("audit_confounding")) is not None:
         blocks.append(_confounding(confounding))
@@ -109,7 +106,7 @@ def _people(rows: pd.DataFrame) -> dict[str, list[str]]:
     return columns
 
 
-def _exclusions(exclusions: pd.DataFrame, anonymous: Callable[[str], str]) -> Block:
+def _exclusions(exclusions: pd.DataFrame, anonymous: Callable[[str], str]) -> ReportBlock:
     if exclusions.empty:
         return Paragraph("No scan, region or value was left out.")
     has_person, has_region = exclusions["participant_id"].notna(), exclusions["region"].notna()
@@ -124,10 +121,10 @@ def _exclusions(exclusions: pd.DataFrame, anonymous: Callable[[str], str]) -> Bl
         "Count": [whole(n) for _, n in counted],
     }
     caption = "Some apply to one analysis only. The file group/exclusions.tsv names each."
-    return Table("Exclusions", columns, caption, text_columns=2, folded=len(counted) > 12)
+    return ReportTable("Exclusions", columns, caption, text_columns=2, folded=len(counted) > 12)
 
 
-def _confounding(rows: pd.DataFrame) -> Table:
+def _confounding(rows: pd.DataFrame) -> ReportTable:
     columns = {
         "Group": each(rows["group"], text),
         "Variable": each(rows["variable"], text),
@@ -136,10 +133,10 @@ def _confounding(rows: pd.DataFrame) -> Table:
         "p": each(rows["p_value"], probability),
         "Confounded": ["yes" if flag else "no" for flag in rows["confounded"]],
     }
-    return Table("Confounding", columns, "Each patient group against the controls.", 3, folded=True)
+    return ReportTable("Confounding", columns, "Each patient group against the controls.", 3, folded=True)
 
 
-def _quality(rows: pd.DataFrame) -> Table:
+def _quality(rows: pd.DataFrame) -> ReportTable:
     columns = {"Site": each(rows["site"], text), "FreeSurfer": each(rows["freesurfer_versions"], text)}
     columns["Median Euler number"] = each(rows["euler_median"], measured)
     counts = {
@@ -151,4 +148,4 @@ def _quality(rows: pd.DataFrame) -> Table:
     # Without Euler numbers, a count of 0 would claim a check that was not made.
     columns |= {heading: each(rows[name], whole) for name, heading in counts.items()}
     known = {heading: cells for heading, cells in columns.items() if set(cells) - {BLANK, ""}}
-    return Table("Data quality by site", known, folded=True)
+    return ReportTable("Data quality by site", known, folded=True)

@@ -20,13 +20,13 @@ from neuroharm.plugin import (
     UsageError,
     listing,
 )
-from neuroharm.plugin.site_checks import refuse_aliased, site_caveats
-from neuroharm.plugin.splines import has_ages
-from neuroharm.plugin.within_sites import WithinSites, row_blocks
+from neuroharm.plugin.linear import Design, LinearModel, has_ages
+from neuroharm.plugin.site_checks import site_caveats
+from neuroharm.plugin.stats import row_blocks
 from neuroharm_plugins.combat import citations, shrinkage
 from neuroharm_plugins.combat.covariance import FEWEST_CONTROLS, ScoreAdjustment
-from neuroharm_plugins.combat.design import Design, with_diagnosis
-from neuroharm_plugins.combat.smoothing import PenalizedSlopes
+from neuroharm_plugins.combat.diagnosis import with_diagnosis
+from neuroharm_plugins.combat.smoothing import smooth_slopes
 
 _FEW_REGIONS = 50
 
@@ -67,16 +67,19 @@ class Combat(Harmonizer):
     def learn(self, study: Study) -> None:
         study = with_diagnosis(study) if self.protect_diagnosis else study
         self.reference_ = self._reference_row()
+        if self.smooth_age and not has_ages(study):
+            raise UsageError("combat.smooth_age needs age, in numbers, among the covariates.")
         design = Design.of(study, self.age_knots if self.smooth_age else None)
         self.design_ = design.to_state()
         self.age_range_ = (study.numbers(AGE).min(), study.numbers(AGE).max()) if has_ages(study) else None
 
-        regression = WithinSites(study, design.matrix(study))
-        refuse_aliased(regression, design.coder.owners)
-        self.slopes_ = self._slopes(regression, design, study)
-        levels, squares = regression.levels(self.slopes_), regression.squares(self.slopes_)
-        self._learn_common_site(regression, levels, squares)
-        self.location_, self.scale_, self.known_ = self._site_effects(regression, levels, squares)
+        regression = design.fit(study)
+        design.refuse_aliased(regression)
+        if n_bends := regression.design.shape[1] - len(design.coder.owners):
+            regression.slopes = smooth_slopes(regression, n_bends, int(study.is_first_scan.sum()))
+        self.slopes_ = regression.slopes
+        self._learn_common_site(regression)
+        self.location_, self.scale_, self.known_ = self._site_effects(regression)
         self.counts_ = regression.counts
         if self.reference_ is not None:
             self.location_[self.reference_], self.scale_[self.reference_] = 0.0, 1.0
@@ -92,9 +95,9 @@ class Combat(Harmonizer):
             )
 
     def learn_sites(self, study: Study) -> None:
-        regression = WithinSites(study, Design.from_state(self.design_).matrix(study))
-        levels, squares = regression.levels(self.slopes_), regression.squares(self.slopes_)
-        location, scale, known = self._site_effects(regression, levels, squares)
+        regression = Design.from_state(self.design_).fit(study)
+        regression.slopes = self.slopes_
+        location, scale, known = self._site_effects(regression)
         self.location_, self.scale_ = np.vstack([self.location_, location]), np.vstack([self.scale_, scale])
         self.known_ = np.vstack([self.known_, known])
         self.counts_ = np.vstack([self.counts_, regression.counts])
@@ -176,25 +179,13 @@ class Combat(Harmonizer):
             )
         return self.sites_.index(str(self.reference_site))
 
-    def _slopes(self, regression: WithinSites, design: Design, study: Study) -> FloatArray:
-        applies = design.coder.applies(study, regression.design.shape[1])
-        if not design.n_bends:
-            return regression.slopes(applies)
-        squares = regression.squares(np.zeros(applies.shape)).sum(axis=0)
-        # Someone scanned at several sites is still one point on the age curve.
-        freedom = regression.freedom * study.is_first_scan.sum() / regression.sizes.sum()
-        return regression.slopes(applies, PenalizedSlopes(design.n_bends, squares, freedom))
-
-    def _learn_common_site(self, regression: WithinSites, levels: FloatArray, squares: FloatArray) -> None:
+    def _learn_common_site(self, regression: LinearModel) -> None:
         """α and σ."""
+        parts = regression.levels, regression.counts, regression.squares
         if self.reference_ is None:
-            centre, counts, total = (
-                regression.centre(levels),
-                regression.counts.sum(axis=0),
-                squares.sum(axis=0),
-            )
+            centre, counts, total = regression.centre, *(part.sum(axis=0) for part in parts[1:])
         else:
-            centre, counts, total = (part[self.reference_] for part in (levels, regression.counts, squares))
+            centre, counts, total = (part[self.reference_] for part in parts)
             # A region that is constant at the reference site is nothing to map the others onto.
             centre = np.where(counts > 0, centre, np.nan)
         self.has_centre_ = ~np.isnan(centre)
@@ -210,10 +201,9 @@ class Combat(Harmonizer):
         # Any unit serves a region that does not vary: it is only shifted.
         self.sd_ = np.where(self.varies_, sd, 1.0)
 
-    def _site_effects(
-        self, regression: WithinSites, levels: FloatArray, squares: FloatArray
-    ) -> tuple[FloatArray, FloatArray, BoolArray]:
+    def _site_effects(self, regression: LinearModel) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Sites x regions: γ, δ, and whether there is an estimate."""
+        levels, squares = regression.levels, regression.squares
         known = ~np.isnan(levels) & self.has_centre_
         location, variance = np.where(known, levels - self.centre_, 0.0) / self.sd_, np.ones(levels.shape)
         shrink = shrinkage.parametric if self.parametric else shrinkage.nonparametric
@@ -250,6 +240,6 @@ class Combat(Harmonizer):
         residuals[np.isnan(residuals) | ~self._adjustable[site]] = 0.0
         return residuals
 
-    def _training_residuals(self, regression: WithinSites, first_row: int) -> FloatArray:
+    def _training_residuals(self, regression: LinearModel, first_row: int) -> FloatArray:
         design, site = regression.design, regression.site + first_row
         return self._residuals(self._rescaled(regression.values, design, site), design, site)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from neuroharm.plugin import DesignError, Factor, FloatArray, listing
-from neuroharm.plugin.linear import indicators, least_squares
+from neuroharm.plugin.linear import LinearModel, indicators
 
 _LEAST_FREEDOM = 3
 # A site offset's prior is worth this many controls: at least, at most, and where one site gives no evidence.
@@ -36,18 +36,15 @@ class Baseline:
         """Covariate effects within sites, and how much sites differ. :meth:`with_sites` adds the offsets."""
         measured = ~np.isnan(values)
         n = measured.sum(axis=0)
-        membership = indicators(site, site.present)
-        coefficients = least_squares(np.hstack([membership, covariates]), values)
-        levels, slopes = np.split(coefficients, [len(site.present)])
-        residuals = values - membership @ levels - covariates @ slopes
-        counts = membership.T @ measured
-        freedom = n - np.count_nonzero(counts, axis=0) - len(slopes)
+        model = LinearModel(values, covariates, site.codes_in(site.present))
+        levels, counts = np.nan_to_num(model.levels), indicators(site, site.present).T @ measured
+        freedom = n - np.count_nonzero(counts, axis=0) - covariates.shape[1]
         if (starved := freedom < _LEAST_FREEDOM).any():
             raise DesignError(
                 f"Too few controls have a value in {listing(np.compress(starved, names))} for cvae to learn "
                 "their sites and covariates. Leave those regions out, or use --normative-model gp."
             )
-        noise = np.nansum(residuals**2, axis=0) / freedom
+        noise = model.squares.sum(axis=0) / freedom
 
         centre = (counts * levels).sum(axis=0) / n
         # The one-way analysis-of-variance estimate of the variance between sites.
@@ -59,7 +56,7 @@ class Baseline:
         )
         scale = np.where(noise > (1e-12 * centre) ** 2, np.sqrt(noise), 1.0)
         none = np.empty((0, values.shape[1]))
-        return cls(centre, scale, slopes, (), none, none, prior)
+        return cls(centre, scale, model.slopes, (), none, none, prior)
 
     def with_sites(
         self, values: FloatArray, covariates: FloatArray, site: Factor, names: Sequence[str]

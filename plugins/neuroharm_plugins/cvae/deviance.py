@@ -8,7 +8,7 @@ import torch
 from neuroharm.plugin import FloatArray
 from neuroharm_plugins.cvae.likelihoods import Likelihood
 from neuroharm_plugins.cvae.networks import Vae
-from neuroharm_plugins.cvae.training import Scans
+from neuroharm_plugins.cvae.training import Tensors
 
 _IMPUTATIONS = 4
 # The training residuals' shape counts for this many held-back scans in each region's variance.
@@ -24,7 +24,7 @@ class Deviations(NamedTuple):
 
 
 @torch.no_grad()
-def deviations(network: Vae, likelihood: Likelihood, scans: Scans, samples: int, seed: int) -> Deviations:
+def deviations(network: Vae, likelihood: Likelihood, scans: Tensors, samples: int, seed: int) -> Deviations:
     """Each scan's distance from the mean decoding of posterior samples, and the spread of those decodings."""
     parts = []
     for targets, covariates in scans.passes(network.level.device):

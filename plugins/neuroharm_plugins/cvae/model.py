@@ -21,12 +21,13 @@ from neuroharm.plugin import (
 )
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder
+from neuroharm.plugin.stats import shuffled_ranks
 from neuroharm_plugins.cvae.baseline import Baseline
 from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
 from neuroharm_plugins.cvae.likelihoods import LIKELIHOODS, is_proportion
 from neuroharm_plugins.cvae.networks import ConvolutionalVae, DenseVae, Vae
 from neuroharm_plugins.cvae.skew import Unskew
-from neuroharm_plugins.cvae.training import Scans, Schedule, train
+from neuroharm_plugins.cvae.training import Schedule, Tensors, train
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,7 +73,7 @@ class ConditionalVae(NormativeModel):
 
     def learn(self, study: Study) -> None:
         device = torch_device(self.device)
-        study = study.take(np.lexsort((study.factor("session_id").codes, study.person)))
+        study = study.take(np.lexsort((study.visit, study.person)))
         back = self._held_back(study)
         fitted, held_back = study.take(~back), study.take(back)
         self.likelihood_: str = self.likelihood
@@ -106,7 +107,7 @@ class ConditionalVae(NormativeModel):
 
     def learn_sites(self, study: Study) -> None:
         # The offset of a site with one person would give that person's measures away in a saved model.
-        people = study.site[np.unique(study.person, return_index=True)[1]].counts
+        people = study.site[study.first_scans(per_site=True)].counts
         names = [
             name for name, count in zip(study.site.levels, people, strict=True) if count >= _FEWEST_AT_A_SITE
         ]
@@ -125,18 +126,17 @@ class ConditionalVae(NormativeModel):
         return z[:, np.argsort(self.order_)]
 
     def _held_back(self, study: Study) -> BoolArray:
-        """People at even steps through the shuffled sites. Each site keeps two to learn it from."""
-        site = np.empty(study.person.max() + 1, dtype=np.intp)
-        site[study.person] = study.site.codes
-        order = np.lexsort((np.random.default_rng(self.seed).random(len(site)), site))
-        spare = order[_FEWEST_AT_A_SITE:][site[order[_FEWEST_AT_A_SITE:]] == site[order[:-_FEWEST_AT_A_SITE]]]
-        if len(site) < _FEWEST_PEOPLE or len(spare) < 2:
+        """Families at even steps through the shuffled sites. Each site keeps two to learn it from."""
+        site, rank, sizes = shuffled_ranks(study.family, study.site.codes, np.random.default_rng(self.seed))
+        place = site * sizes.max() + rank
+        spare = np.unique(place[rank >= _FEWEST_AT_A_SITE])
+        if sizes.sum() < _FEWEST_PEOPLE or len(spare) < 2:
             raise DesignError(
-                f"cvae needs at least {_FEWEST_PEOPLE} controls, and a site with four or more, but has "
-                f"{len(site)} at {len(set(site))} site(s). Use --normative-model gp."
+                f"cvae needs at least {_FEWEST_PEOPLE} unrelated controls, and a site with four or more, "
+                f"but has {sizes.sum()} at {np.count_nonzero(sizes)} site(s). Use --normative-model gp."
             )
-        count = int(np.clip(round(self.held_back * len(site)), 2, len(spare)))
-        return np.isin(study.person, spare[np.arange(count) * len(spare) // count])
+        count = int(np.clip(round(self.held_back * sizes.sum()), 2, len(spare)))
+        return np.isin(place, spare[np.arange(count) * len(spare) // count])
 
     def _linked(self, study: Study) -> tuple[FloatArray, FloatArray, Factor]:
         values = LIKELIHOODS[self.likelihood_].link(study.values[:, self.order_])
@@ -149,11 +149,11 @@ class ConditionalVae(NormativeModel):
         standardized = LIKELIHOODS[self.likelihood_].standardized
         return (values - self.baseline_.centre) / self.baseline_.scale if standardized else values
 
-    def _scans(self, study: Study) -> Scans:
+    def _scans(self, study: Study) -> Tensors:
         """What the network sees."""
         targets = LIKELIHOODS[self.likelihood_].inverse_link(self._residuals(study))
         parts = self.unskew_(targets) if self.unskew_ else targets, self.coder_.matrix(study)
-        return Scans(*(torch.from_numpy(part).float() for part in parts))
+        return Tensors(*(torch.from_numpy(part).float() for part in parts))
 
     def _new_network(self) -> Vae:
         grid, n_covariates = self.schema_.grid, len(self.coder_.mean)

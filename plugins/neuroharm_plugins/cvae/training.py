@@ -21,18 +21,18 @@ _CELLS_PER_PASS = 500_000
 _GRADIENT_LIMIT = 100.0
 
 
-class Scans(NamedTuple):
+class Tensors(NamedTuple):
     """Kept on the CPU: only batches go to the device."""
 
     targets: Tensor
     """NaN is missing."""
     covariates: Tensor
 
-    def batches(self, size: int, device: torch.device, order: Tensor | None = None) -> Iterator["Scans"]:
+    def batches(self, size: int, device: torch.device, order: Tensor | None = None) -> Iterator["Tensors"]:
         for rows in (torch.arange(len(self.targets)) if order is None else order).split(size):
-            yield Scans(self.targets[rows].to(device), self.covariates[rows].to(device))
+            yield Tensors(self.targets[rows].to(device), self.covariates[rows].to(device))
 
-    def passes(self, device: torch.device) -> Iterator["Scans"]:
+    def passes(self, device: torch.device) -> Iterator["Tensors"]:
         """Batches as large as memory comfortably allows, for work without gradients."""
         return self.batches(max(1, _CELLS_PER_PASS // self.targets.shape[1]), device)
 
@@ -45,7 +45,7 @@ class Schedule(NamedTuple):
 
 
 def train(
-    network: Vae, likelihood: Likelihood, fitted: Scans, held_back: Scans, schedule: Schedule, seed: int
+    network: Vae, likelihood: Likelihood, fitted: Tensors, held_back: Tensors, schedule: Schedule, seed: int
 ) -> FloatArray:
     """Leave ``network`` at its best epoch. Returns epochs x (training, held-back) loss per scan."""
     device = network.level.device
@@ -84,7 +84,7 @@ def train(
     return np.array(losses)
 
 
-def _loss(network: Vae, likelihood: Likelihood, batch: Scans, generator: torch.Generator) -> Tensor:
+def _loss(network: Vae, likelihood: Likelihood, batch: Tensors, generator: torch.Generator) -> Tensor:
     """The negative evidence lower bound of the measured cells, summed over scans."""
     missing = batch.targets.isnan()
     targets = likelihood.capped(torch.where(missing, likelihood.mean(network.level.detach()), batch.targets))

@@ -92,6 +92,16 @@ class Endevs(Metric):
             "gamma": "Effective number of deviant regions in the pooled group",
         }
 
+    def labels(self) -> Mapping[str, str]:
+        return {
+            "value": "ENDevs",
+            "c": "Share of regions kept, c",
+            "share": "Share of the group's deviations",
+            "tail = abs": "Either direction",
+            "tail = high": "High z",
+            "tail = low": "Low z",
+        }
+
     def methods(self) -> Methods:
         text = (
             "Heterogeneity was measured as the effective number of deviation patterns (ENDevs; Nunes et al., "

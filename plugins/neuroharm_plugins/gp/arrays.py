@@ -24,7 +24,7 @@ def on_device(array: np.ndarray, device: str) -> Array:
     return torch.tensor(array, device=torch_device(device))
 
 
-def beside(other: Array, array: np.ndarray) -> Array:
+def on_device_of(other: Array, array: np.ndarray) -> Array:
     """``array`` on the device of ``other``."""
     return namespace(other).asarray(array, device=other.device)
 
@@ -41,4 +41,4 @@ def columns_of(array: Array, columns: np.ndarray) -> Array:
     """In C order, which NumPy's ``array[:, columns]`` is not."""
     if isinstance(array, np.ndarray):
         return array.take(columns, axis=1)
-    return array[:, beside(array, columns)]
+    return array[:, on_device_of(array, columns)]

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from neuroharm.plugin import Block, FloatArray
-from neuroharm.plugin.blocks import region_blocks
+from neuroharm.plugin.stats import median, region_blocks, robust_sd
 from neuroharm_plugins.gp.arrays import Array, columns_of, namespace, row_dots, to_numpy
 from neuroharm_plugins.gp.basis import Basis
 from neuroharm_plugins.gp.mixed import System
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
 from neuroharm_plugins.gp.regression import Hyperprior, Regression
-from neuroharm_plugins.gp.robust import median, robust_sd, trust
-from neuroharm_plugins.gp.scans import Scans
+from neuroharm_plugins.gp.robust import trust
+from neuroharm_plugins.gp.scans import SortedScans
 from neuroharm_plugins.gp.tails import Tails
 from neuroharm_plugins.gp.travellers import offset_corrections
 from neuroharm_plugins.gp.warp import NO_SKEW, Warp, skew_derivatives, skew_step, warp_of
@@ -29,7 +29,12 @@ _SAMPLE_SCANS, _SAMPLE_PER_SITE, _FULL_SWEEPS = 8000, 20, 2
 
 
 def fit_norms(
-    scans: Scans, block: Block, ranges: dict[str, tuple[float, float]], sweeps: int, warp: bool, device: str
+    scans: SortedScans,
+    block: Block,
+    ranges: dict[str, tuple[float, float]],
+    sweeps: int,
+    warp: bool,
+    device: str,
 ) -> Norms:
     # Once glibc has freed a block this large it keeps smaller ones for reuse, which nearly halves the time.
     np.empty(30_000_000, dtype=np.uint8)
@@ -57,7 +62,7 @@ class _Fit:
     cells: Array
     """Regions x scans of standardized values. The last sweep puts leave-one-out residuals in their place."""
 
-    def __init__(self, scans: Scans, block: Block, basis: Basis, device: str) -> None:
+    def __init__(self, scans: SortedScans, block: Block, basis: Basis, device: str) -> None:
         n_regions, n_scans = len(block.regions), len(scans.order)
         self.scans, self.blocks = scans, region_blocks(n_regions, n_scans)
         self.mean = Regression(basis.for_mean(scans.study), scans, n_regions, device, _MEAN_TERM, _MEAN_SITE)
@@ -91,9 +96,9 @@ class _Fit:
         """From medians, so that neither a gross error nor a far-off site sets the first weights."""
         present, first, array = ~np.isnan(values), self.scans.first, self.mean.array
         self.people[block] = self.scans.people(present)
-        self.centre[block] = median(values[:, first])
+        self.centre[block] = np.nan_to_num(median(values[:, first], axis=1))
         values -= self.centre[block, None]
-        scale = robust_sd(values[:, first])
+        scale = np.nan_to_num(robust_sd(values[:, first], axis=1))
         # Where most values are equal, as at the edge of a map, the others are not errors.
         tied = scale == 0
         scale[tied] = np.sqrt(np.nanmean(values[tied] ** 2, axis=1))
@@ -101,8 +106,8 @@ class _Fit:
         u = (values / self.scale[block, None]).clip(-_FARTHEST_SDS, _FARTHEST_SDS)
         offsets = self.scans.site_medians(u)
         offsets[self.people[block] < _FEWEST_FOR_A_MEDIAN] = 0.0
-        within = robust_sd((u - offsets[:, self.scans.sites])[:, first])
-        within[within == 0] = 1.0
+        within = robust_sd((u - offsets[:, self.scans.sites])[:, first], axis=1)
+        within[~(within > 0)] = 1.0
         self.cells[block] = array(np.where(present, u, 0.0))
         self.counts[block] = array((present * self.scans.shares).astype(np.float32))
         self.screened[block] = array(1.0 * ~tied)

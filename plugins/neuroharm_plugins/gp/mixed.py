@@ -9,10 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from neuroharm.plugin import IntArray
-from neuroharm_plugins.gp.arrays import Array, beside, columns_of, namespace
+from neuroharm_plugins.gp.arrays import Array, columns_of, namespace, on_device_of
 
 
-class Design:
+class SortedDesign:
     """Scans x features, the first of them constant, with the rows sorted by site."""
 
     def __init__(self, matrix: Array, sites: IntArray, n_sites: int) -> None:
@@ -22,8 +22,8 @@ class Design:
         upper = np.triu_indices(matrix.shape[1])
         square = np.empty((matrix.shape[1],) * 2, dtype=np.intp)
         square[upper] = square[upper[::-1]] = np.arange(len(upper[0]))
-        self.rows, self.columns, self.square = (beside(matrix, index) for index in (*upper, square))
-        self.multiplicity = beside(matrix, 2.0 - (upper[0] == upper[1]))
+        self.rows, self.columns, self.square = (on_device_of(matrix, index) for index in (*upper, square))
+        self.multiplicity = on_device_of(matrix, 2.0 - (upper[0] == upper[1]))
         self.products = matrix[:, self.rows] * matrix[:, self.columns]
 
     def site_sums(self, cells: Array) -> Array:
@@ -56,14 +56,14 @@ class Design:
 class System:
     """The normal equations under given weights and prior variances, the last of which is the sites'."""
 
-    def __init__(self, design: Design, weights: Array, priors: Array) -> None:
+    def __init__(self, design: SortedDesign, weights: Array, priors: Array) -> None:
         xp = namespace(weights)
         self.design, self.weights, self.priors = design, weights, priors
         sums = design.site_sums(weights)
         self.offset_variances = 1 / (sums[:, :, 0] + 1 / priors[:, -1:])
         self.anchors = sums * self.offset_variances[:, :, None]
         precision = (weights @ design.products)[:, design.square] - sums.mT @ self.anchors
-        diagonal = beside(weights, np.arange(precision.shape[1]))
+        diagonal = on_device_of(weights, np.arange(precision.shape[1]))
         precision[:, diagonal, diagonal] += 1 / priors[:, :-1]
         self.inverse = xp.linalg.inv(precision)
         self.covariance = self.inverse[:, design.rows, design.columns]

@@ -19,14 +19,12 @@ from neuroharm.plugin import (
     Study,
     listing,
 )
-from neuroharm.plugin.linear import CovariateCoder
+from neuroharm.plugin.linear import Design, visit_weights
 from neuroharm.plugin.normative import require_values
-from neuroharm.plugin.site_checks import refuse_aliased
-from neuroharm.plugin.within_sites import WithinSites, visit_weights
 from neuroharm_plugins.gp.fitting import fit_norms
 from neuroharm_plugins.gp.new_sites import with_new_sites
 from neuroharm_plugins.gp.norms import Norms, Prediction
-from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, Scans
+from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, SortedScans
 
 _FEWEST_CONTROLS = 5
 
@@ -43,7 +41,7 @@ class GaussianProcess(NormativeModel, Harmonizer):
 
     def learn(self, study: Study) -> None:
         _require_enough(study)
-        scans = Scans.of(study)
+        scans = SortedScans.of(study)
         self.norms_ = [
             fit_norms(scans, block, self.ranges_, self.sweeps, self.warp, self.device)
             for block in study.blocks
@@ -55,7 +53,7 @@ class GaussianProcess(NormativeModel, Harmonizer):
         self.aliasing_ = _aliasing(study)
 
     def learn_sites(self, study: Study) -> None:
-        scans = Scans.of(study)
+        scans = SortedScans.of(study)
         self.norms_ = [with_new_sites(norms, scans) for norms in self.norms_]
         # Of two columns of one name the later counts, so a site of one person can be learnt later.
         self.columns_ = (*self.columns_, *study.site.present)
@@ -159,10 +157,9 @@ def _lone_sites(study: Study) -> tuple[str, ...]:
 
 def _aliasing(study: Study) -> str | None:
     """z do not suffer when a covariate cannot be told from site, but harmonized values do."""
-    coder = CovariateCoder.of(study)
-    one_region = study.keep_regions(np.arange(len(study.regions)) == 0)
+    design = Design.of(study)
     try:
-        refuse_aliased(WithinSites(one_region, coder.matrix(study)), coder.owners)
+        design.refuse_aliased(design.fit(study.keep_regions(np.arange(len(study.regions)) == 0)))
     except DesignError as error:
         return str(error)
     return None

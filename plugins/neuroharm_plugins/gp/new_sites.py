@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from neuroharm.plugin import FloatArray
-from neuroharm.plugin.blocks import region_blocks
-from neuroharm_plugins.gp.mixed import Design
+from neuroharm.plugin.stats import region_blocks
+from neuroharm_plugins.gp.mixed import SortedDesign
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
 from neuroharm_plugins.gp.posterior import Posterior
 from neuroharm_plugins.gp.robust import trust
-from neuroharm_plugins.gp.scans import Scans
+from neuroharm_plugins.gp.scans import SortedScans
 
 _ROUNDS = 6
 # A new site's effects have Student-t priors, since it may differ more than the training sites did.
 _PRIOR_FREEDOM = 4.0
 
 
-def with_new_sites(norms: Norms, scans: Scans) -> Norms:
+def with_new_sites(norms: Norms, scans: SortedScans) -> Norms:
     designs = norms.designs(scans.study, scans.order, scans.sites, scans.n_sites)
     blocks = region_blocks(len(norms.regions), len(scans.order))
     shape = (len(norms.regions), scans.n_sites)
@@ -59,7 +59,7 @@ class _Effects:
     def added_to(self, posterior: Posterior, site_means: FloatArray, people: FloatArray) -> Posterior:
         return posterior.with_sites(self.offsets, self.variances, self.priors, site_means, people)
 
-    def solve(self, block: slice, design: Design, weights: FloatArray, targets: FloatArray) -> None:
+    def solve(self, block: slice, design: SortedDesign, weights: FloatArray, targets: FloatArray) -> None:
         self.variances[block] = 1 / (design.site_totals(weights) + 1 / self.priors[block])
         self.offsets[block] = design.site_totals(weights * targets) * self.variances[block]
 
@@ -70,7 +70,7 @@ def _update(
     spread: _Effects,
     deviations: FloatArray,
     log_sd: FloatArray,
-    design: Design,
+    design: SortedDesign,
     shares: FloatArray,
 ) -> None:
     sites, present = design.sites, ~np.isnan(deviations)

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from neuroharm.plugin import FloatArray, IntArray, Study
-from neuroharm.plugin.blocks import region_blocks
+from neuroharm.plugin.stats import region_blocks
 from neuroharm_plugins.gp.basis import Basis
-from neuroharm_plugins.gp.mixed import Design
+from neuroharm_plugins.gp.mixed import SortedDesign
 from neuroharm_plugins.gp.posterior import Posterior
 from neuroharm_plugins.gp.tails import Tails
 from neuroharm_plugins.gp.warp import Warp
@@ -30,10 +30,12 @@ class Norms:
     spread: Posterior
     tails: Tails
 
-    def designs(self, study: Study, order: IntArray, sites: IntArray, n_sites: int) -> tuple[Design, Design]:
+    def designs(
+        self, study: Study, order: IntArray, sites: IntArray, n_sites: int
+    ) -> tuple[SortedDesign, SortedDesign]:
         """For the mean and the spread of the scans in ``order``, which sorts them into ``sites``."""
         for_mean, for_spread = self.basis.for_mean(study), self.basis.for_spread(study)
-        return Design(for_mean.matrix[order], sites, n_sites), Design(
+        return SortedDesign(for_mean.matrix[order], sites, n_sites), SortedDesign(
             for_spread.matrix[order], sites, n_sites
         )
 
@@ -67,8 +69,8 @@ class Prediction:
 
     norms: Norms
     block: slice
-    mean_design: Design
-    spread_design: Design
+    mean_design: SortedDesign
+    spread_design: SortedDesign
     widening: FloatArray
 
     def z(self, values: FloatArray) -> FloatArray:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from neuroharm.plugin import FloatArray
-from neuroharm_plugins.gp.mixed import Design
+from neuroharm_plugins.gp.mixed import SortedDesign
 from neuroharm_plugins.gp.scans import FEWEST_PEOPLE
 
 # The mean features of fewer people could give away their ages.
@@ -65,9 +65,9 @@ class Posterior:
             site_means=np.vstack([self.site_means[:-1], site_means, self.site_means[-1:]]),
         )
 
-    def predict(self, design: Design, block: slice) -> FloatArray:
+    def predict(self, design: SortedDesign, block: slice) -> FloatArray:
         return design.predict(self.coefficients[block], self.offsets[block])
 
-    def variance(self, design: Design, block: slice) -> FloatArray:
+    def variance(self, design: SortedDesign, block: slice) -> FloatArray:
         anchors = self.anchoring[block, :, None] * self.site_means
         return design.variance(self.covariance[block], anchors, self.offset_variances[block]).clip(min=0)

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from neuroharm.plugin import FloatArray, IntArray
-from neuroharm_plugins.gp.arrays import Array, beside, on_device, to_numpy
+from neuroharm_plugins.gp.arrays import Array, on_device, on_device_of, to_numpy
 from neuroharm_plugins.gp.basis import Features
-from neuroharm_plugins.gp.mixed import Design, System
+from neuroharm_plugins.gp.mixed import SortedDesign, System
 from neuroharm_plugins.gp.posterior import Posterior
-from neuroharm_plugins.gp.scans import Scans
+from neuroharm_plugins.gp.scans import SortedScans
 
 _FLAT = 1e10
 
@@ -28,13 +28,15 @@ class Regression:
     def __init__(
         self,
         features: Features,
-        scans: Scans,
+        scans: SortedScans,
         n_regions: int,
         device: str,
         term: Hyperprior,
         site: Hyperprior,
     ) -> None:
-        self.design = Design(on_device(features.matrix[scans.order], device), scans.sites, scans.n_sites)
+        self.design = SortedDesign(
+            on_device(features.matrix[scans.order], device), scans.sites, scans.n_sites
+        )
         terms = np.append(features.terms, features.terms[-1] + 1)
         self.membership = self.array(np.eye(terms[-1] + 1)[terms])
         self.default, self.strength = self.array(np.array([term] * terms[-1] + [site]).T)
@@ -47,14 +49,14 @@ class Regression:
         self.squares, self.freedom = zeros(len(self.default)), zeros(len(self.default))
         self.variances, self.between = zeros(1) + self.default, zeros(1)
 
-    def on_rows(self, rows: IntArray, scans: Scans) -> Self:
+    def on_rows(self, rows: IntArray, scans: SortedScans) -> Self:
         """The same regression, sharing all that it learns, with only these scans in its design."""
         sample = copy.copy(self)
-        sample.design = Design(self.design.matrix[self.array(rows)], scans.sites[rows], scans.n_sites)
+        sample.design = SortedDesign(self.design.matrix[self.array(rows)], scans.sites[rows], scans.n_sites)
         return sample
 
     def array(self, array: np.ndarray) -> Array:
-        return beside(self.design.matrix, array)
+        return on_device_of(self.design.matrix, array)
 
     def predict(self, block: slice) -> Array:
         return self.design.predict(self.coefficients[block], self.offsets[block])
@@ -82,7 +84,7 @@ class Regression:
         )
         self.variances[:] = (self.squares + self.strength * typical) / (self.freedom + self.strength)
 
-    def posterior(self, scans: Scans, people: FloatArray) -> Posterior:
+    def posterior(self, scans: SortedScans, people: FloatArray) -> Posterior:
         coefficients, covariance, offsets, variances, between, means = map(
             to_numpy,
             (

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 
 from neuroharm.plugin import BoolArray, FloatArray, IntArray, Study
+from neuroharm.plugin.linear import visit_weights
 from neuroharm.plugin.normative import person_weights
-from neuroharm.plugin.within_sites import constant_cells, site_sums, visit_weights
-from neuroharm_plugins.gp.robust import median
+from neuroharm.plugin.stats import constant_cells, median, site_sums
 
 FEWEST_PEOPLE = 2
 """From one person, a site's effects would be that person's own deviations, so they are not kept."""
 
 
 @dataclass(frozen=True, eq=False)
-class Scans:
+class SortedScans:
     study: Study
     order: IntArray
     sites: IntArray
@@ -67,8 +67,8 @@ class Scans:
         """Regions x sites, of regions x scans. They are 0 where no one's first scan has a value."""
         medians = np.zeros((len(cells), self.n_sites))
         for site in np.unique(self.sites[self.first]):
-            medians[:, site] = median(cells[:, self.first & (self.sites == site)])
-        return medians
+            medians[:, site] = median(cells[:, self.first & (self.sites == site)], axis=1)
+        return np.nan_to_num(medians)
 
     def people(self, present: BoolArray) -> FloatArray:
         """Regions x sites: how many people have one of these regions x scans."""

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from neuroharm.plugin import FloatArray
-from neuroharm_plugins.gp.arrays import Array, beside, namespace, to_numpy
+from neuroharm_plugins.gp.arrays import Array, namespace, on_device_of, to_numpy
 
 # Saved models depend on these two: where the bends lie in r, and where the far tails begin in z.
 _HINGE, _FAR = 2.0, 3.3
@@ -49,7 +49,7 @@ class Tails:
 
         The likelihood is concave and nearly quadratic, so a few Newton steps do.
         """
-        straight = beside(residuals, np.array([_STRAIGHT]))
+        straight = on_device_of(residuals, np.array([_STRAIGHT]))
         pooled = straight
         for _ in range(2):
             parts = [_derivatives(pooled, residuals[block], counts[block]) for block in blocks]
@@ -120,7 +120,7 @@ def _derivatives(shape: Array, r: Array, counts: Array) -> tuple[Array, Array]:
 
 def _step(shape: Array, prior_mean: Array, gradient: Array, curvature: Array) -> Array:
     """Where a bend meets its limit, the shift and the scale make up for it."""
-    solve, prior = namespace(shape).linalg.solve, beside(shape, np.diag(_PRIOR_PRECISION))
+    solve, prior = namespace(shape).linalg.solve, on_device_of(shape, np.diag(_PRIOR_PRECISION))
     pull, curvature = gradient - (shape - prior_mean) @ prior, curvature + prior
     shape = shape + solve(curvature, pull[:, :, None])[:, :, 0]
     beyond = shape[:, 2:] - _limited(shape)

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from neuroharm_plugins.gp.arrays import Array, beside, to_numpy
-from neuroharm_plugins.gp.scans import Scans
+from neuroharm_plugins.gp.arrays import Array, on_device_of, to_numpy
+from neuroharm_plugins.gp.scans import SortedScans
 
 
-def offset_corrections(scans: Scans, residuals: Array, weights: Array) -> Array:
+def offset_corrections(scans: SortedScans, residuals: Array, weights: Array) -> Array:
     """Regions x sites to add to the offsets, from how each traveller's residuals differ between sites.
 
     The offsets so far are the prior, with the precision that each site's mean has by itself.
@@ -33,4 +33,4 @@ def offset_corrections(scans: Scans, residuals: Array, weights: Array) -> Array:
         within = (max(products[-1, -1] - moments @ shifts, 0) + 1) / (max(freedom, 0) + 1)
         prior = np.bincount(scans.sites, all_weights[region]) + 1e-9
         corrections[region] = np.linalg.solve(gram + within * np.diag(prior), moments)
-    return beside(residuals, corrections)
+    return on_device_of(residuals, corrections)

@@ -128,8 +128,7 @@ class ExactGaussianProcess(NormativeModel):
 
 def _independent(study: Study) -> Study:
     """The noise is independent, so a person's later scans at a site would pass for more people."""
-    sites = [np.flatnonzero(study.site.is_in(site)) for site in study.site.present]
-    return study.take(np.concatenate([rows[study.take(rows).is_first_scan] for rows in sites]))
+    return study.take(study.first_scans(per_site=True))
 
 
 def _require_few_scans(n_scans: int) -> None:

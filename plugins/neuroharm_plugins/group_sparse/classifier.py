@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from neuroharm.plugin import BoolArray, Classifier, FloatArray, IntArray, Methods
-from neuroharm.plugin.classifier import GridFit, Setting
+from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Setting
 from neuroharm_plugins.group_sparse import options
 from neuroharm_plugins.group_sparse.problem import EXACT, Problem
 
@@ -34,6 +34,11 @@ class GroupSparse(Classifier):
 
     def weights(self) -> FloatArray:
         return self.coef_
+
+    def joint_form(self) -> JointHarmonizer:
+        from neuroharm_plugins.group_sparse.joint import Joint
+
+        return Joint(self.k, solver=self.solver, ridge=self.ridge)
 
     def fit_grid(
         self,

@@ -1,18 +1,20 @@
 """``joint``: Eq. 4 of Zhang et al. (2016), for any number of sites and with covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
+from sklearn.base import clone
 
-from neuroharm.plugin import BoolArray, DesignError, FloatArray, IntArray, Methods, Study, listing
+from neuroharm.plugin import BoolArray, Classifier, DesignError, FloatArray, IntArray, Methods, Study, listing
 from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Scans, Setting
 from neuroharm.plugin.contrast import contrast_of
-from neuroharm.plugin.linear import CovariateCoder, indicators, least_squares
+from neuroharm.plugin.linear import CovariateCoder, Design
 from neuroharm_plugins.group_sparse import options
+from neuroharm_plugins.group_sparse.classifier import GroupSparse
 from neuroharm_plugins.group_sparse.problem import EXACT, Problem, Sites
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
@@ -46,6 +48,18 @@ class Joint(JointHarmonizer):
             for lam in np.unique(self.lam)[::-1].tolist()
         ]
 
+    def sequential_form(self) -> GroupSparse:
+        return GroupSparse(self.k, self.solver, self.ridge)
+
+    def published_forms(self, sequential: Classifier) -> Mapping[str, Classifier | JointHarmonizer]:
+        """The four rows of the paper's Table 1."""
+        return {
+            "SeqNoGroup": clone(sequential).set_params(k=None),
+            "SeqGroup": sequential,
+            "JointNoGroup": replace(self, k=None),
+            "JointGroup": self,
+        }
+
     def fit_grid(
         self,
         settings: Sequence[Setting],
@@ -73,21 +87,15 @@ class Joint(JointHarmonizer):
         study = study.take(study.is_first_scan)
         if bare := sorted(set(self.sites_) - set(study.controls().site.present)):
             raise DesignError(f"joint needs controls at every site, and there are none at {listing(bare)}.")
-        coder = CovariateCoder.of(study.controls())
-        self.coder_ = coder.to_state()
-        design = np.hstack([coder.matrix(study), indicators(study.site, self.sites_)])
-        applies, fit = coder.applies(study, design.shape[1]), np.zeros((design.shape[1], len(study.regions)))
-        for block in study.blocks:
-            columns = applies[:, block.regions[0]]
-            controls = study.values[np.ix_(study.is_control, block.regions)]
-            fit[np.ix_(columns, block.regions)] = least_squares(
-                design[np.ix_(study.is_control, columns)], controls
-            )
-        self.slopes_, self.levels_ = np.split(fit, [len(coder.owners)])
-        self.centre_ = design[study.is_control, len(coder.owners) :].mean(axis=0) @ self.levels_
+        design = Design.of(study.controls())
+        model = design.fit(study.controls())
+        self.coder_, self.slopes_ = design.coder.to_state(), model.slopes
+        self.centre_ = np.nan_to_num(model.centre)
+        self.levels_ = np.where(np.isnan(model.levels), self.centre_, model.levels)
         self.coef_, self.intercept_ = np.zeros(len(study.regions)), 0.0
         if not study.is_control.all():
-            self._learn_classifier(study, np.nan_to_num(study.values - design @ fit))
+            expected = design.matrix(study) @ self.slopes_ + self.levels_[self.site_rows(study)]
+            self._learn_classifier(study, np.nan_to_num(study.values - expected))
 
     def _learn_classifier(self, study: Study, residuals: FloatArray) -> None:
         contrast = contrast_of(study)

@@ -95,8 +95,8 @@ class Problem:
         if not is_free.all():
             path = np.full((limits[~is_free].max(), m + p), np.nan)
             values = np.full(len(path), np.inf)
-            for detour in range(_starts_for(n, n_groups)):
-                search(objective, start, detour, path, values)
+            for n_skipped in range(_starts_for(n, n_groups)):
+                search(objective, start, n_skipped, path, values)
             fits[~is_free] = path[limits[~is_free] - 1]
         if is_free.any():
             if m > 1:

@@ -152,11 +152,11 @@ def _most_hopeful(
 
 @entry_point
 def search(
-    objective: Objective, start: FloatArray, detour: int, path: FloatArray, values: FloatArray
+    objective: Objective, start: FloatArray, n_skipped: int, path: FloatArray, values: FloatArray
 ) -> None:
     """Put the best parameters found on k groups in row k - 1 of ``path``, where they beat ``values``.
 
-    ``start`` has no weights. The search begins with the best group but ``detour``.
+    ``start`` has no weights. The search passes over the ``n_skipped`` best groups to begin.
     """
     starts, p = objective.starts, len(start)
     n_groups, is_joint = len(starts) - 1, starts[0] > 1
@@ -176,7 +176,7 @@ def search(
             k += 1
         # The joint objective has no quadratic model at w = 0, so there every group is fitted.
         is_blind = is_joint and k == 1
-        skipped = detour if k == 1 else 0
+        skipped = n_skipped if k == 1 else 0
         base_value, is_stale, best_drop, best_group = min(value, np.log(2.0)), False, 0, 0
         for attempt in range(skipped + 1 if skipped else n_groups if is_blind else _TRIES):
             hope, drop, group = _most_hopeful(gains, costs, k - 1 if is_adding else 0, k - 1, base_value)

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, Methods, Study
-from neuroharm.plugin.linear import CovariateCoder
-from neuroharm.plugin.site_checks import refuse_aliased, site_caveats
-from neuroharm.plugin.within_sites import WithinSites
+from neuroharm.plugin.linear import CovariateCoder, Design
+from neuroharm.plugin.site_checks import site_caveats
 
 _ZHANG = (
     "Zhang Y, Park SH, Pohl KM (2016). Joint data harmonization and group cardinality constrained "
@@ -19,19 +18,18 @@ class Sequential(Harmonizer):
     """Subtracts one offset per site and region, estimated on controls beside their covariates."""
 
     def learn(self, study: Study) -> None:
-        coder = CovariateCoder.of(study)
-        regression = WithinSites(study, coder.matrix(study))
-        refuse_aliased(regression, coder.owners)
-        self.coder_ = coder.to_state()
-        self.slopes_ = regression.slopes(coder.applies(study))
-        levels = regression.levels(self.slopes_)
-        self.centre_ = regression.centre(levels) if len(levels) > 1 else levels[0]
-        self.offsets_, self.known_ = self._offsets(levels)
+        design = Design.of(study)
+        regression = design.fit(study)
+        design.refuse_aliased(regression)
+        self.coder_, self.slopes_ = design.coder.to_state(), regression.slopes
+        self.centre_ = regression.centre if len(self.sites_) > 1 else regression.levels[0]
+        self.offsets_, self.known_ = self._offsets(regression.levels)
         self.counts_ = regression.counts
 
     def learn_sites(self, study: Study) -> None:
-        regression = WithinSites(study, CovariateCoder(**self.coder_).matrix(study))
-        offsets, known = self._offsets(regression.levels(self.slopes_))
+        regression = Design(CovariateCoder(**self.coder_)).fit(study)
+        regression.slopes = self.slopes_
+        offsets, known = self._offsets(regression.levels)
         self.offsets_ = np.vstack([self.offsets_, offsets])
         self.known_ = np.vstack([self.known_, known])
         self.counts_ = np.vstack([self.counts_, regression.counts])

@@ -5,21 +5,20 @@ from typing import Any
 
 import pandas as pd
 
-from neuroharm.outputs.report.blocks import Block, Figure, Finding, Section, Table
-from neuroharm.outputs.report.brains import Brains
-from neuroharm.outputs.report.wording import count, percent, whole
-from neuroharm.plotting.evidence import draw_harmonization
-from neuroharm.plotting.style import to_svg
+from neuroharm.analyses.harmonize.figures import draw_harmonization
+from neuroharm.plugin.report.blocks import Finding, ReportBlock, ReportFigure, ReportTable, Section
+from neuroharm.plugin.report.brains import Brains
+from neuroharm.plugin.report.wording import count, percent, whole
 from neuroharm.results import Results
 
 _MOST_SITES = 40
 _LITTLE = 0.01
 
 
-def harmonization_section(results: Results, brains: Brains) -> Section:
+def section(results: Results, brains: Brains) -> Section:
     table = results.tables["harmonization"]
     evidence = table.frame.set_index("statistic")
-    blocks: list[Block] = []
+    blocks: list[ReportBlock] = []
     if "harmonization_sites" in results.tables:
         blocks.append(_figure(results["harmonization_regions"], results["harmonization_sites"]))
     columns = {"Statistic": evidence["description"].tolist()}
@@ -30,7 +29,7 @@ def harmonization_section(results: Results, brains: Brains) -> Section:
         ]
     judges = table.metadata.get("HeldOutControls")
     caption = f"Judged on {count(judges, 'control')}, each held out from the fit." if judges else ""
-    blocks.append(Table(f"Harmonization by {table.metadata['Harmonizer']}", columns, caption))
+    blocks.append(ReportTable(f"Harmonization by {table.metadata['Harmonizer']}", columns, caption))
     return Section(blocks, [_finding(evidence, table.metadata, brains.unit)])
 
 
@@ -68,7 +67,7 @@ def _finding(evidence: pd.DataFrame, about: Mapping[str, Any], unit: str) -> Fin
     return Finding("Harmonization removed most of the site effect.", detail, "found")
 
 
-def _figure(regions: pd.DataFrame, sites: pd.DataFrame) -> Figure:
+def _figure(regions: pd.DataFrame, sites: pd.DataFrame) -> ReportFigure:
     covariate = next(
         (c.removesuffix("_effect_before") for c in regions if c.endswith("_effect_before")), None
     )
@@ -83,5 +82,5 @@ def _figure(regions: pd.DataFrame, sites: pd.DataFrame) -> Figure:
         caption += " Variance due to site is what it explains beyond covariates and chance."
     if covariate:
         caption += f" Points on the dashed diagonal are regions whose effect of {covariate} was kept whole."
-    svg = to_svg(draw_harmonization(regions, shown, covariate))
-    return Figure("harmonization", "Site effects before and after harmonization", caption, svg)
+    drawn = draw_harmonization(regions, shown, covariate)
+    return ReportFigure.of("harmonization", "Site effects before and after harmonization", caption, drawn)

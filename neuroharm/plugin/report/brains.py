@@ -5,29 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from neuroharm.outputs.region_maps import RegionMap, region_maps
-from neuroharm.outputs.report.blocks import Block, Figure, Paragraph, Viewer
-from neuroharm.outputs.report.wording import count, joined, whole
 from neuroharm.plotting.brain import Brain
 from neuroharm.plotting.interactive import slice_viewer
 from neuroharm.plotting.montage import Row, Scale, condensed, draw_rows
 from neuroharm.plotting.regions import plot_regions
-from neuroharm.plotting.style import to_svg
+from neuroharm.plugin.report.blocks import Paragraph, RegionMap, ReportBlock, ReportFigure, Viewer
+from neuroharm.plugin.report.wording import count, joined, whole
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.regions.geometry.surfaces import find_annotations
 from neuroharm.results import Results
 from neuroharm.study import VoxelGrid
 
-_FAINT_PERCENT = 20
 _TALLEST_FIGURE = 8.5
 """Inches. This bounds the size of the page, however many groups or folds there are."""
 
 
 class Brains:
-    def __init__(self, results: Results, atlas: UserAtlas | None) -> None:
+    """Draws the maps that a run's analyses offer, on the study's atlas."""
+
+    def __init__(self, results: Results, maps: Sequence[RegionMap], atlas: UserAtlas | None) -> None:
         annotations = find_annotations(results.provenance.get("Sources", ()))
         self.brain = Brain(results.regions, atlas, annotations, results.grid)
-        self.maps = region_maps(results)
+        self.maps = maps
         self.unit = "voxel" if results.grid else "region"
 
     def of_kind(self, *kinds: str) -> list[RegionMap]:
@@ -36,9 +35,9 @@ class Brains:
     @cached_property
     def leading(self) -> RegionMap | None:
         """The map that best answers the study's question."""
-        return next(iter(self.of_kind("effect", "deviation", "meanZ") or self.maps), None)
+        return next(iter([entry for entry in self.maps if entry.leads] or self.maps), None)
 
-    def figure(self, entry: RegionMap, title: str, caption: str) -> Figure:
+    def figure(self, entry: RegionMap, title: str, caption: str) -> ReportFigure:
         """On the brain if any region can be placed there, else as bars."""
         if self.brain.is_drawable:
             drawn = draw_rows(self.brain.rows(entry.values), _scale([entry]))
@@ -46,9 +45,11 @@ class Brains:
         else:
             drawn = plot_regions(entry.values, entry.label)
             caption += " No atlas holds these regions, so the largest values are drawn as bars."
-        return Figure(f"map_{entry.desc}", title, caption, to_svg(drawn))
+        return ReportFigure.of(f"map_{entry.desc}", title, caption, drawn)
 
-    def compared(self, maps: Sequence[RegionMap], title: str, caption: str, prefix: str = "") -> list[Block]:
+    def compared(
+        self, maps: Sequence[RegionMap], title: str, caption: str, prefix: str = ""
+    ) -> list[ReportBlock]:
         """Several maps in one figure, small and on one scale."""
         if not maps or not self.brain.is_drawable:
             return []
@@ -66,10 +67,10 @@ class Brains:
             caption += f" {_views_in_words(first)}"
         drawn = draw_rows([*first, *(row for entry in shown[1:] for row in rows_of(entry))], _scale(shown))
         return [
-            Figure(f"maps_{maps[0].kind}", title, " ".join([caption, *self.brain.caveats]), to_svg(drawn))
+            ReportFigure.of(f"maps_{maps[0].kind}", title, " ".join([caption, *self.brain.caveats]), drawn)
         ]
 
-    def viewer(self) -> list[Block]:
+    def viewer(self) -> list[ReportBlock]:
         """The interactive view of the leading map."""
         if not (entry := self.leading) or not self.brain.is_drawable:
             return []
@@ -78,7 +79,7 @@ class Brains:
         caption = f"Colours: {entry.label}{entry.of and ' in ' + entry.of}{contents and ', for ' + contents}."
         return [Viewer(caption, *slice_viewer(painting, _scale([entry])))]
 
-    def undrawn(self) -> list[Block]:
+    def undrawn(self) -> list[ReportBlock]:
         if not self.maps or not (names := self.brain.undrawn):
             return []
         return [
@@ -122,6 +123,6 @@ def _views_in_words(rows: Sequence[Row]) -> str:
 
 def _scale(maps: Sequence[RegionMap]) -> Scale:
     values = np.concatenate([entry.values.to_numpy() for entry in maps])
-    # Stretched over chance's few percent alone, the scale would make noise look like disease.
-    is_faint = maps[0].kind == "extreme" and np.nanmax(values) < _FAINT_PERCENT
-    return Scale.of(values, maps[0].label, any(m.signed for m in maps), _FAINT_PERCENT if is_faint else None)
+    least = maps[0].least_limit
+    limit = least if np.nanmax(np.abs(values)) < least else None
+    return Scale.of(values, maps[0].label, any(m.signed for m in maps), limit)

@@ -1,17 +1,12 @@
 """The bend of a smooth curve, as design columns to put beside its straight line."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from neuroharm.study import AGE, Factor, FloatArray, Study
-
-
-def has_ages(study: Study) -> bool:
-    """Whether age is a covariate, and in numbers."""
-    return AGE in study.covariates and not isinstance(study.columns[AGE], Factor)
+from neuroharm.study import FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +34,10 @@ class SplineCoder:
         bends = (cardinal(points, 2) * np.sqrt(half)[..., None]).reshape(-1, len(knots))
         _, roughness, axes = np.linalg.svd(bends, full_matrices=False)
         heights = axes[:-2].T / roughness[:-2]
-        return cls(knots, heights / heights.std(axis=0).max())
+        heights /= heights.std(axis=0).max()
+        # Without their own straight line in these numbers, the bends leave age's slope the curve's average.
+        slope, level = np.polyfit(numbers, cls(knots, heights).matrix(numbers), 1)
+        return cls(knots, heights - np.outer(knots, slope) - level)
 
     def matrix(self, numbers: FloatArray) -> FloatArray:
         if not self.heights.shape[1]:
@@ -47,7 +45,3 @@ class SplineCoder:
         curve = CubicSpline(self.knots, self.heights, bc_type="natural")
         inside = np.clip(numbers, self.knots[0], self.knots[-1])
         return curve(inside) + curve(inside, 1) * (numbers - inside)[:, None]
-
-    def to_state(self) -> dict[str, Any]:
-        """For a model file; ``SplineCoder(**state)`` restores it."""
-        return {"knots": self.knots, "heights": self.heights}

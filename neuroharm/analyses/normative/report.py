@@ -1,12 +1,24 @@
 """How well do the norms fit, and where does each group deviate from them?"""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from neuroharm.outputs.report.blocks import Block, Figure, Finding, Paragraph, Section, Table
-from neuroharm.outputs.report.brains import Brains
-from neuroharm.outputs.report.wording import (
+from neuroharm.analyses.normative.figures import draw_calibration
+from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
+from neuroharm.plugin.report.blocks import (
+    Finding,
+    Paragraph,
+    RegionMap,
+    ReportBlock,
+    ReportFigure,
+    ReportTable,
+    Section,
+)
+from neuroharm.plugin.report.brains import Brains
+from neuroharm.plugin.report.wording import (
     ALPHA,
     count,
     discoveries,
@@ -19,9 +31,6 @@ from neuroharm.outputs.report.wording import (
     text,
     whole,
 )
-from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
-from neuroharm.plotting.evidence import draw_calibration
-from neuroharm.plotting.style import to_svg
 from neuroharm.results import Results
 
 _CENTILES = ["p2.5", "p25", "p50", "p75", "p97.5"]
@@ -30,8 +39,8 @@ _CALIBRATED_SD = (0.8, 1.2)
 _FEWEST_TO_JUDGE = 10
 
 
-def normative_section(results: Results, brains: Brains) -> Section:
-    blocks: list[Block] = [Paragraph(fit)] if (fit := _fit(results, brains.unit)) else []
+def section(results: Results, brains: Brains) -> Section:
+    blocks: list[ReportBlock] = [Paragraph(fit)] if (fit := _fit(results, brains.unit)) else []
     if brains.leading and brains.leading.kind == "explained":
         caption = "The share of held-out controls' variance that the model explains; 0 where it is negative."
         blocks.append(brains.figure(brains.leading, "How well the norms fit", caption))
@@ -135,7 +144,7 @@ def _finding(results: Results, threshold: float, brains: Brains) -> Finding:
     return Finding(f"Patients deviate from controls: {where}.", detail, "found")
 
 
-def _centiles(results: Results) -> Figure:
+def _centiles(results: Results) -> ReportFigure:
     curves = results["centiles"]
     points = (
         results["centile_points"] if "centile_points" in results.tables else curves.assign(value=np.nan)[:0]
@@ -166,10 +175,10 @@ def _centiles(results: Results) -> Figure:
             "those covariates."
             " These are the regions that the covariates explain best; group/centiles.tsv has all."
         )
-    return Figure("centiles", "Centile curves", caption, to_svg(draw_centiles(charts)))
+    return ReportFigure.of("centiles", "Centile curves", caption, draw_centiles(charts))
 
 
-def _calibration(levels: pd.DataFrame) -> Figure:
+def _calibration(levels: pd.DataFrame) -> ReportFigure:
     sites = levels[levels["by"] == "site"]
     hidden = (
         sites.index if len(sites) == 1 else sites.index.difference(sites["n"].nlargest(_MOST_SITES).index)
@@ -177,11 +186,11 @@ def _calibration(levels: pd.DataFrame) -> Figure:
     caption = "Held-out controls' z, pooled over regions. Dashed lines are ideal; small groups scatter more."
     if len(sites) > _MOST_SITES:
         caption += f" The {_MOST_SITES} largest of {len(sites)} sites are shown."
-    svg = to_svg(draw_calibration(levels.drop(hidden)))
-    return Figure("calibration", "Calibration of the norms", caption, svg)
+    drawn = draw_calibration(levels.drop(hidden))
+    return ReportFigure.of("calibration", "Calibration of the norms", caption, drawn)
 
 
-def _groups_table(groups: pd.DataFrame, threshold: float, unit: str) -> Table:
+def _groups_table(groups: pd.DataFrame, threshold: float, unit: str) -> ReportTable:
     means = {
         f"z < −{threshold:g}": "mean_n_low",
         f"z > {threshold:g}": "mean_n_high",
@@ -190,13 +199,13 @@ def _groups_table(groups: pd.DataFrame, threshold: float, unit: str) -> Table:
     }
     columns = {"Group": each(groups["group"], text), "People": each(groups["n"], whole)}
     columns |= {heading: each(groups[name], lambda n: number(n, 1)) for heading, name in means.items()}
-    return Table(
+    return ReportTable(
         "Extreme deviations per person", columns, f"The mean number of {unit}s beyond the threshold."
     )
 
 
-def _deviation_maps(regions: pd.DataFrame, brains: Brains) -> list[Block]:
-    blocks: list[Block] = []
+def _deviation_maps(regions: pd.DataFrame, brains: Brains) -> list[ReportBlock]:
+    blocks: list[ReportBlock] = []
     kinds = {
         "deviation": "Mean z minus that of controls, with site in the model: blue is smaller than normal.",
         "meanZ": "Mean z, untested: without controls at the same sites, it includes any site effect.",
@@ -217,7 +226,7 @@ def _deviation_maps(regions: pd.DataFrame, brains: Brains) -> list[Block]:
     return blocks
 
 
-def _regions_table(tested: pd.DataFrame) -> Table:
+def _regions_table(tested: pd.DataFrame) -> ReportTable:
     ordered = tested.sort_values("p_value", kind="stable").groupby("group").head(_TOP_REGIONS)
     rows = ordered.sort_values("group", kind="stable")
     columns = {
@@ -233,6 +242,24 @@ def _regions_table(tested: pd.DataFrame) -> Table:
         "Low and High are the shares of the group beyond the threshold, and q is the false discovery rate. "
         "The file group/deviation_regions.tsv has every region."
     )
-    return Table(
+    return ReportTable(
         "The clearest deviations", columns, caption, text_columns=2, folded=len(rows) > 2 * _TOP_REGIONS
     )
+
+
+def maps(results: Results) -> Iterator[RegionMap]:
+    if (table := results.tables.get("deviation_regions")) is None:
+        return
+    explained = 100 * results["normative_fit"].set_index("region")["explained_variance"].clip(lower=0)
+    yield RegionMap("explained", "", "Held-out variance explained (%)", explained, signed=False)
+    label = f"People with |z| > {table.metadata['Threshold']:g} (%)"
+    for group, rows in table.frame.set_index("region").groupby("group", sort=False):
+        share = 100 * (rows["share_low"] + rows["share_high"])
+        # Stretched over chance's few percent alone, the scale would make noise look like disease.
+        yield RegionMap("extreme", group, label, share, signed=False, least_limit=20)
+        if rows["difference"].notna().any():
+            yield RegionMap(
+                "deviation", group, "Difference from controls (z)", rows["difference"], leads=True
+            )
+        elif not rows["is_control"].any():
+            yield RegionMap("meanZ", group, "Mean z", rows["mean_z"], leads=True)

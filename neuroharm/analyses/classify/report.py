@@ -1,13 +1,14 @@
 """Do the groups differ once site is accounted for, and where?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from neuroharm.outputs.report.blocks import Block, Figure, Finding, Section, Table
-from neuroharm.outputs.report.brains import Brains
-from neuroharm.outputs.report.wording import (
+from neuroharm.analyses.classify.figures import draw_classification, draw_selections
+from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportBlock, ReportFigure, ReportTable, Section
+from neuroharm.plugin.report.brains import Brains
+from neuroharm.plugin.report.wording import (
     ALPHA,
     count,
     discoveries,
@@ -21,18 +22,19 @@ from neuroharm.outputs.report.wording import (
     probability,
     text,
 )
-from neuroharm.plotting.evidence import draw_classification, draw_selections
-from neuroharm.plotting.style import to_svg
 from neuroharm.results import Results
 
 _TOP_REGIONS, _MOST_SELECTED = 12, 24
 
 
-def classification_section(results: Results, brains: Brains) -> Section:
+def section(results: Results, brains: Brains) -> Section:
     methods, about = results["classification"], results.tables["classification"].metadata
     chosen, pattern = methods.iloc[0], results["pattern"]
     first, second = about["Groups"]
-    blocks: list[Block] = [_performance(results), _methods_table(methods[methods["role"] != "paper"], about)]
+    blocks: list[ReportBlock] = [
+        _performance(results),
+        _methods_table(methods[methods["role"] != "paper"], about),
+    ]
     if len(paper := methods[methods["role"] == "paper"]):
         blocks.append(_paper_table(paper))
     for entry in brains.of_kind("effect"):
@@ -93,7 +95,7 @@ def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame,
     return Finding(f"The measures {degree}separate {second} from {first}.", detail, "found")
 
 
-def _performance(results: Results) -> Figure:
+def _performance(results: Results) -> ReportFigure:
     methods, null = results["classification"], pd.Series(dtype=float)
     caption = "Site-proof AUC of each method; the dashed line is chance."
     if "classification_null" in results.tables:
@@ -104,12 +106,12 @@ def _performance(results: Results) -> Figure:
             "cross-validation on data "
             f"with no group difference. Right: {caption[0].lower()}{caption[1:]} Lines are 95% intervals."
         )
-    return Figure(
-        "classification", "Held-out classification", caption, to_svg(draw_classification(methods, null))
+    return ReportFigure.of(
+        "classification", "Held-out classification", caption, draw_classification(methods, null)
     )
 
 
-def _methods_table(rows: pd.DataFrame, about: Mapping[str, Any]) -> Table:
+def _methods_table(rows: pd.DataFrame, about: Mapping[str, Any]) -> ReportTable:
     columns = {
         "Method": each(rows["method"], text),
         "Role": each(rows["role"], text),
@@ -126,10 +128,10 @@ def _methods_table(rows: pd.DataFrame, about: Mapping[str, Any]) -> Table:
         "across sites, "
         "so site differences can inflate them."
     )
-    return Table("Held-out performance", columns, caption, text_columns=2)
+    return ReportTable("Held-out performance", columns, caption, text_columns=2)
 
 
-def _paper_table(rows: pd.DataFrame) -> Table:
+def _paper_table(rows: pd.DataFrame) -> ReportTable:
     def accuracy(of: str) -> list[str]:
         pairs = zip(rows[f"{of}_accuracy"], rows[f"{of}_fisher_p"], strict=True)
         return [f"{percent(share, 1)} ({probability(p)})" for share, p in pairs]
@@ -148,10 +150,10 @@ def _paper_table(rows: pd.DataFrame) -> Table:
         "the verdict "
         "rests on the site-proof AUC alone."
     )
-    return Table("The four methods of Zhang et al. (2016)", columns, caption)
+    return ReportTable("The four methods of Zhang et al. (2016)", columns, caption)
 
 
-def _pattern_table(pattern: pd.DataFrame, first: str, second: str) -> Table:
+def _pattern_table(pattern: pd.DataFrame, first: str, second: str) -> ReportTable:
     rows = pattern.head(_TOP_REGIONS)
     columns = {
         "Region": each(rows["region"], text),
@@ -169,10 +171,10 @@ def _pattern_table(pattern: pd.DataFrame, first: str, second: str) -> Table:
         f"Effects are {second} minus {first}; their intervals are not corrected for selection, and q is the "
         "false discovery rate. The file group/pattern.tsv has every region."
     )
-    return Table("The leading regions", columns, caption, text_columns=2)
+    return ReportTable("The leading regions", columns, caption, text_columns=2)
 
 
-def _selections(results: Results, second: str) -> list[Block]:
+def _selections(results: Results, second: str) -> list[ReportBlock]:
     panels, cut = [], False
     n_folds = results.tables["classification"].metadata["Folds"]
     for method, rows in results["pattern_folds"].groupby("method", sort=False):
@@ -184,5 +186,19 @@ def _selections(results: Results, second: str) -> list[Block]:
         return []
     caption = "A full row is a stable choice; an empty cell was not selected."
     caption += f" Only the {_MOST_SELECTED} most often selected are shown." * cut
-    svg = to_svg(draw_selections(panels, f"Weight relative to the largest (positive points to {second})"))
-    return [Figure("selections", "What each fold selected", caption, svg)]
+    drawn = draw_selections(panels, f"Weight relative to the largest (positive points to {second})")
+    return [ReportFigure.of("selections", "What each fold selected", caption, drawn)]
+
+
+def maps(results: Results) -> Iterator[RegionMap]:
+    first, second = results.tables["classification"].metadata["Groups"]
+    pattern, weight = results["pattern"].set_index("region"), f"Weight (positive points to {second})"
+    yield RegionMap("effect", "", f"{second} minus {first} (SD)", pattern["effect_size"], leads=True)
+    yield RegionMap("weight", "", weight, pattern["weight"])
+    yield RegionMap("selection", "", "Selection frequency", pattern["selection_frequency"], signed=False)
+    if "pattern_joint" in results.tables:
+        yield RegionMap("jointWeight", "", weight, results["pattern_joint"].set_index("region")["weight"])
+    folds = results["pattern_folds"]
+    for fold, rows in folds[folds["method"] == results["classification"]["method"].iloc[0]].groupby("fold"):
+        values = rows.groupby("region")["weight"].mean().reindex(pattern.index, fill_value=0.0)
+        yield RegionMap("weightFold", str(fold), weight, values)

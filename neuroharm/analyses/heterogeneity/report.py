@@ -1,14 +1,16 @@
 """In how many ways does each group deviate?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from neuroharm.outputs.region_maps import at_first_setting
-from neuroharm.outputs.report.blocks import Block, Figure, Finding, Section, Table
-from neuroharm.outputs.report.brains import Brains
-from neuroharm.outputs.report.wording import (
+from neuroharm.analyses.heterogeneity.figures import Trend, draw_trends
+from neuroharm.analyses.heterogeneity.tables import COLUMNS
+from neuroharm.plugin.registry import create, installed
+from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportBlock, ReportFigure, ReportTable, Section
+from neuroharm.plugin.report.brains import Brains
+from neuroharm.plugin.report.wording import (
     ALPHA,
     count,
     each,
@@ -21,31 +23,29 @@ from neuroharm.outputs.report.wording import (
     text,
     whole,
 )
-from neuroharm.plotting.heterogeneity import Trend, draw_trends
-from neuroharm.plotting.style import to_svg
 from neuroharm.results import Results
 
-_TAILS = {"abs": "Either direction", "high": "High z", "low": "Low z", "pos": "High z", "neg": "Low z"}
 _MOST_PANELS = 3
 
 
-def heterogeneity_section(results: Results, brains: Brains) -> Section:
+def section(results: Results, brains: Brains) -> Section:
     values, about = results["heterogeneity"], results.tables["heterogeneity"].metadata
     if "heterogeneity_tests" in results.tables:
         keys = ["group", *about["Settings"]]
         tests = results["heterogeneity_tests"][[*keys, "difference", "null_mean", "p_adjusted"]]
         values = values.merge(tests, on=keys, how="left")
     chosen = at_first_setting(values, about["Settings"])
-    name = "ENDevs" if values["metric"].iloc[0] == "endevs" else values["metric"].iloc[0].capitalize()
+    labels = _labels(results)
+    name = labels["value"]
     setting = joined(f"{key} = {chosen[key].iloc[0]}" for key in about["Settings"])
     caption = (
         f"{about['ValueName'].rstrip('.')}{setting and ', at ' + setting}. Compare values only at equal N."
     )
     if chosen["p_value"].notna().any():
         caption += " Judge a difference by p, which matches people by site, sex and age, and not by overlap."
-    blocks: list[Block] = [
-        Table(f"{name} by group", _columns(chosen), caption),
-        _trends(values, results["heterogeneity_curves"], about, name),
+    blocks: list[ReportBlock] = [
+        ReportTable(f"{name} by group", _columns(chosen), caption),
+        _trends(values, results["heterogeneity_curves"], about, labels),
     ]
     caption = "Each group's pooled deviations, at the chosen setting. An even map means varied patterns."
     blocks += brains.compared(brains.of_kind("heterogeneity"), "Where each group's deviations lie", caption)
@@ -55,7 +55,7 @@ def heterogeneity_section(results: Results, brains: Brains) -> Section:
             columns["p, adjusted"] = each(values["p_adjusted"], probability)
         caption = "Adjusted p-values allow for having tried every setting." * ("p_adjusted" in values)
         blocks.append(
-            Table(f"{name} at every setting", columns, caption, len(about["Settings"]) + 1, folded=True)
+            ReportTable(f"{name} at every setting", columns, caption, len(about["Settings"]) + 1, folded=True)
         )
     return Section(blocks, [_finding(chosen, values, about, name)])
 
@@ -75,7 +75,7 @@ def _finding(rows: pd.DataFrame, every: pd.DataFrame, about: Mapping[str, Any], 
         test = "" if pd.isna(row.p_value) else f"; {p_is(row.p_value)}"
         return f"{measured(row.value)} in {row.group} ({interval(row.ci_low, row.ci_high, measured)}{test})"
 
-    what = "Effective number of deviation patterns" if name == "ENDevs" else name
+    what = name if about["ValueName"] == COLUMNS["value"] else about["ValueName"].rstrip(".")
     size = (
         f" in samples of {count(rows['n'].iloc[0], 'person', 'people')}" if rows["n"].nunique() == 1 else ""
     )
@@ -115,15 +115,17 @@ def _finding(rows: pd.DataFrame, every: pd.DataFrame, about: Mapping[str, Any], 
     return Finding(f"Deviations are {', and '.join(parts)} than in controls.", detail, "found")
 
 
-def _trends(values: pd.DataFrame, curves: pd.DataFrame, about: Mapping[str, Any], name: str) -> Figure:
-    varying = [key for key in about["Settings"] if values[key].nunique() > 1]
+def _trends(
+    values: pd.DataFrame, curves: pd.DataFrame, about: Mapping[str, Any], labels: Mapping[str, str]
+) -> ReportFigure:
+    name, varying = labels["value"], [key for key in about["Settings"] if values[key].nunique() > 1]
     along = next((key for key in varying if pd.api.types.is_float_dtype(values[key])), None)
-    grid = [_panels(curves, [key for key in varying if curves[key].nunique() > 1], "n", "People sampled")]
+    apart = [key for key in varying if curves[key].nunique() > 1]
+    grid = [_panels(curves, apart, "n", {**labels, "n": "People sampled"})]
     title, caption = f"{name} by sample size", "Bands are 95% intervals."
     if along:
-        label = "Share of regions kept, c" if (name, along) == ("ENDevs", "c") else along
-        grid.insert(0, _panels(values, [key for key in varying if key != along], along, label))
-        title = f"{name} by {'threshold' if name == 'ENDevs' else along} and sample size"
+        grid.insert(0, _panels(values, [key for key in varying if key != along], along, labels))
+        title = f"{name} by {along} and sample size"
     ends = at_first_setting(curves, about["Settings"]).drop_duplicates("group")
     if len(rising := ends.loc[~ends["levelled_off"].astype(bool), "group"]):
         caption += (
@@ -134,17 +136,36 @@ def _trends(values: pd.DataFrame, curves: pd.DataFrame, about: Mapping[str, Any]
     else:
         caption += " Every group's curve has levelled off."
     drawn = draw_trends(grid, list(values["group"].unique()), about["Controls"], name)
-    return Figure("heterogeneity", title, caption, to_svg(drawn))
+    return ReportFigure.of("heterogeneity", title, caption, drawn)
 
 
-def _panels(rows: pd.DataFrame, settings: list[str], along: str, label: str) -> list[Trend]:
+def _panels(rows: pd.DataFrame, settings: list[str], along: str, labels: Mapping[str, str]) -> list[Trend]:
+    label = labels.get(along, along)
     if not settings:
         return [Trend("", rows, along, label)]
     panels = []
     for setting, part in rows.groupby(settings, sort=False, dropna=False):
-        words = [
-            _TAILS.get(value, value) if key == "tail" else f"{key} = {value}"
-            for key, value in zip(settings, setting, strict=True)
-        ]
-        panels.append(Trend(", ".join(map(str, words)), part, along, label))
+        words = [f"{key} = {value}" for key, value in zip(settings, setting, strict=True)]
+        panels.append(Trend(", ".join(labels.get(word, word) for word in words), part, along, label))
     return panels[:_MOST_PANELS]
+
+
+def maps(results: Results) -> Iterator[RegionMap]:
+    if (table := results.tables.get("heterogeneity_regions")) is None:
+        return
+    detail = table.metadata["Details"][0]
+    label = _labels(results).get(detail, detail)
+    for group, rows in at_first_setting(table.frame, table.metadata["Settings"]).groupby("group", sort=False):
+        values = rows.set_index("region")[detail]
+        yield RegionMap("heterogeneity", group, label, values, signed=bool((values < 0).any()))
+
+
+def _labels(results: Results) -> Mapping[str, str]:
+    metric = results["heterogeneity"]["metric"].iloc[0]
+    own = create(metric).labels() if metric in installed().names("metric") else {}
+    return {"value": metric.capitalize(), **own}
+
+
+def at_first_setting(frame: pd.DataFrame, settings: list[str]) -> pd.DataFrame:
+    """The rows of a heterogeneity table at the chosen setting, which comes first."""
+    return frame[frame.groupby(["metric", *settings], sort=False, dropna=False).ngroup() == 0]

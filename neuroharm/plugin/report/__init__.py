@@ -1,0 +1,1 @@
+"""What an analysis builds its section of the report from: ``blocks``, ``brains`` and ``wording``."""
