@@ -27,16 +27,12 @@ class Choices:
 def choose(config: Config) -> Choices:
     options, maker = config.options, _Maker(config)
     steps = schedule({name: maker.make(name, "analysis") for name in installed_analyses()}, config)
-    harmonizer, classifier = (
-        maker.make(options.harmonizer, "harmonizer"),
-        options.classifier or defaults.CLASSIFIER,
-    )
-    has_its_own = isinstance(harmonizer, JointHarmonizer) and not (
-        options.classifier or classifier in config.settings
-    )
-    model = saved_model(config) or maker.make(
-        options.normative_model or defaults.NORMATIVE_MODEL, "normative model"
-    )
+    harmonizer = maker.make(options.harmonizer, "harmonizer")
+    classifier = options.classifier or defaults.CLASSIFIER
+    is_asked = options.classifier or classifier in config.settings
+    has_its_own = isinstance(harmonizer, JointHarmonizer) and not is_asked
+    model = saved_model(config)
+    model = model or maker.make(options.normative_model or defaults.NORMATIVE_MODEL, "normative model")
     methods = {
         "harmonizer": harmonizer,
         "classifier": None if has_its_own else maker.make(classifier, "classifier"),

@@ -145,7 +145,7 @@ def _refuse_unknown(given: Iterable[str], known: list[str], complaint: str) -> N
 
 
 def _settings(given: Mapping[str, Any] | Iterable[str] | str) -> Settings:
-    """From ``["gp.x=1"]``, ``{"gp.x": 1}`` or ``{"gp": {"x": 1}}``."""
+    """From ``["name.x=1"]``, ``{"name.x": 1}`` or ``{"name": {"x": 1}}``."""
     if not isinstance(given, Mapping):
         texts = [given] if isinstance(given, str) else list(given)
         if bare := [text for text in texts if "=" not in text]:

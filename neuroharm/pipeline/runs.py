@@ -46,7 +46,7 @@ def run(
     """Analyse ``input`` into the folder ``output``, and at group level (the default) return the results.
 
     Options are the command's flags, with underscores. ``recode`` takes ``{"sex": {"1": "M"}}``, and ``set``
-    takes ``{"endevs.c": 0.05}``.
+    takes ``{"normative.folds": 5}``.
     """
     return execute(resolve({"input": input, "output": output, "level": level, **options}), {})
 

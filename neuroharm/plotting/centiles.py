@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from neuroharm.plotting.style import BLUE, VERMILION, WIDTH, Sheet, colours_for, key_height, shortened, styled
+from neuroharm.plotting.colours import BLUE, VERMILION, colours_for
+from neuroharm.plotting.style import WIDTH, Sheet, key_height, shortened, styled
 from neuroharm.study import FloatArray
 
 _PER_ROW = 3

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from neuroharm.errors import UsageError
-from neuroharm.plotting.style import MUTED, WIDTH, Sheet, shortened, styled
+from neuroharm.plotting.colours import MUTED
+from neuroharm.plotting.style import WIDTH, Sheet, shortened, styled
 from neuroharm.plotting.views import View
 from neuroharm.study import FloatArray
 

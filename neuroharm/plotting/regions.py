@@ -6,17 +6,8 @@ from matplotlib.figure import Figure
 
 from neuroharm.errors import UsageError
 from neuroharm.plotting.brain import check_series, label_of
-from neuroharm.plotting.style import (
-    BLUE,
-    INK,
-    VERMILION,
-    WIDTH,
-    Sheet,
-    name_rows,
-    room_for,
-    shortened,
-    styled,
-)
+from neuroharm.plotting.colours import BLUE, INK, VERMILION
+from neuroharm.plotting.style import WIDTH, Sheet, name_rows, room_for, shortened, styled
 
 
 @styled

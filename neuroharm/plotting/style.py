@@ -1,4 +1,4 @@
-"""What all figures share: type, colours, and a layout in inches that needs no measuring pass."""
+"""What all figures share: type, and a layout in inches that needs no measuring pass."""
 
 import functools
 import io
@@ -13,16 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
+from neuroharm.plotting.colours import INK
+
 WIDTH = 7.2
 """Inches: a journal's full page width."""
-INK, MUTED, FAINT = "#1f2328", "#6b7280", "#d5d9de"
-BLUE, VERMILION = "#0072b2", "#d55e00"
-PALETTE = (VERMILION, BLUE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-"""Okabe and Ito's colours, which colour-blind readers can tell apart."""
 ROW = 0.135
 """Inches between the rows of a chart."""
-GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": (0, (3, 2)), "zorder": 1}
-"""The dashed line at an ideal or null value."""
 
 _STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",
@@ -184,12 +180,6 @@ def to_svg(figure: Figure) -> str:
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     text = svg.getvalue()
     return text[text.index("<svg") :].replace("image-rendering:crisp-edges;image-rendering:pixelated", "")
-
-
-def colours_for(labels: Sequence[object], reference: object = None) -> list[str]:
-    """A colour for each label, and grey for the reference group."""
-    palette = itertools.cycle(PALETTE)
-    return [MUTED if label == reference else next(palette) for label in labels]
 
 
 def room_for(labels: Iterable[object], most: int = 34) -> float:

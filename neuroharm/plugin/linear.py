@@ -1,7 +1,7 @@
-"""Design matrices and the linear model, as the built-in methods and analyses use them."""
+"""Design matrices, the linear model and its tests, as the built-in methods and analyses use them."""
 
-from neuroharm.stats.arrays import missing_patterns
-from neuroharm.stats.design import CovariateCoder, Design, has_ages, indicators, visit_weights
-from neuroharm.stats.differences import group_differences
-from neuroharm.stats.inference import Estimate, last_slope, q_values
+from neuroharm.stats.arrays import constant_cells, missing_patterns, site_sums
+from neuroharm.stats.design import CovariateCoder, Design, has_ages, indicators, site_slopes, visit_weights
+from neuroharm.stats.differences import DIFFERENCE_METHODS, group_differences
+from neuroharm.stats.inference import Estimate, inflation, last_slope, leverages, q_values
 from neuroharm.stats.linear import LinearModel, NormalEquations, least_squares

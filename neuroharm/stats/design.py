@@ -78,7 +78,7 @@ def has_ages(study: Study) -> bool:
     return AGE in study.covariates and not isinstance(study.columns[AGE], Factor)
 
 
-def site_age_slopes(study: Study) -> FloatArray:
+def site_slopes(study: Study) -> FloatArray:
     """Scans x columns: age at each of the larger sites, and zero elsewhere."""
     if not has_ages(study):
         return np.empty((len(study), 0))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from neuroharm.results import Methods
 from neuroharm.stats.arrays import region_blocks
-from neuroharm.stats.design import Design, site_age_slopes
+from neuroharm.stats.design import Design, site_slopes
 from neuroharm.stats.inference import Estimate, last_slope, q_values
 from neuroharm.stats.linear import LinearModel
 from neuroharm.study import BoolArray, Study
@@ -33,7 +33,7 @@ def group_differences(study: Study, rows: BoolArray, is_member: BoolArray, *more
     people = scans_only(study).take(rows)
     design, site = Design.curved(people), people.site.codes_in(people.site.present)
     groups = (column[rows] for column in (*more, is_member))
-    matrix = np.column_stack([design.matrix(people), site_age_slopes(people), *groups])
+    matrix = np.column_stack([design.matrix(people), site_slopes(people), *groups])
     applies = design.coder.applies(study, matrix.shape[1])
     parts = [
         last_slope(

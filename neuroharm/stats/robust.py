@@ -12,7 +12,7 @@ def median(cells: FloatArray, axis: int = 0) -> FloatArray:
     """The median of the known cells, or NaN. Sorting is several times quicker than ``nanmedian``."""
     ordered, count = np.sort(cells, axis=axis), np.sum(~np.isnan(cells), axis=axis, keepdims=True)
     low, high = (np.take_along_axis(ordered, place // 2, axis) for place in (count - 1, count))
-    return ((low + high) / 2).take(0, axis)
+    return np.moveaxis((low + high) / 2, axis, 0)[0]
 
 
 def robust_sd(deviations: FloatArray, axis: int = 0) -> FloatArray:

@@ -4,19 +4,3 @@ from neuroharm.study.columns import BoolArray, Column, Factor, FloatArray, IntAr
 from neuroharm.study.grid import VoxelGrid
 from neuroharm.study.history import Exclusion, History
 from neuroharm.study.study import AGE, HEAD_SIZE, SEX, Block, Study
-
-__all__ = [
-    "AGE",
-    "HEAD_SIZE",
-    "SEX",
-    "Block",
-    "BoolArray",
-    "Column",
-    "Exclusion",
-    "Factor",
-    "FloatArray",
-    "History",
-    "IntArray",
-    "Study",
-    "VoxelGrid",
-]

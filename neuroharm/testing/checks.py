@@ -21,14 +21,8 @@ from neuroharm.plugin import Analysis, Harmonizer, Methods, Metric, Plugin, Read
 from neuroharm.plugin.model_file import load_model, save_model
 from neuroharm.plugin.registry import name_of
 from neuroharm.study import FloatArray, Study
-from neuroharm.testing.trial import (
-    cell_methods,
-    fitted,
-    held_out_study,
-    outputs,
-    training_study,
-    with_region_order,
-)
+from neuroharm.testing import trial
+from neuroharm.testing.trial import fitted, held_out_study, outputs, training_study, with_region_order
 
 Check = Callable[[Any], None]
 
@@ -65,7 +59,7 @@ def check_ignores_held_out_diagnoses(plugin: Any) -> None:
     swapped = study.with_groups(np.where(study.is_control, "patient", "control"))
     complaint = "Changing the held-out scans' diagnoses changed their results."
     assert_array_equal(outputs(model, swapped), outputs(model, study), complaint)
-    for _, implemented in cell_methods(model):
+    for _, implemented in trial.cell_methods(model):
         compute = getattr(model, implemented)
         assert_array_equal(compute(model.aligned(swapped)), compute(model.aligned(study)), complaint)
 

@@ -7,8 +7,7 @@ from scipy.stats import t
 from sklearn.metrics import roc_auc_score
 
 from neuroharm.analyses.classify.design import design_of
-from neuroharm.analyses.classify.null import verdict
-from neuroharm.analyses.classify.null_model import NullModel
+from neuroharm.analyses.classify.null import NullModel, verdict
 from neuroharm.analyses.classify.statistics import StratifiedAuc
 from neuroharm.analyses.classify.tables import effect_sizes
 from neuroharm.simulate import Cohort, Disease, simulate_study

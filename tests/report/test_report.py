@@ -21,7 +21,7 @@ from neuroharm.outputs.region_maps import region_maps
 from neuroharm.outputs.report import build_report
 from neuroharm.outputs.report.anonymity import anonymizer
 from neuroharm.plugin.report.brains import Brains
-from neuroharm.plugin.report.wording import probability
+from neuroharm.plugin.report.numbers import probability
 from neuroharm.results import PluginFigure
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 from neuroharm.simulate.images import Lesion, simulate_images, write_images

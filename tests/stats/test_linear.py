@@ -77,7 +77,9 @@ def test_estimates_and_errors_agree_with_statsmodels(seed):
     for region, seen, outside in outside_fits(model):
         fit, families = outside.fit(), np.unique(family[seen], return_inverse=True)[1]
         # statsmodels scales the sum of the jackknife's squares by (clusters - 1) / clusters.
-        jackknife = outside.fit(cov_type="cluster-crv3", cov_kwds={"groups": families, "use_correction": True})
+        jackknife = outside.fit(
+            cov_type="cluster-crv3", cov_kwds={"groups": families, "use_correction": True}
+        )
         pairs = [
             (plain.value[region], fit.params[-1]),
             (plain.se[region], fit.bse[-1]),

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from neuroharm.plugin import Analysis, DesignError, Inputs, Methods, Result, Results, Study, Table, needs
 from neuroharm.plugin.linear import group_differences
-from neuroharm.plugin.report import wording
+from neuroharm.plugin.report import numbers, wording
 from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
 
@@ -67,11 +67,11 @@ class Asymmetry(Analysis):
         tests = results["asymmetry"].sort_values("p_value")
         leading = tests.head(8)
         columns = {
-            "Group": wording.each(leading["group"], wording.text),
-            "Pair": wording.each(leading["region"], wording.text),
-            "Difference (%)": wording.each(leading["difference"]),
-            "95% CI": wording.intervals(leading["ci_low"], leading["ci_high"]),
-            "q": wording.each(leading["q_value"], wording.probability),
+            "Group": numbers.each(leading["group"], wording.text),
+            "Pair": numbers.each(leading["region"], wording.text),
+            "Difference (%)": numbers.each(leading["difference"]),
+            "95% CI": numbers.intervals(leading["ci_low"], leading["ci_high"]),
+            "q": numbers.each(leading["q_value"], numbers.probability),
         }
         maps = brains.compared(brains.of_kind("asymmetry"), "Asymmetry", "Pairs are drawn on the left side.")
         findings = [

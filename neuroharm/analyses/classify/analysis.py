@@ -1,20 +1,15 @@
 """A whole classification."""
 
-from neuroharm.analyses.classify import baselines, narrative, report
-from neuroharm.analyses.classify.methods import chosen_method, other_methods
+from neuroharm.analyses.classify import narrative, report
+from neuroharm.analyses.classify.methods import chosen_method, from_demographics, from_site, other_methods
 from neuroharm.analyses.classify.null import null_aucs, one_thread
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.tables import Outcome, tables_of
 from neuroharm.analyses.classify.validation import Validation
-from neuroharm.execution import Context
-from neuroharm.plugin import needs
-from neuroharm.plugin.analysis import Analysis, Inputs, check_pairing
+from neuroharm.plugin import Analysis, Classifier, Context, Harmonizer, Inputs, Result, Study, needs
+from neuroharm.plugin.analysis import check_pairing
 from neuroharm.plugin.base import methods_of
-from neuroharm.plugin.classifier import Classifier
-from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.results import Result
-from neuroharm.stats.differences import DIFFERENCE_METHODS
-from neuroharm.study import Study
+from neuroharm.plugin.linear import DIFFERENCE_METHODS
 
 
 class Classification(Options, Analysis):
@@ -62,8 +57,8 @@ def classify(
             outcome = outcome._replace(null=null_aucs(validation, method, context))
         outcomes.append(outcome)
     if study.covariates:
-        outcomes.append(Outcome("demographics alone", "baseline", baselines.from_demographics(validation)))
-    outcomes.append(Outcome("site alone", "baseline", baselines.from_site(validation)))
+        outcomes.append(Outcome("demographics alone", "baseline", from_demographics(validation)))
+    outcomes.append(Outcome("site alone", "baseline", from_site(validation)))
 
     return Result(
         tables_of(validation, outcomes, narrative.metadata(validation, options, context.resamples)),

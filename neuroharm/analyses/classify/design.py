@@ -1,14 +1,16 @@
 """Who takes part in a classification, and which of the designs of Zhang et al. (2016, Fig. 1) they form."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from neuroharm.analyses.classify.extremes import MOST_SDS, capped
-from neuroharm.errors import DesignError, listing
+from neuroharm.plugin import BoolArray, DesignError, Exclusion, IntArray, Study, listing
 from neuroharm.plugin.contrast import contrast_of
-from neuroharm.study import BoolArray, Exclusion, IntArray, Study
-from neuroharm.study.selection import Levels, Selection, people_at_site
+from neuroharm.plugin.stats import Selection, people_at_site, robust_sd
+
+MOST_SDS = 10
 
 _FEWEST_CONTROLS = 2
 
@@ -42,7 +44,9 @@ class StudyDesign:
         return np.where((self.labels < 0) & (first != second), second, -1)
 
 
-def design_of(study: Study, named: tuple[str, str] | None, levels: Levels | None = None) -> StudyDesign:
+def design_of(
+    study: Study, named: tuple[str, str] | None, levels: Mapping[str, tuple[str, ...]] | None = None
+) -> StudyDesign:
     """``levels`` are those of the covariates that can be used, by default all."""
     names, labels = contrast_of(study, named)
     between_patients = not study.is_control[labels >= 0].any()
@@ -117,3 +121,17 @@ def _with_sorted_regions(study: Study) -> Study:
     return replace(
         study, values=study.values.take(order, axis=1), regions=tuple(study.regions[i] for i in order)
     )
+
+
+def capped(study: Study) -> tuple[Study, int]:
+    """With every value within ``MOST_SDS`` robust SDs of its site's median, and how many cells that moved.
+
+    One mistyped number would set its region's scale and hide any effect there. No diagnosis is read.
+    """
+    centre = pd.DataFrame(study.values).groupby(study.site.codes).transform("median").to_numpy()
+    distance = np.abs(study.values - centre)
+    reach = MOST_SDS * robust_sd(distance)
+    # Where most values are tied, there is no scale to judge the others by.
+    is_gross = (distance > reach) & (reach > 0)
+    values = np.where(is_gross, centre + np.copysign(reach, study.values - centre), study.values)
+    return study.with_values(values), int(is_gross.sum())

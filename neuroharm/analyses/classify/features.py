@@ -6,10 +6,8 @@ from typing import Self
 import numpy as np
 from sklearn.base import clone
 
-from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.stats.design import CovariateCoder
-from neuroharm.stats.linear import LinearModel
-from neuroharm.study import BoolArray, FloatArray, IntArray, Study
+from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, IntArray, Study
+from neuroharm.plugin.linear import CovariateCoder, LinearModel
 
 
 @dataclass(frozen=True, eq=False)

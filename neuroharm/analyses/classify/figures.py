@@ -6,22 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from neuroharm.plotting.colours import BLUE, FAINT, GUIDE, MUTED, VERMILION
 from neuroharm.plotting.montage import Scale
-from neuroharm.plotting.style import (
-    BLUE,
-    FAINT,
-    GUIDE,
-    MUTED,
-    ROW,
-    VERMILION,
-    WIDTH,
-    Sheet,
-    draw_forest,
-    name_rows,
-    room_for,
-    shortened,
-    styled,
-)
+from neuroharm.plotting.style import ROW, WIDTH, Sheet, draw_forest, name_rows, room_for, shortened, styled
 
 
 @styled

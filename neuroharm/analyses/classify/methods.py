@@ -1,14 +1,14 @@
-"""Which methods a classification runs."""
+"""Which methods a classification runs, and the baselines that use no brain measure."""
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
-from neuroharm.analyses.classify.validation import Method, Validation
-from neuroharm.errors import NeuroharmError
-from neuroharm.plugin import defaults
-from neuroharm.plugin.classifier import Classifier, JointHarmonizer
-from neuroharm.plugin.harmonizer import Harmonizer
+from neuroharm.analyses.classify.validation import HeldOut, Method, Validation
+from neuroharm.plugin import Classifier, Harmonizer, JointHarmonizer, NeuroharmError, defaults
+from neuroharm.plugin.linear import CovariateCoder
 from neuroharm.plugin.registry import create, name_of
 
 
@@ -52,3 +52,27 @@ def other_methods(chosen: Method, classifier: Classifier | None, separate_sites:
         methods += [Method(name_of(joint), "comparison", offsets, joint)] if separate_sites else []
     published = joint.published_forms(sequential) if separate_sites else {}
     return methods + [Method(name, "paper", offsets, model) for name, model in published.items()]
+
+
+def from_demographics(validation: Validation) -> HeldOut:
+    """Logistic regression on the covariates."""
+    study, labels = validation.design.study, validation.design.labels
+    model, scores = LogisticRegression(solver="newton-cholesky"), np.empty(len(study))
+    for preparation in validation.preparations:
+        training, held = preparation.is_training & (labels >= 0), ~preparation.is_training
+        features = CovariateCoder.of(study.take(training)).matrix(study)
+        if not features.shape[1]:
+            features = np.zeros((len(study), 1))
+        scores[held] = model.fit(features[training], labels[training]).decision_function(features[held])
+    return HeldOut(scores)
+
+
+def from_site(validation: Validation) -> HeldOut:
+    """The log odds of the second group among the training people of the same site."""
+    design, scores = validation.design, np.empty(len(validation.design.study))
+    for preparation in validation.preparations:
+        first, second = (
+            design.per_site(preparation.is_training & (design.labels == label)) for label in (0, 1)
+        )
+        np.copyto(scores, np.log((second + 0.5) / (first + 0.5)), where=~preparation.is_training)
+    return HeldOut(scores)

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neuroharm.analyses.classify.design import StudyDesign
-from neuroharm.analyses.classify.extremes import MOST_SDS
+from neuroharm.analyses.classify.design import MOST_SDS, StudyDesign
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.validation import Method, Validation
-from neuroharm.errors import listing
-from neuroharm.results import Methods
+from neuroharm.plugin import Methods, listing
 
 _WHY_THEY_DIFFER = (
     "Accuracy and the site-proof AUC differ because here the site gives away the disease: any offset left "

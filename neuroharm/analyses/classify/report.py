@@ -6,23 +6,11 @@ from typing import Any
 import pandas as pd
 
 from neuroharm.analyses.classify.figures import draw_classification, draw_selections
+from neuroharm.plugin import Results
 from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
-from neuroharm.plugin.report.wording import (
-    ALPHA,
-    count,
-    discoveries,
-    each,
-    interval,
-    intervals,
-    joined,
-    number,
-    p_is,
-    percent,
-    probability,
-    text,
-)
-from neuroharm.results import Results
+from neuroharm.plugin.report.numbers import each, interval, intervals, number, p_is, percent, probability
+from neuroharm.plugin.report.wording import ALPHA, count, discoveries, joined, text
 
 _TOP_REGIONS, _MOST_SELECTED = 12, 24
 

@@ -7,10 +7,8 @@ import numpy as np
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.statistics import SiteProofAuc
-from neuroharm.errors import DesignError
-from neuroharm.execution import Context
-from neuroharm.stats.folds import deal_folds, shuffled_ranks
-from neuroharm.study import IntArray
+from neuroharm.plugin import Context, DesignError, IntArray
+from neuroharm.plugin.stats import deal_folds, shuffled_ranks
 
 
 @dataclass(frozen=True, eq=False)

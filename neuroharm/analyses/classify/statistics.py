@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from neuroharm.analyses.classify.design import StudyDesign
-from neuroharm.stats.folds import strata_of
-from neuroharm.study import BoolArray, FloatArray, IntArray
+from neuroharm.plugin import BoolArray, FloatArray, IntArray
+from neuroharm.plugin.stats import strata_of
 
 
 class StratifiedAuc:

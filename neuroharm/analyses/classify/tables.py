@@ -10,9 +10,8 @@ from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.null import verdict
 from neuroharm.analyses.classify.statistics import StratifiedAuc, balanced_accuracy, fisher_p
 from neuroharm.analyses.classify.validation import HeldOut, Role, Validation
-from neuroharm.results import Table
-from neuroharm.stats.differences import group_differences
-from neuroharm.study import FloatArray
+from neuroharm.plugin import FloatArray, Table
+from neuroharm.plugin.linear import group_differences
 
 _METHOD = {
     "method": "The harmonizer and classifier, one of the four methods of Zhang et al. (2016), or a baseline"
@@ -82,25 +81,14 @@ def tables_of(
         described = {column: text for column, text in columns.items() if column in frame}
         tables[name] = Table(frame, description, described, {"Groups": list(design.names), **more})
 
-    rows = pd.DataFrame(
-        [_summary(validation, outcome) for outcome in outcomes], columns=list(_CLASSIFICATION)
-    )
+    rows = pd.DataFrame([_summary(validation, own) for own in outcomes], columns=list(_CLASSIFICATION))
     add("classification", rows, "Held-out performance, the chosen method first.", _CLASSIFICATION, **metadata)
-    add(
-        "predictions",
-        _predictions(validation, chosen.held_out),
-        "Held-out scores.",
-        _PREDICTIONS,
-        Method=chosen.name,
-    )
-    for name, outcome in zip(("pattern", "pattern_joint"), (chosen, *joint), strict=False):
-        pattern = _pattern(design, outcome.held_out, effects)
+    scores = _predictions(validation, chosen.held_out)
+    add("predictions", scores, "Held-out scores.", _PREDICTIONS, Method=chosen.name)
+    for name, own in zip(("pattern", "pattern_joint"), (chosen, *joint), strict=False):
+        pattern = _pattern(design, own.held_out, effects)
         add(
-            name,
-            pattern,
-            "The regions that separate the groups, strongest first.",
-            _PATTERN,
-            Method=outcome.name,
+            name, pattern, "The regions that separate the groups, strongest first.", _PATTERN, Method=own.name
         )
     add("pattern_folds", _selections(design, [chosen, *joint]), "What each fold selected.", _PATTERN_FOLDS)
     reruns = [(outcome.name, index, auc) for outcome in outcomes for index, auc in enumerate(outcome.null, 1)]
@@ -157,27 +145,17 @@ def effect_sizes(design: StudyDesign) -> pd.DataFrame:
 
 
 def _pattern(design: StudyDesign, held_out: HeldOut, effects: pd.DataFrame) -> pd.DataFrame:
-    frame = pd.DataFrame(
-        {"region": design.study.region_names, "weight": np.nan, "selection_frequency": np.nan}
-    )
-    if weights := [fold.weights for fold in held_out.folds if fold.weights is not None]:
-        frame["weight"], frame["selection_frequency"] = (
-            np.mean(weights, axis=0),
-            np.not_equal(weights, 0).mean(axis=0),
-        )
+    weights = [fold.weights for fold in held_out.folds if fold.weights is not None]
+    frame = pd.DataFrame({"region": design.study.region_names})
+    frame["weight"] = np.mean(weights, axis=0) if weights else np.nan
+    frame["selection_frequency"] = np.not_equal(weights, 0).mean(axis=0) if weights else np.nan
     order = ["selection_frequency", "weight", "effect_size"]
     return frame.join(effects).sort_values(order, key=np.abs, ascending=False, ignore_index=True)
 
 
 def _selections(design: StudyDesign, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     rows = [
-        (
-            outcome.name,
-            number,
-            ", ".join(f"{name}={value}" for name, value in setting.items()) or None,
-            region,
-            weight,
-        )
+        (outcome.name, number, ", ".join(f"{k}={v}" for k, v in setting.items()) or None, region, weight)
         for outcome in outcomes
         for number, (setting, weights) in enumerate(outcome.held_out.folds, 1)
         if weights is not None

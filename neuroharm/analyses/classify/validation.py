@@ -1,8 +1,9 @@
 """Cross-validation, with settings chosen by an inner loop or by the rule of Zhang et al. (2016)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from functools import partial
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -12,16 +13,15 @@ from neuroharm.analyses.classify.features import Preparation
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.splits import Split, nested_split
 from neuroharm.analyses.classify.statistics import balanced_accuracy
-from neuroharm.execution import Context
-from neuroharm.plugin.base import Plugin, figures_of
+from neuroharm.plugin import Classifier, Context, FloatArray, Harmonizer, IntArray, JointHarmonizer, Study
+from neuroharm.plugin.base import Plugin, PluginFigure, figures_of
 from neuroharm.plugin.blame import blamed_on, checked_finite
-from neuroharm.plugin.classifier import Classifier, GridFit, JointHarmonizer, Scans, Setting
-from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.results import PluginFigure
-from neuroharm.study import FloatArray, IntArray, Study
-from neuroharm.study.selection import has_unknown_level, levels_of
+from neuroharm.plugin.classifier import GridFit, Scans, Setting
+from neuroharm.plugin.stats import has_unknown_level, levels_of
 
 Role = Literal["chosen", "comparison", "paper", "baseline"]
+_Fit = Callable[[Sequence[Setting], IntArray, IntArray], GridFit]
+"""Learns from some rows of one fold's features under each setting, and scores other rows."""
 
 
 class Method(NamedTuple):
@@ -77,16 +77,16 @@ class Validation:
             settings = method.model.settings()
         scores, fits = np.empty(len(values)), []
         for preparation, inner in zip(self.preparations, self.split.inner, strict=True):
-            features = preparation.features(method.harmonizer, values)
+            fit = partial(self._fit, method.model, preparation.features(method.harmonizer, values))
             training, held = np.flatnonzero(preparation.is_training), np.flatnonzero(~preparation.is_training)
             if method.role == "paper":
-                scores[held], fit = self._by_accuracy(method, settings, features, training, held)
+                scores[held], chosen = self._by_accuracy(fit, settings, training, held)
             else:
-                setting = settings[self._best(method, settings, features, inner)]
-                fitted = self._fit(method, [setting], features, training, held)
+                setting = settings[self._best(fit, settings, inner)]
+                fitted = fit([setting], training, held)
                 scores[held] = fitted.scores[0]
-                fit = FoldFit(setting, None if fitted.weights is None else fitted.weights[0])
-            fits.append(fit)
+                chosen = FoldFit(setting, None if fitted.weights is None else fitted.weights[0])
+            fits.append(chosen)
         return HeldOut(scores, tuple(fits))
 
     def figures(self, method: Method, held_out: HeldOut) -> tuple[PluginFigure, ...]:
@@ -105,30 +105,21 @@ class Validation:
             model.learn(features[labels >= 0], labels[labels >= 0] == 1, study.region_groups.codes)
         return figures_of(model)
 
-    def _best(
-        self, method: Method, settings: Sequence[Setting], features: FloatArray, inner: Split | None
-    ) -> int:
+    def _best(self, fit: _Fit, settings: Sequence[Setting], inner: Split | None) -> int:
         if len(settings) == 1 or inner is None:
             return 0
         scores = np.empty((len(settings), len(inner.rows)))
         for fold in range(inner.n_folds):
             held = inner.fold == fold
-            scores[:, held] = self._fit(
-                method, settings, features, inner.rows[~held], inner.rows[held]
-            ).scores
+            scores[:, held] = fit(settings, inner.rows[~held], inner.rows[held]).scores
         return int(inner.auc(scores).argmax())
 
     def _by_accuracy(
-        self,
-        method: Method,
-        settings: Sequence[Setting],
-        features: FloatArray,
-        training: IntArray,
-        held: IntArray,
+        self, fit: _Fit, settings: Sequence[Setting], training: IntArray, held: IntArray
     ) -> tuple[FloatArray, FoldFit]:
         """The mean score of the settings that tie for the best disease minus control training accuracy."""
-        scores, weights = self._fit(method, settings, features, training, np.arange(len(features)))
-        is_training = np.isin(np.arange(len(features)), training)
+        scores, weights = fit(settings, training, everyone := np.arange(len(self.design.study)))
+        is_training = np.isin(everyone, training)
         disease, control = (
             balanced_accuracy(scores[:, training], labels[training])
             for labels in (self.design.labels, self.design.control_labels(is_training))
@@ -141,14 +132,9 @@ class Validation:
         return scores[np.ix_(tied, held)].mean(axis=0), FoldFit(settings[largest], weights[largest])
 
     def _fit(
-        self,
-        method: Method,
-        settings: Sequence[Setting],
-        features: FloatArray,
-        training: IntArray,
-        new: IntArray,
+        self, model: Any, features: FloatArray, settings: Sequence[Setting], training: IntArray, new: IntArray
     ) -> GridFit:
-        model, study, labels = method.model, self.design.study, self.design.labels
+        study, labels = self.design.study, self.design.labels
         groups, site = study.region_groups.codes, study.site.codes
         with blamed_on(model):
             if isinstance(model, JointHarmonizer):

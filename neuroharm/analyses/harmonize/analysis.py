@@ -1,37 +1,24 @@
 """The harmonization analysis, from a study to its tables."""
 
-import warnings
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 from sklearn.base import clone
 
 from neuroharm.analyses.harmonize import report
 from neuroharm.analyses.harmonize.eligibility import eligible
-from neuroharm.analyses.harmonize.evidence import (
-    Evidence,
-    RegionColumn,
-    Statistic,
-    held_out_evidence,
-    offset_tables,
-)
-from neuroharm.analyses.harmonize.held_out import cross_validate
-from neuroharm.errors import DesignError, NeuroharmWarning, listing
-from neuroharm.execution import Context
-from neuroharm.plugin import defaults, needs
+from neuroharm.analyses.harmonize.evidence import evidence_of
+from neuroharm.plugin import Context, Result, Study, Table, defaults, listing, needs
 from neuroharm.plugin.analysis import Analysis, Inputs
+from neuroharm.plugin.arrays import FloatArray
 from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.classifier import JointHarmonizer
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.registry import create, name_of
-from neuroharm.results import Result, Table
-from neuroharm.study import FloatArray, Study
-from neuroharm.study.selection import people_at_site
 
 GROUP_TESTS = (
     "Keep site in the model of any group test on this table. A site's offset is an estimate, and everyone at "
@@ -76,17 +63,10 @@ class Harmonization(Options, Analysis):
         return replace(result, tables={**result.tables, "harmonized": table}, notes=(*result.notes, note))
 
 
-class _Checks(NamedTuple):
-    evidence: Evidence
-    tables: dict[str, Table]
-    metadata: dict[str, Any]
-    notes: tuple[str, ...] = ()
-
-
 def harmonize(study: Study, harmonizer: Harmonizer, options: Options, context: Context) -> Result:
     study, exclusions, notes = eligible(study, harmonizer, options.min_controls)
     model = clone(harmonizer).fit(study)
-    checks = _check(study, harmonizer, options, context)
+    evidence = evidence_of(study, harmonizer, options.folds, context)
     values = model.harmonized(study)
     with blamed_on(model):
         notes += model.caveats_for(study)
@@ -100,49 +80,11 @@ def harmonize(study: Study, harmonizer: Harmonizer, options: Options, context: C
         )
     if model.uses_diagnosis:
         notes += (_NO_CLASSIFIERS,)
-    tables = {
-        "harmonized": _harmonized_table(study, values, model),
-        **_evidence_tables(study, checks, impossible, name_of(model)),
-        **checks.tables,
-    }
-    return Result(
-        tables, methods_of(model), (*notes, *checks.notes), tuple(exclusions), figures_of(model), model
-    )
-
-
-def _check(study: Study, harmonizer: Harmonizer, options: Options, context: Context) -> _Checks:
-    is_evidence = study.first_scans(study.is_control, per_site=True) & (
-        people_at_site(study, study.is_control) > 1
-    )
-    unchecked = "Harmonization could not be checked on held-out controls."
-    if len(study.site[is_evidence].present) < 2:
-        return _Checks(
-            Evidence([], []), {}, {}, (f"{unchecked} That needs two sites with two controls each.",)
-        )
-    held_out, notes = None, []
-    try:
-        with warnings.catch_warnings():
-            # The fit to the whole study has already said what the folds would repeat.
-            warnings.simplefilter("ignore", NeuroharmWarning)
-            if options.folds:
-                held_out = cross_validate(study, is_evidence, harmonizer, max(options.folds, 2), context)
-    except DesignError as error:
-        notes.append(f"{unchecked} {error}")
-    controls = study if is_evidence.all() else study.take(is_evidence)
-    tables = offset_tables(controls, held_out)
-    if held_out is None:
-        return _Checks(Evidence([], []), tables, {}, tuple(notes))
-    metadata = {
-        "Folds": held_out.n_folds,
-        "HeldOutControls": len(np.unique(controls.person[held_out.scored])),
-        "Sites": len(controls.site[held_out.scored].present),
-    }
-    if not controls.is_first_scan.all():
-        notes.append(
-            "Some controls were scanned at several sites. The variance explained by site is then too low and "
-            "the offsets' intervals too wide; their variation between sites is the better measure."
-        )
-    return _Checks(held_out_evidence(controls, held_out), tables, metadata, tuple(notes))
+    evidence.add("impossible_values", 0, impossible.sum(), 0, _IMPOSSIBLE)
+    evidence.add_by_region("impossible_values", impossible, _IMPOSSIBLE)
+    tables = {"harmonized": _harmonized_table(study, values, model), **evidence.tables(name_of(model))}
+    notes += evidence.notes
+    return Result(tables, methods_of(model), tuple(notes), tuple(exclusions), figures_of(model), model)
 
 
 def _harmonized_table(study: Study, values: FloatArray, model: Harmonizer) -> Table:
@@ -159,32 +101,3 @@ def _harmonized_table(study: Study, values: FloatArray, model: Harmonizer) -> Ta
     }
     description = "The measures in their own units, with site removed and covariate effects kept."
     return Table(study.to_frame(values), description, metadata=metadata)
-
-
-def _evidence_tables(study: Study, checks: _Checks, impossible: FloatArray, name: str) -> dict[str, Table]:
-    statistics = [
-        *checks.evidence.statistics,
-        Statistic("impossible_values", 0, impossible.sum(), 0, _IMPOSSIBLE),
-    ]
-    columns = [*checks.evidence.region_columns, RegionColumn("impossible_values", impossible, _IMPOSSIBLE)]
-    return {
-        "harmonization": Table(
-            pd.DataFrame(statistics),
-            "Whether harmonization worked, judged on controls that the harmonizer had not seen.",
-            {
-                "statistic": "What was measured",
-                "before": "Its value in the measures as read",
-                "after": "Its value after harmonization",
-                "ideal": "Its value if site were gone and all else kept",
-                "description": "What the statistic means",
-            },
-            {"Harmonizer": name, **checks.metadata},
-        ),
-        "harmonization_regions": Table(
-            pd.DataFrame(
-                {"region": study.region_names, **{column.name: column.values for column in columns}}
-            ),
-            "The evidence on harmonization, region by region.",
-            {"region": "Region", **{column.name: column.description for column in columns}},
-        ),
-    }

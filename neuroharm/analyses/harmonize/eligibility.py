@@ -4,12 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroharm.errors import DesignError, listing
-from neuroharm.plugin import needs
-from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.stats.design import Design
-from neuroharm.study import BoolArray, Exclusion, Study
-from neuroharm.study.selection import Selection, levels_of, people_at_site, scans_only
+from neuroharm.plugin import BoolArray, DesignError, Exclusion, Harmonizer, Study, listing, needs
+from neuroharm.plugin.linear import Design
+from neuroharm.plugin.stats import Selection, levels_of, people_at_site, scans_only
 
 
 def learnt_from(study: Study, harmonizer: Harmonizer) -> BoolArray:

@@ -1,186 +1,136 @@
 """The tables that show whether harmonization worked."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import warnings
 
 import numpy as np
 import pandas as pd
 
-from neuroharm.analyses.harmonize.held_out import HeldOut
-from neuroharm.analyses.harmonize.offsets import overall_offsets, site_offsets
-from neuroharm.results import Table
-from neuroharm.stats.arrays import ratio
-from neuroharm.stats.design import Design
-from neuroharm.stats.linear import LinearModel
-from neuroharm.stats.robust import median
-from neuroharm.study import Factor, FloatArray, IntArray, Study
+from neuroharm.analyses.harmonize.held_out import HeldOut, cross_validate
+from neuroharm.analyses.harmonize.offsets import offset_tables
+from neuroharm.plugin import Context, DesignError, Factor, FloatArray, NeuroharmWarning, Study, Table
+from neuroharm.plugin.harmonizer import Harmonizer
+from neuroharm.plugin.linear import Design
+from neuroharm.plugin.stats import column_means, median, people_at_site, ratio
+
+_COLUMNS = {
+    "statistic": "What was measured",
+    "before": "Its value in the measures as read",
+    "after": "Its value after harmonization",
+    "ideal": "Its value if site were gone and all else kept",
+    "description": "What the statistic means",
+}
 
 
-class Statistic(NamedTuple):
-    """A row of ``harmonization.tsv``."""
+class Evidence:
+    """Gathers the rows of ``harmonization.tsv`` and the columns of ``harmonization_regions.tsv``."""
 
-    statistic: str
-    before: float
-    after: float
-    ideal: float
-    description: str
+    def __init__(self, study: Study) -> None:
+        self.rows: list[tuple[str, float, float, float, str]] = []
+        self.regions, self.described = pd.DataFrame({"region": study.region_names}), {"region": "Region"}
+        self.offsets: dict[str, Table] = {}
+        self.metadata: dict[str, int] = {}
+        self.notes: list[str] = []
 
+    def add(self, statistic: str, before: float, after: float, ideal: float, description: str) -> None:
+        self.rows.append((statistic, before, after, ideal, description))
 
-class RegionColumn(NamedTuple):
-    name: str
-    values: FloatArray
-    description: str
+    def add_by_region(self, name: str, values: FloatArray, description: str) -> None:
+        self.regions[name], self.described[name] = values, description
 
-
-class Evidence(NamedTuple):
-    statistics: list[Statistic]
-    region_columns: list[RegionColumn]
-
-
-def offset_tables(controls: Study, held_out: HeldOut | None) -> dict[str, Table]:
-    design = Design.curved(controls)
-    fit = design.fit(controls)
-    sites, by_region = np.array(controls.site.present, dtype=object), site_offsets(fit)
-    overall = overall_offsets(controls, design, fit)
-    interval = {"ci_low": "Lower end of the 95% interval of offset", "ci_high": "Upper end of that interval"}
-
-    per_site = pd.DataFrame({"site": sites, "n_controls": fit.sizes.round().astype(int)})
-    per_site = per_site.assign(**_with_interval(*overall))
-    site_columns = {
-        "site": "Site",
-        "n_controls": "Controls at the site",
-        "offset": "The site's distance from the controls' mean before harmonization, covariates allowed for, "
-        "in within-site SDs and averaged over regions",
-        **interval,
-    }
-    if held_out:
-        after = _harmonized(controls, held_out)
-        refit = design.fit(after)
-        left = overall_offsets(after, design, refit).estimate[:, 0]
-        per_site["offset_after"] = per_site["site"].map(dict(zip(after.site.present, left, strict=True)))
-        site_columns["offset_after"] = (
-            "The same in held-out controls after harmonization. Sampling errors cancel over the folds, so "
-            "this shows only what the harmonizer leaves systematically"
+    def tables(self, harmonizer: str) -> dict[str, Table]:
+        frame, metadata = (
+            pd.DataFrame(self.rows, columns=list(_COLUMNS)),
+            {"Harmonizer": harmonizer, **self.metadata},
         )
+        about = "Whether harmonization worked, judged on controls that the harmonizer had not seen."
+        by_region = Table(self.regions, "The evidence on harmonization, region by region.", self.described)
+        return {
+            "harmonization": Table(frame, about, _COLUMNS, metadata),
+            "harmonization_regions": by_region,
+            **self.offsets,
+        }
 
-    names = np.array(controls.region_names, dtype=object)
-    per_region = pd.DataFrame({"site": np.repeat(sites, len(names)), "region": np.tile(names, len(sites))})
-    per_region = per_region.assign(
-        **_with_interval(*by_region), offset_sd=(by_region.estimate / fit.sd).ravel()
+
+def evidence_of(study: Study, harmonizer: Harmonizer, most_folds: int, context: Context) -> Evidence:
+    evidence, held_out = Evidence(study), None
+    unchecked = "Harmonization could not be checked on held-out controls."
+    counted = study.first_scans(study.is_control, per_site=True) & (
+        people_at_site(study, study.is_control) > 1
     )
-    region_columns = {
-        "site": "Site",
-        "region": "Region",
-        "offset": "The site's distance from the controls' mean before harmonization, in the region's units",
-        **interval,
-        "offset_sd": "The offset in within-site SDs",
-    }
-    how = "by least squares on the controls, whichever harmonizer ran"
-    return {
-        "harmonization_sites": Table(per_site, f"Each site's overall offset, {how}.", site_columns),
-        "harmonization_offsets": Table(
-            per_region, f"Each site's offset in each region, {how}.", region_columns
-        ),
-    }
+    if len(study.site[counted].present) < 2:
+        evidence.notes.append(f"{unchecked} That needs two sites with two controls each.")
+        return evidence
+    try:
+        with warnings.catch_warnings():
+            # The fit to the whole study has already said what the folds would repeat.
+            warnings.simplefilter("ignore", NeuroharmWarning)
+            if most_folds:
+                held_out = cross_validate(study, counted, harmonizer, max(most_folds, 2), context)
+    except DesignError as error:
+        evidence.notes.append(f"{unchecked} {error}")
+    controls, after = study if counted.all() else study.take(counted), None
+    if held_out:
+        before = controls if held_out.scored.all() else controls.take(held_out.scored)
+        after = before.with_values(held_out.harmonized)
+        people, sites = int(after.is_first_scan.sum()), len(after.site.present)
+        evidence.metadata = {"Folds": held_out.n_folds, "HeldOutControls": people, "Sites": sites}
+        _add_site_signal(evidence, held_out, sites)
+        _add_covariate_effects(evidence, before, after)
+        _add_travellers(evidence, before, after)
+    evidence.offsets = offset_tables(controls, after)
+    return evidence
 
 
-def held_out_evidence(controls: Study, held_out: HeldOut) -> Evidence:
-    after = _harmonized(controls, held_out)
-    before = controls if held_out.scored.all() else controls.take(held_out.scored)
+def _add_site_signal(evidence: Evidence, held_out: HeldOut, n_sites: int) -> None:
+    before, after = held_out.before, held_out.after
     share = "share of held-out controls' variance that site explains beyond the covariates and chance (ω²)"
-    statistics = [
-        Statistic(
-            "site_variance",
-            float(median(held_out.before.variance)),
-            float(median(held_out.after.variance)),
-            0.0,
-            f"Median over regions of the {share}. Offsets are estimates, so about (sites / controls) remains",
-        ),
-        Statistic(
-            "site_accuracy",
-            held_out.before.accuracy,
-            held_out.after.accuracy,
-            1 / len(after.site.present),
-            "Balanced accuracy of predicting a held-out control's site from the measures; the ideal is "
-            "chance",
-        ),
-    ]
-    columns = [
-        RegionColumn("site_variance_before", held_out.before.variance, f"Before harmonization, the {share}"),
-        RegionColumn("site_variance_after", held_out.after.variance, "The same after harmonization"),
-    ]
-    for statistic, effects in _covariate_effects(before, after):
-        statistics.append(statistic)
-        columns += effects
-    if (travelled := np.bincount(before.person)[before.person] > 1).any():
-        statistics.append(
-            Statistic(
-                "between_site_cv",
-                _between_site_cv(before.take(travelled)),
-                _between_site_cv(after.take(travelled)),
-                0.0,
-                "Coefficient of variation between sites of controls scanned at several: mean over people, "
-                "median over regions",
-            )
-        )
-    return Evidence(statistics, columns)
+    about = f"Median over regions of the {share}. Offsets are estimates, so about (sites / controls) remains"
+    evidence.add("site_variance", float(median(before.variance)), float(median(after.variance)), 0.0, about)
+    about = "Balanced accuracy of predicting a held-out control's site from the measures; the ideal is chance"
+    evidence.add("site_accuracy", before.accuracy, after.accuracy, 1 / n_sites, about)
+    evidence.add_by_region("site_variance_before", before.variance, f"Before harmonization, the {share}")
+    evidence.add_by_region("site_variance_after", after.variance, "The same after harmonization")
 
 
-def _covariate_effects(before: Study, after: Study) -> Iterator[tuple[Statistic, list[RegionColumn]]]:
+def _add_covariate_effects(evidence: Evidence, before: Study, after: Study) -> None:
     """Effects within sites before, against effects with no site in the model after.
 
     With site in both, a harmonizer that took age differences between sites for scanner effects would pass.
     """
     design = Design.curved(before)
-    within = design.fit(before)
-    pooled = design.fit(after.with_columns(site=Factor.constant("all", len(after))))
-    coder = design.coder
-    for name, levels in coder.levels.items():
-        terms = np.flatnonzero([owner == name for owner in coder.owners])
-        was, now = (
-            _in_sds(fit, within, terms, coder.scale[terms] if levels else 1.0) for fit in (within, pooled)
-        )
+    within, pooled = (
+        design.fit(before),
+        design.fit(after.with_columns(site=Factor.constant("all", len(after)))),
+    )
+    for name, levels in design.coder.levels.items():
+        terms = np.flatnonzero([owner == name for owner in design.coder.owners])
+        scale = design.coder.scale[terms, None] if levels else 1.0
+        was, now = (fit.slopes[terms] / scale / within.sd for fit in (within, pooled))
         if not np.nansum(was**2) > 0:
             continue
-        columns = []
+        about = f"Share of the within-site effect of {name} that harmonized held-out controls still show"
+        evidence.add(f"{name}_effect", 1.0, np.nansum(was * now) / np.nansum(was**2), 1.0, about)
         for index, level in enumerate(levels[1:] if levels else [None]):
             label = f"{name}_{level}" if len(terms) > 1 else name
             unit = f"{name} {level} against {levels[0]}" if levels else f"one SD of {name}"
-            columns += [
-                RegionColumn(f"{label}_effect_before", was[index], f"Effect of {unit} within sites, in SDs"),
-                RegionColumn(
-                    f"{label}_effect_after",
-                    now[index],
-                    "The same in harmonized held-out controls, with no site in the model",
-                ),
-            ]
-        kept = float(np.nansum(was * now) / np.nansum(was**2))
-        description = (
-            f"Share of the within-site effect of {name} that harmonized held-out controls still show"
+            evidence.add_by_region(
+                f"{label}_effect_before", was[index], f"Effect of {unit} within sites, in SDs"
+            )
+            about = "The same in harmonized held-out controls, with no site in the model"
+            evidence.add_by_region(f"{label}_effect_after", now[index], about)
+
+
+def _add_travellers(evidence: Evidence, before: Study, after: Study) -> None:
+    def variation(study: Study) -> float:
+        people = pd.DataFrame(study.values[travelled]).groupby(study.person[travelled])
+        return float(median(column_means(ratio(people.std().to_numpy(), people.mean().to_numpy()))))
+
+    if (travelled := np.bincount(before.person)[before.person] > 1).any():
+        about = "Coefficient of variation between sites of controls scanned at several: mean over people"
+        evidence.add(
+            "between_site_cv", variation(before), variation(after), 0.0, f"{about}, median over regions"
         )
-        yield Statistic(f"{name}_effect", 1.0, kept, 1.0, description), columns
-
-
-def _in_sds(fit: LinearModel, unit: LinearModel, terms: IntArray, scale: FloatArray | float) -> FloatArray:
-    return fit.slopes[terms] / np.reshape(scale, (-1, 1)) / unit.sd
-
-
-def _between_site_cv(study: Study) -> float:
-    people = pd.DataFrame(study.values).groupby(study.person)
-    return float(
-        median(pd.DataFrame(ratio(people.std().to_numpy(), people.mean().to_numpy())).mean().to_numpy())
-    )
-
-
-def _harmonized(controls: Study, held_out: HeldOut) -> Study:
-    return (controls if held_out.scored.all() else controls.take(held_out.scored)).with_values(
-        held_out.harmonized
-    )
-
-
-def _with_interval(estimate: FloatArray, margin: FloatArray) -> dict[str, FloatArray]:
-    return {
-        "offset": estimate.ravel(),
-        "ci_low": (estimate - margin).ravel(),
-        "ci_high": (estimate + margin).ravel(),
-    }
+        evidence.notes.append(
+            "Some controls were scanned at several sites. The variance explained by site is then too low and "
+            "the offsets' intervals too wide; their variation between sites is the better measure."
+        )

@@ -7,18 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from neuroharm.plotting.style import (
-    BLUE,
-    GUIDE,
-    ROW,
-    VERMILION,
-    WIDTH,
-    Sheet,
-    draw_forest,
-    room_for,
-    shortened,
-    styled,
-)
+from neuroharm.plotting.colours import BLUE, GUIDE, VERMILION
+from neuroharm.plotting.style import ROW, WIDTH, Sheet, draw_forest, room_for, shortened, styled
 
 _MOST_DOTS = 600
 

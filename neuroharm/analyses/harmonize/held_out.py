@@ -12,13 +12,9 @@ from sklearn.base import clone
 
 from neuroharm.analyses.harmonize.eligibility import learnt_from
 from neuroharm.analyses.harmonize.site_signal import predicted_sites, site_variance, variance_sums
-from neuroharm.errors import DesignError
-from neuroharm.execution import Context
-from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.stats.design import Design
-from neuroharm.stats.folds import deal_folds
-from neuroharm.study import BoolArray, FloatArray, IntArray, Study
-from neuroharm.study.selection import has_unknown_level, levels_of, scans_only
+from neuroharm.plugin import BoolArray, Context, DesignError, FloatArray, Harmonizer, IntArray, Study
+from neuroharm.plugin.linear import Design
+from neuroharm.plugin.stats import deal_folds, has_unknown_level, levels_of, scans_only
 
 MOST_PREDICTORS = 300
 

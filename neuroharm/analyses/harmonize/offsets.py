@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
-from neuroharm.stats.arrays import ratio
-from neuroharm.stats.design import Design
-from neuroharm.stats.linear import LinearModel
-from neuroharm.study import FloatArray, Study
-from neuroharm.study.selection import scans_only
+from neuroharm.plugin import FloatArray, Study, Table
+from neuroharm.plugin.linear import Design, LinearModel
+from neuroharm.plugin.stats import ratio, scans_only
 
 _PRIOR_FREEDOM = 4
 """The weight of the pooled variance in a site's own, which two or three controls could not give."""
@@ -20,6 +19,11 @@ class Offsets(NamedTuple):
 
     estimate: FloatArray
     margin: FloatArray
+
+    @property
+    def columns(self) -> dict[str, FloatArray]:
+        estimate, margin = self.estimate.ravel(), self.margin.ravel()
+        return {"offset": estimate, "ci_low": estimate - margin, "ci_high": estimate + margin}
 
 
 def site_offsets(fit: LinearModel) -> Offsets:
@@ -42,3 +46,48 @@ def overall_offsets(study: Study, design: Design, fit: LinearModel) -> Offsets:
     measured = np.sum(~np.isnan(deviations), axis=1, keepdims=True)
     mean = ratio(np.nan_to_num(deviations, copy=False).sum(axis=1, keepdims=True), measured)
     return site_offsets(design.fit(scans_only(study).with_values(mean)))
+
+
+def offset_tables(controls: Study, after: Study | None) -> dict[str, Table]:
+    """``after`` has the held-out controls as they were harmonized."""
+    design = Design.curved(controls)
+    fit = design.fit(controls)
+    sites, by_region = np.array(controls.site.present, dtype=object), site_offsets(fit)
+    overall = overall_offsets(controls, design, fit)
+    interval = {"ci_low": "Lower end of the 95% interval of offset", "ci_high": "Upper end of that interval"}
+
+    per_site = pd.DataFrame({"site": sites, "n_controls": fit.sizes.round().astype(int)})
+    per_site = per_site.assign(**overall.columns)
+    site_columns = {
+        "site": "Site",
+        "n_controls": "Controls at the site",
+        "offset": "The site's distance from the controls' mean before harmonization, covariates allowed for, "
+        "in within-site SDs and averaged over regions",
+        **interval,
+    }
+    if after:
+        refit = design.fit(after)
+        left = overall_offsets(after, design, refit).estimate[:, 0]
+        per_site["offset_after"] = per_site["site"].map(dict(zip(after.site.present, left, strict=True)))
+        site_columns["offset_after"] = (
+            "The same in held-out controls after harmonization. Sampling errors cancel over the folds, so "
+            "this shows only what the harmonizer leaves systematically"
+        )
+
+    names = np.array(controls.region_names, dtype=object)
+    per_region = pd.DataFrame({"site": np.repeat(sites, len(names)), "region": np.tile(names, len(sites))})
+    per_region = per_region.assign(**by_region.columns, offset_sd=(by_region.estimate / fit.sd).ravel())
+    region_columns = {
+        "site": "Site",
+        "region": "Region",
+        "offset": "The site's distance from the controls' mean before harmonization, in the region's units",
+        **interval,
+        "offset_sd": "The offset in within-site SDs",
+    }
+    how = "by least squares on the controls, whichever harmonizer ran"
+    return {
+        "harmonization_sites": Table(per_site, f"Each site's overall offset, {how}.", site_columns),
+        "harmonization_offsets": Table(
+            per_region, f"Each site's offset in each region, {how}.", region_columns
+        ),
+    }

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from neuroharm.analyses.harmonize.figures import draw_harmonization
+from neuroharm.plugin import Results
 from neuroharm.plugin.report.blocks import Finding, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
-from neuroharm.plugin.report.wording import count, percent, whole
-from neuroharm.results import Results
+from neuroharm.plugin.report.numbers import percent, whole
+from neuroharm.plugin.report.wording import count
 
 _MOST_SITES = 40
 _LITTLE = 0.01

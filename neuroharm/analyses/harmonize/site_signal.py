@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from neuroharm.stats.arrays import ratio, site_sums
-from neuroharm.study import FloatArray, IntArray
+from neuroharm.plugin import FloatArray, IntArray
+from neuroharm.plugin.linear import site_sums
+from neuroharm.plugin.stats import ratio
 
 _PRIOR_PEOPLE = 20
 """A site's variances are shrunk toward the pooled ones with this weight."""

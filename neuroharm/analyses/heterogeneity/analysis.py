@@ -10,20 +10,15 @@ from sklearn.base import clone
 
 from neuroharm.analyses.heterogeneity import report, scoring, tables
 from neuroharm.analyses.heterogeneity.averaging import mean_details, mean_estimates
-from neuroharm.analyses.heterogeneity.groups import check_controls
 from neuroharm.analyses.heterogeneity.measuring import Measured, measured
 from neuroharm.analyses.heterogeneity.options import Options
 from neuroharm.analyses.heterogeneity.permutation import comparison
-from neuroharm.errors import DesignError
-from neuroharm.execution import Context
-from neuroharm.plugin import needs
+from neuroharm.analyses.heterogeneity.scoring import check_controls
+from neuroharm.plugin import Context, DesignError, History, Methods, Metric, Result, Study, needs
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.base import figures_of, methods_of
-from neuroharm.plugin.metric import Metric
 from neuroharm.plugin.normative import NormativeModel
-from neuroharm.results import Methods, Result
-from neuroharm.study import History, Study
-from neuroharm.study.selection import Selection
+from neuroharm.plugin.stats import Selection
 
 _PAPER_NOTE = (
     "The paper's recipe has no test. Its bootstrap is biased low, its values grow with group size, and its "
@@ -79,7 +74,7 @@ def compare_zscores(
 
 def _may_have_seen_controls(model: NormativeModel, study: Study, options: Options) -> bool:
     """A model file names nobody, and even a partial overlap would give false positives."""
-    if not scoring.is_fitted(model):
+    if not hasattr(model, "sites_"):
         return False
     at_known_site = study.site[study.is_control].is_in(*model.sites_).any()
     return bool(at_known_site and not options.new_controls) or model.was_fitted_to(study)

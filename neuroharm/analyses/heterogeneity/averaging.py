@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neuroharm.analyses.heterogeneity.estimates import Estimate
-from neuroharm.results import Table
-from neuroharm.study import FloatArray
+from neuroharm.plugin import FloatArray, Table
 
 # Few halves estimate their own share of the variance poorly, and too large a share would give false findings.
 _MOST_DUE_TO_THE_HALF = 0.5

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from neuroharm.plugin import FloatArray, IntArray
 from neuroharm.plugin.metric import Measurer
-from neuroharm.study import FloatArray, IntArray
 
 _JACKKNIFE_PARTS, _JACKKNIFE_REPEATS = 20, 4
 _COINCIDENCES = 8

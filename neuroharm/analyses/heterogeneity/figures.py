@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from neuroharm.plotting.style import WIDTH, Sheet, colours_for, key_height, shortened, styled
+from neuroharm.plotting.colours import colours_for
+from neuroharm.plotting.style import WIDTH, Sheet, key_height, shortened, styled
 
 _PANEL_HEIGHT, _ABOVE, _BELOW, _LEFT = 1.4, 0.26, 0.46, 0.6
 _MARKERS = "os^Dv<>"

@@ -1,22 +1,18 @@
 """All that is measured on one table of z-scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from neuroharm.analyses.heterogeneity import tables
 from neuroharm.analyses.heterogeneity.estimates import Estimate, bootstrap_estimate, equal_n_estimate
-from neuroharm.analyses.heterogeneity.groups import group_rows, measurable
 from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE, Options
 from neuroharm.analyses.heterogeneity.permutation import shuffled_differences
-from neuroharm.analyses.heterogeneity.scoring import Scored
-from neuroharm.execution import Context
+from neuroharm.analyses.heterogeneity.scoring import Scored, group_rows, measurable
+from neuroharm.plugin import Context, FloatArray, History, IntArray, Metric, Study, Table
 from neuroharm.plugin.blame import blamed_on, checked_finite
-from neuroharm.plugin.metric import Measurer, Metric
-from neuroharm.results import Table
-from neuroharm.study import FloatArray, History, IntArray, Study
+from neuroharm.plugin.metric import Measurer
 
 _CURVE_POINTS = 12
 
@@ -48,14 +44,14 @@ def measured(scored: Scored, metric: Metric, options: Options, context: Context)
         stream = f"heterogeneity {purpose} {name}"
         return {n: estimate(measure, groups[name], n, draws, context.rng(stream, n)) for n in at}
 
-    measure = _CheckedMeasurer.of(metric, z, variants)
+    measure = _checked_measurer(metric, z, variants)
     values = {name: estimates("value", name, [common_n or n], options.draws) for name, n in sizes.items()}
     differences = {
         name: shuffled
         for name, patients in (patient_groups if options.recipe != "paper" and context.resamples else ())
         if (shuffled := shuffled_differences(measure, z, controls, patients, context, name)) is not None
     }
-    measure = _CheckedMeasurer.of(metric, z, main_variants)
+    measure = _checked_measurer(metric, z, main_variants)
     curves = {
         name: estimates("curve", name, _curve_sizes(n), options.draws // 4) for name, n in sizes.items()
     }
@@ -63,22 +59,16 @@ def measured(scored: Scored, metric: Metric, options: Options, context: Context)
     return Measured(sizes, values, curves, differences, details, z.history, scored.method)
 
 
-@dataclass(frozen=True)
-class _CheckedMeasurer:
+def _checked_measurer(metric: Metric, z: Study, variants: Sequence[Metric]) -> Measurer:
     """A NaN must be an error here: it never exceeds the observed value, and would give the smallest p."""
+    with blamed_on(metric):
+        measure = metric.measurer(z.values, variants)
 
-    metric: Metric
-    measure: Measurer
-    n_variants: int
-
-    @classmethod
-    def of(cls, metric: Metric, z: Study, variants: Sequence[Metric]) -> Self:
+    def checked(subsets: IntArray) -> FloatArray:
         with blamed_on(metric):
-            return cls(metric, metric.measurer(z.values, variants), len(variants))
+            return checked_finite(metric, measure(subsets), (len(subsets), len(variants)))
 
-    def __call__(self, subsets: IntArray) -> FloatArray:
-        with blamed_on(self.metric):
-            return checked_finite(self.metric, self.measure(subsets), (len(subsets), self.n_variants))
+    return checked
 
 
 def _curve_sizes(n: int) -> list[int]:

@@ -6,10 +6,9 @@ import numpy as np
 
 from neuroharm.analyses.heterogeneity.averaging import remaining_sd
 from neuroharm.analyses.heterogeneity.estimates import subsamples
-from neuroharm.execution import Context
+from neuroharm.plugin import AGE, SEX, Context, Factor, FloatArray, IntArray, Study
 from neuroharm.plugin.metric import Measurer
-from neuroharm.stats.folds import strata_of
-from neuroharm.study import AGE, SEX, Factor, FloatArray, IntArray, Study
+from neuroharm.plugin.stats import strata_of
 
 _STRATUM_SIZE = 6
 _DRAWS = 6

@@ -7,23 +7,12 @@ import pandas as pd
 
 from neuroharm.analyses.heterogeneity.figures import Trend, draw_trends
 from neuroharm.analyses.heterogeneity.tables import COLUMNS
-from neuroharm.plugin.registry import create, installed
+from neuroharm.plugin import Results, create
+from neuroharm.plugin.registry import installed
 from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
-from neuroharm.plugin.report.wording import (
-    ALPHA,
-    count,
-    each,
-    interval,
-    intervals,
-    joined,
-    measured,
-    p_is,
-    probability,
-    text,
-    whole,
-)
-from neuroharm.results import Results
+from neuroharm.plugin.report.numbers import each, interval, intervals, measured, p_is, probability, whole
+from neuroharm.plugin.report.wording import ALPHA, count, joined, text
 
 _MOST_PANELS = 3
 

@@ -1,4 +1,4 @@
-"""The z-scores that groups are compared on. Each function returns a study whose values are z."""
+"""Who is compared, and on which z-scores. These travel as the values of a study."""
 
 from functools import partial
 from typing import NamedTuple
@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from neuroharm.analyses.heterogeneity.options import Options
-from neuroharm.errors import DesignError, UsageError
-from neuroharm.execution import Context
+from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE, Options
+from neuroharm.plugin import Context, DesignError, Exclusion, Study, UsageError
+from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
-from neuroharm.stats.folds import deal_folds, shuffled_ranks
-from neuroharm.study import BoolArray, Exclusion, FloatArray, IntArray, Study
-from neuroharm.study.selection import Selection, has_unknown_level
+from neuroharm.plugin.stats import Selection, deal_folds, has_unknown_level, shuffled_ranks
 
 TITLE = "Heterogeneity"
 _FEWEST_TO_LEARN_A_SITE = 2
@@ -25,10 +23,6 @@ class Scored(NamedTuple):
     """How the z-scores were made, as a sentence for the methods paragraph."""
 
 
-def is_fitted(model: NormativeModel) -> bool:
-    return hasattr(model, "sites_")
-
-
 def narrowed(chosen: Selection) -> Study:
     """The scans that remain, with a history that lists the others."""
     return chosen.study.with_history(chosen.exclusions, chosen.notes)
@@ -36,7 +30,7 @@ def narrowed(chosen: Selection) -> Study:
 
 def training_half(study: Study, model: NormativeModel, context: Context) -> BoolArray:
     """Half of the controls of each site that the model has yet to learn, but two where there are two."""
-    known = model.sites_ if is_fitted(model) else ()
+    known = getattr(model, "sites_", ())
     rows = study.is_control & ~study.site.is_in(*known)
     site, rank, sizes = shuffled_ranks(
         study.family[rows], study.site.codes[rows], context.rng("heterogeneity half")
@@ -48,7 +42,7 @@ def training_half(study: Study, model: NormativeModel, context: Context) -> Bool
 
 def unseen_z(study: Study, training: BoolArray, model: NormativeModel) -> Scored:
     """z of everyone who is not in ``training``, all from one model."""
-    if not is_fitted(model):
+    if not hasattr(model, "sites_"):
         model = clone(model).fit(study.take(training))
         source = "fitted to a random half of each site's controls; patients were compared with the other half"
     elif training.any():
@@ -67,7 +61,7 @@ def unseen_z(study: Study, training: BoolArray, model: NormativeModel) -> Scored
 
 def paper_z(study: Study, model: NormativeModel, options: Options, context: Context) -> Scored:
     """Cross-validated controls, and patients scored by a model of all controls (Nunes et al. 2020)."""
-    if is_fitted(model):
+    if hasattr(model, "sites_"):
         raise UsageError(
             "The paper's recipe fits its own models: drop --model or heterogeneity.recipe=paper."
         )
@@ -131,3 +125,35 @@ def _well_explained(z: Study, explained: FloatArray, least: float) -> Study:
     reason = f"Heterogeneity: the model explains no more than {least:.0%} of its variance"
     dropped = (Exclusion(reason, region=z.region_names[index]) for index in np.flatnonzero(~keep))
     return z.keep_regions(keep).with_history(dropped)
+
+
+def group_rows(z: Study) -> dict[str, IntArray]:
+    """Each group's rows, the controls first, each in an order that does not depend on the input's."""
+    order = np.argsort(z.person)
+    groups = {" + ".join(z.group[z.is_control].present) or "control": order[z.is_control[order]]}
+    for name in z.group[~z.is_control].present:
+        groups[name] = order[z.group.is_in(name)[order]]
+    return groups
+
+
+def check_controls(n_controls: int, options: Options) -> None:
+    least = options.n or FEWEST_PEOPLE
+    if n_controls < least:
+        raise DesignError(
+            f"Heterogeneity needs at least {least} controls whom the model has not seen, and there are "
+            f"{n_controls}. Half of the controls train the model, so add controls, or use a model fitted "
+            "to other people (--model, with --set heterogeneity.new_controls=true)"
+            f"{', or lower heterogeneity.n' if options.n else ''}."
+        )
+
+
+def measurable(z: Study, options: Options) -> Study:
+    """The people who have a group of sufficient size, and some z."""
+    chosen, least = Selection(z, TITLE), options.n or FEWEST_PEOPLE
+    chosen.leave_out((z.group.codes < 0) & ~z.is_control, "no group")
+    chosen.leave_out(np.isfinite(z.values).sum(axis=1) == 0, "no z-score")
+    check_controls(int(z.is_control[chosen.keep].sum()), options)
+    for name in z.group[~z.is_control].present:
+        if (members := chosen.keep & z.group.is_in(name)).sum() < least:
+            chosen.leave_out(members, f"the group {name!r} has fewer than {least} people")
+    return narrowed(chosen)

@@ -8,11 +8,8 @@ import pandas as pd
 
 from neuroharm.analyses.heterogeneity.estimates import Estimate
 from neuroharm.analyses.heterogeneity.permutation import Comparison
+from neuroharm.plugin import IntArray, Metric, Study, Table, name_of
 from neuroharm.plugin.blame import blamed_on, checked_shape
-from neuroharm.plugin.metric import Metric
-from neuroharm.plugin.registry import name_of
-from neuroharm.results import Table
-from neuroharm.study import IntArray, Study
 
 COLUMNS = {
     "metric": "The plugin that measured heterogeneity",
@@ -39,14 +36,9 @@ def values_table(
     metadata: Mapping[str, Any],
 ) -> Table:
     rows = [
-        _row(
-            variant,
-            group,
-            **_interval(variant, index, n, estimate),
-            p_value=_p(comparisons.get(group), index),
-        )
+        _row(variant, group, **_interval(variant, index, *at), p_value=_p(comparisons.get(group), index))
         for index, variant in enumerate(variants)
-        for group, (n, estimate) in estimates.items()
+        for group, at in estimates.items()
     ]
     return _table(variants[0], pd.DataFrame(rows), "Heterogeneity of each group's deviations", **metadata)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,13 @@ from neuroharm.analyses.normative.differences import regions_table
 from neuroharm.analyses.normative.norms import Norms, own_norms, saved_norms
 from neuroharm.analyses.normative.options import Options
 from neuroharm.analyses.normative.people import groups_table, summary_table
-from neuroharm.errors import DesignError, listing
-from neuroharm.execution import Context
+from neuroharm.plugin import Context, DesignError, Exclusion, Result, Study, Table, listing
 from neuroharm.plugin.analysis import Analysis, Inputs
-from neuroharm.plugin.base import figures_of, methods_of
+from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
+from neuroharm.plugin.base import Methods, figures_of, methods_of
+from neuroharm.plugin.linear import DIFFERENCE_METHODS
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
-from neuroharm.results import Methods, Result, Table
-from neuroharm.stats.differences import DIFFERENCE_METHODS
-from neuroharm.study import BoolArray, Exclusion, FloatArray, IntArray, Study
 
 
 class Deviations(Options, Analysis):
@@ -49,12 +48,10 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
 
     columns = pd.Index(norms.study.region_names).get_indexer(pd.Index(study.region_names))
     z = _in_columns(scores.z, columns)
-    fit = (
-        fit.set_index("region").reindex(study.region_names).fillna({"n": 0}).astype({"n": int}).reset_index()
-    )
+    fit = fit.set_index("region").reindex(study.region_names).fillna({"n": 0}).astype({"n": int})
     frame = pd.concat([study.scan_table(), pd.DataFrame(z, columns=study.region_names, copy=False)], axis=1)
     tables["zscores"] = Table(frame, f"Each scan's z in each region. {norms.method}")
-    tables["normative_fit"] = fit_table(fit, name_of(model), norms.n_folds)
+    tables["normative_fit"] = fit_table(fit.reset_index(), name_of(model), norms.n_folds)
     if controls.any():
         tables["normative_calibration"] = calibration_table(study, z, controls)
 
@@ -71,31 +68,21 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
         if tables["deviation_regions"].frame["p_value"].notna().any():
             methods.append(DIFFERENCE_METHODS)
 
-    names = np.array(study.region_names, dtype=object)
-    left_out = {
-        f"No z: {norms.why_left_out}": names[columns < 0],
-        f"In no normative summary or test: explained variance is not above {options.least_explained}": names[
-            poor
-        ],
-    }
-    exclusions = (
-        *study.exclusions_of(
-            ~scores.scored, "No z: a covariate is missing, or has a level that its model lacks"
-        ),
+    exclusions = [
+        *study.exclusions_of(~scores.scored, "No z: a covariate is missing, or has a level that is unknown"),
         *study.exclusions_of(unseen, "In no normative group statistic: too few controls at its site"),
-        *(Exclusion(reason, region=name) for reason, regions in left_out.items() for name in regions),
+    ]
+    notes = [*norms.notes, *_scan_notes(norms), *_untested_notes(tables.get("deviation_regions"))]
+    unexplained = (
+        f"In no normative summary or test: explained variance is not above {options.least_explained}"
     )
-    notes = (
-        *norms.notes,
-        *_scan_notes(norms),
-        *(
-            f"{why} ({len(regions)} region(s): {listing(regions)})."
-            for why, regions in left_out.items()
-            if len(regions)
-        ),
-        *_untested_notes(tables.get("deviation_regions")),
+    for why, lacking in ((f"No z: {norms.why_left_out}", columns < 0), (unexplained, poor)):
+        if names := list(compress(study.region_names, lacking)):
+            exclusions += [Exclusion(why, region=name) for name in names]
+            notes.append(f"{why} ({len(names)} region(s): {listing(names)}).")
+    return Result(
+        tables, tuple(methods), tuple(notes), tuple(exclusions), figures_of(norms.model), norms.model
     )
-    return Result(tables, tuple(methods), notes, exclusions, figures_of(norms.model), norms.model)
 
 
 def _in_columns(z: FloatArray, columns: IntArray) -> FloatArray:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from neuroharm.results import Table
-from neuroharm.stats.arrays import by_region, column_means, ratio, region_blocks
-from neuroharm.study import AGE, SEX, BoolArray, Factor, FloatArray, Study
+from neuroharm.plugin import AGE, SEX, BoolArray, Factor, FloatArray, Study, Table
+from neuroharm.plugin.stats import by_region, column_means, ratio, region_blocks
 
 _TAILS = {1.96: "5%", 3.29: "0.1%"}
 _AGE_BANDS = 5

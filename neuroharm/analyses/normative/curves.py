@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DesignError
-from neuroharm.execution import Context
+from neuroharm.plugin import AGE, SEX, Context, DesignError, Study, Table
+from neuroharm.plugin.arrays import BoolArray, Column, Factor, FloatArray
 from neuroharm.plugin.normative import CENTILES, NormativeModel
-from neuroharm.results import Table
-from neuroharm.study import AGE, SEX, BoolArray, Column, Factor, FloatArray, Study
 
 _MOST_POINTS, _SCATTERED_REGIONS = 1000, 6
 _COLUMNS = {SEX: "The sex that the curve is for.", AGE: "Age."}

@@ -9,10 +9,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from neuroharm.results import Table
-from neuroharm.stats.arrays import by_region, column_means, ratio
-from neuroharm.stats.differences import group_differences
-from neuroharm.study import BoolArray, FloatArray, Study
+from neuroharm.plugin import BoolArray, FloatArray, Study, Table
+from neuroharm.plugin.linear import group_differences
+from neuroharm.plugin.stats import by_region, column_means, ratio
 
 _SHARE_COLUMNS = {
     "n": "People with a z in this region, each by their first scan.",

@@ -4,19 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from neuroharm.plotting.style import (
-    BLUE,
-    FAINT,
-    GUIDE,
-    INK,
-    VERMILION,
-    WIDTH,
-    Sheet,
-    name_rows,
-    room_for,
-    styled,
-    told_apart,
-)
+from neuroharm.plotting.colours import BLUE, FAINT, GUIDE, INK, VERMILION
+from neuroharm.plotting.style import WIDTH, Sheet, name_rows, room_for, styled, told_apart
 
 
 @styled

@@ -5,9 +5,8 @@ import pandas as pd
 from scipy.special import ndtr
 
 from neuroharm.analyses.normative.options import Options
-from neuroharm.results import Table
-from neuroharm.stats.arrays import ratio, row_blocks
-from neuroharm.study import BoolArray, FloatArray, Study
+from neuroharm.plugin import BoolArray, FloatArray, Study, Table
+from neuroharm.plugin.stats import ratio, row_blocks
 
 _SUMMARY_COLUMNS = {
     "n_regions": "Regions with a z.",

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from neuroharm.analyses.normative.figures import draw_calibration
 from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
+from neuroharm.plugin import Results
 from neuroharm.plugin.report.blocks import (
     Finding,
     Paragraph,
@@ -18,20 +19,8 @@ from neuroharm.plugin.report.blocks import (
     Section,
 )
 from neuroharm.plugin.report.brains import Brains
-from neuroharm.plugin.report.wording import (
-    ALPHA,
-    count,
-    discoveries,
-    each,
-    intervals,
-    joined,
-    number,
-    percent,
-    probability,
-    text,
-    whole,
-)
-from neuroharm.results import Results
+from neuroharm.plugin.report.numbers import each, intervals, number, percent, probability, whole
+from neuroharm.plugin.report.wording import ALPHA, count, discoveries, joined, text
 
 _CENTILES = ["p2.5", "p25", "p50", "p75", "p97.5"]
 _MOST_CHARTS, _MOST_POINTS, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 400, 30, 8, 2

@@ -16,7 +16,8 @@ from neuroharm.plotting.interactive import Page
 from neuroharm.plotting.montage import Scale, draw_rows
 from neuroharm.plotting.regions import plot_regions
 from neuroharm.plugin.report.blocks import Finding, ReportBlock, ReportFigure, ReportTable
-from neuroharm.plugin.report.wording import count, each, joined, measured, number, percent
+from neuroharm.plugin.report.numbers import each, measured, number, percent
+from neuroharm.plugin.report.wording import count, joined
 
 _THRESHOLD, _LIMIT, _TOP_REGIONS = 1.96, 4.0, 6
 

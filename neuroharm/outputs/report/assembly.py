@@ -17,7 +17,8 @@ from neuroharm.plugin.analysis import Analysis, analyses_of
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.report.blocks import Finding, Notes, Paragraph, ReportFigure, Section
 from neuroharm.plugin.report.brains import Brains
-from neuroharm.plugin.report.wording import joined, number
+from neuroharm.plugin.report.numbers import number
+from neuroharm.plugin.report.wording import joined
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.results import STUDY, Results
 

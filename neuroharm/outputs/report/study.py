@@ -6,19 +6,8 @@ from collections.abc import Callable
 import pandas as pd
 
 from neuroharm.plugin.report.blocks import Paragraph, ReportBlock, ReportTable, Section
-from neuroharm.plugin.report.wording import (
-    BLANK,
-    count,
-    each,
-    intervals,
-    joined,
-    measured,
-    number,
-    percent,
-    probability,
-    text,
-    whole,
-)
+from neuroharm.plugin.report.numbers import each, intervals, measured, number, percent, probability, whole
+from neuroharm.plugin.report.wording import BLANK, count, joined, text
 from neuroharm.regions.geometry.placement import ATLAS_TITLES
 from neuroharm.results import STUDY, Results
 

@@ -1,1 +1,1 @@
-"""What an analysis builds its section of the report from: ``blocks``, ``brains`` and ``wording``."""
+"""The parts from which an analysis builds its section of the report."""

@@ -10,7 +10,8 @@ from neuroharm.plotting.interactive import slice_viewer
 from neuroharm.plotting.montage import Row, Scale, condensed, draw_rows
 from neuroharm.plotting.regions import plot_regions
 from neuroharm.plugin.report.blocks import Paragraph, RegionMap, ReportBlock, ReportFigure, Viewer
-from neuroharm.plugin.report.wording import count, joined, whole
+from neuroharm.plugin.report.numbers import whole
+from neuroharm.plugin.report.wording import count, joined
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.regions.geometry.surfaces import find_annotations
 from neuroharm.results import Results

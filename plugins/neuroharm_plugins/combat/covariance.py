@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from neuroharm.plugin import FloatArray, IntArray
-from neuroharm.plugin.stats import site_sums
+from neuroharm.plugin.linear import site_sums
 
 FEWEST_CONTROLS = 10
 """Below this a site's covariance is left alone: its score variances are mostly noise, and are not shrunk."""

@@ -1,32 +1,27 @@
 """``combat``: y = α + Xβ + σ (γ_site + δ_site ε), harmonized to α + Xβ + σ ε."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from neuroharm.plugin import (
-    AGE,
-    BoolArray,
-    DesignError,
-    FloatArray,
-    Harmonizer,
-    IntArray,
-    Methods,
-    Study,
-    UsageError,
-    listing,
-)
+from neuroharm.plugin import AGE, DesignError, Study, UsageError, listing
+from neuroharm.plugin.arrays import BoolArray, Factor, FloatArray, IntArray
+from neuroharm.plugin.base import Methods
+from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.linear import Design, LinearModel, has_ages
 from neuroharm.plugin.site_checks import site_caveats
 from neuroharm.plugin.stats import row_blocks
-from neuroharm_plugins.combat import citations, shrinkage
+from neuroharm_plugins.combat import shrinkage
 from neuroharm_plugins.combat.covariance import FEWEST_CONTROLS, ScoreAdjustment
-from neuroharm_plugins.combat.diagnosis import with_diagnosis
 from neuroharm_plugins.combat.smoothing import smooth_slopes
+from neuroharm_plugins.references import CHEN, FORTIN, JOHNSON, POMPONIO
+
+DIAGNOSIS = "the diagnosis"
+"""The covariate that carries a protected diagnosis. The space keeps it apart from any usual column."""
 
 _FEW_REGIONS = 50
 
@@ -155,18 +150,18 @@ class Combat(Harmonizer):
             + ("fitted on everyone and keeping the effects of diagnosis and the covariates."
                if self.protect_diagnosis else "fitted on the controls and keeping covariate effects.")
         )  # fmt: skip
-        references = [citations.JOHNSON, citations.FORTIN]
+        references = [JOHNSON, FORTIN]
         if self.reference_site is not None:
             text += f" Site {self.reference_site} was the reference."
         if self.smooth_age:
             text += " Age was modelled by a penalized cubic spline (ComBat-GAM; Pomponio et al., 2020)."
-            references.append(citations.POMPONIO)
+            references.append(POMPONIO)
         if self.covariance:
             text += (
                 " Covariance was harmonized in the principal components that held "
                 f"{self.covariance_share:.0%} of the residual variance (CovBat; Chen et al., 2022)."
             )
-            references.append(citations.CHEN)
+            references.append(CHEN)
         return Methods(text, tuple(references))
 
     def _reference_row(self) -> int | None:
@@ -243,3 +238,16 @@ class Combat(Harmonizer):
     def _training_residuals(self, regression: LinearModel, first_row: int) -> FloatArray:
         design, site = regression.design, regression.site + first_row
         return self._residuals(self._rescaled(regression.values, design, site), design, site)
+
+
+def with_diagnosis(study: Study) -> Study:
+    """``study`` with a last covariate that is one level for all controls and one for each other group."""
+    if DIAGNOSIS in study.covariates:
+        return study
+    group = study.group
+    # The controls' level sorts first, so that it is the baseline, which a group unseen in training gets too.
+    levels = ("", "?", *(f"group {level}" for level in group.levels))
+    diagnosis = Factor(np.where(study.is_control, 0, group.codes + 2), levels)
+    return replace(
+        study, columns={**study.columns, DIAGNOSIS: diagnosis}, covariates=(*study.covariates, DIAGNOSIS)
+    )

@@ -9,18 +9,10 @@ import pandas as pd
 import torch
 from pydantic import Field
 
-from neuroharm.plugin import (
-    BoolArray,
-    DesignError,
-    Factor,
-    FloatArray,
-    IntArray,
-    Methods,
-    NormativeModel,
-    Study,
-)
+from neuroharm.plugin import BoolArray, DesignError, Factor, FloatArray, IntArray, Methods, Study
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder
+from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.stats import shuffled_ranks
 from neuroharm_plugins.cvae.baseline import Baseline
 from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
@@ -28,6 +20,7 @@ from neuroharm_plugins.cvae.likelihoods import LIKELIHOODS, is_proportion
 from neuroharm_plugins.cvae.networks import ConvolutionalVae, DenseVae, Vae
 from neuroharm_plugins.cvae.skew import Unskew
 from neuroharm_plugins.cvae.training import Schedule, Tensors, train
+from neuroharm_plugins.references import NUNES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,8 +32,7 @@ _PARTS: dict[str, type] = {"coder_": CovariateCoder, "baseline_": Baseline, "uns
 _REFERENCES = (
     "Kingma DP, Welling M (2014). Auto-encoding variational Bayes. International Conference on Learning "
     "Representations.",
-    "Nunes A, Trappenberg T, Alda M (2020). Measuring heterogeneity in normative models as the effective "
-    "number of deviation patterns. PLoS ONE 15(11): e0242320.",
+    NUNES,
 )
 
 

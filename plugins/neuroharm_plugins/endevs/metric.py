@@ -11,14 +11,11 @@ from neuroharm.plugin.metric import Measurer
 from neuroharm_plugins.endevs.functions import Decomposition, endevs
 from neuroharm_plugins.endevs.patterns import Patterns, Tail
 from neuroharm_plugins.endevs.subsets import SubsetEndevs
+from neuroharm_plugins.references import NUNES
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
 _KEPT = {"abs": "the largest absolute z", "high": "the highest z", "low": "the lowest z"}
-_REFERENCE = (
-    "Nunes A, Trappenberg T, Alda M (2020). Measuring heterogeneity in normative models as the effective "
-    "number of deviation patterns. PLoS ONE 15(11): e0242320."
-)
 
 
 @dataclass(eq=False, repr=False)
@@ -108,4 +105,4 @@ class Endevs(Metric):
             f"2020) of order q = {self.q:g}, from the {100 * self.c:g}% of each person's regions with "
             f"{_KEPT[self.tail]}."
         )
-        return Methods(text, (_REFERENCE,))
+        return Methods(text, (NUNES,))

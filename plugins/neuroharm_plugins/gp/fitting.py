@@ -12,8 +12,7 @@ from neuroharm_plugins.gp.basis import Basis
 from neuroharm_plugins.gp.mixed import System
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
 from neuroharm_plugins.gp.regression import Hyperprior, Regression
-from neuroharm_plugins.gp.robust import trust
-from neuroharm_plugins.gp.scans import SortedScans
+from neuroharm_plugins.gp.scans import SortedScans, trust
 from neuroharm_plugins.gp.tails import Tails
 from neuroharm_plugins.gp.travellers import offset_corrections
 from neuroharm_plugins.gp.warp import NO_SKEW, Warp, skew_derivatives, skew_step, warp_of

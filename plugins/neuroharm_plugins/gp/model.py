@@ -9,18 +9,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from neuroharm.plugin import (
-    DesignError,
-    FloatArray,
-    Harmonizer,
-    Methods,
-    NeuroharmWarning,
-    NormativeModel,
-    Study,
-    listing,
-)
+from neuroharm.plugin import DesignError, FloatArray, Harmonizer, Methods, NeuroharmWarning, Study, listing
 from neuroharm.plugin.linear import Design, visit_weights
-from neuroharm.plugin.normative import require_values
+from neuroharm.plugin.normative import NormativeModel, require_values
 from neuroharm_plugins.gp.fitting import fit_norms
 from neuroharm_plugins.gp.new_sites import with_new_sites
 from neuroharm_plugins.gp.norms import Norms, Prediction

@@ -9,8 +9,7 @@ from neuroharm.plugin.stats import region_blocks
 from neuroharm_plugins.gp.mixed import SortedDesign
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
 from neuroharm_plugins.gp.posterior import Posterior
-from neuroharm_plugins.gp.robust import trust
-from neuroharm_plugins.gp.scans import SortedScans
+from neuroharm_plugins.gp.scans import SortedScans, trust
 
 _ROUNDS = 6
 # A new site's effects have Student-t priors, since it may differ more than the training sites did.

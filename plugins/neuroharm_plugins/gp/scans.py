@@ -1,4 +1,4 @@
-"""Control scans as a fit wants them: sorted by site, with each person counting once."""
+"""Control scans as a fit wants them: sorted by site, each person counting once and gross values less."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,9 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from neuroharm.plugin import BoolArray, FloatArray, IntArray, Study
-from neuroharm.plugin.linear import visit_weights
+from neuroharm.plugin.linear import constant_cells, site_sums, visit_weights
 from neuroharm.plugin.normative import person_weights
-from neuroharm.plugin.stats import constant_cells, median, site_sums
+from neuroharm.plugin.stats import median
+from neuroharm_plugins.gp.arrays import Array
+
+_FULL_TRUST_SDS = 2.7
 
 FEWEST_PEOPLE = 2
 """From one person, a site's effects would be that person's own deviations, so they are not kept."""
@@ -73,3 +76,9 @@ class SortedScans:
     def people(self, present: BoolArray) -> FloatArray:
         """Regions x sites: how many people have one of these regions x scans."""
         return site_sums(self.sites, self.n_sites, self.visits, present.T.astype(np.float64)).T.round(6)
+
+
+def trust(squared_z: Array) -> Array:
+    """A value's weight. It falls as z⁻⁴, so a far value's pull on both mean and variance goes to zero."""
+    ratio = _FULL_TRUST_SDS**2 / squared_z.clip(min=_FULL_TRUST_SDS**2)
+    return ratio * ratio

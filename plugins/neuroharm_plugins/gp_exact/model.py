@@ -7,18 +7,12 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from neuroharm.plugin import (
-    BoolArray,
-    DesignError,
-    FloatArray,
-    IntArray,
-    Methods,
-    NormativeModel,
-    Study,
-)
+from neuroharm.plugin import DesignError, Methods, NormativeModel, Study
+from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder, indicators, missing_patterns
 from neuroharm.plugin.normative import require_values
+from neuroharm_plugins.references import NUNES
 
 _MOST_SCANS = 2000
 # Time grows about as regions x scans². This much is some ten minutes a fit on one core.
@@ -118,8 +112,7 @@ class ExactGaussianProcess(NormativeModel):
             "(GPyTorch; Gardner et al. 2018), here with an RBF kernel over the covariates and site, and "
             f"hyperparameters from {self.steps} Adam steps on the log evidence.",
             (
-                "Nunes A, Trappenberg T, Alda M (2020). Measuring heterogeneity in normative models as the "
-                "effective number of deviation patterns. PLoS ONE 15(11): e0242320.",
+                NUNES,
                 "Gardner JR, Pleiss G, Bindel D, Weinberger KQ, Wilson AG (2018). GPyTorch: blackbox "
                 "matrix-matrix Gaussian process inference with GPU acceleration. NeurIPS 31.",
             ),

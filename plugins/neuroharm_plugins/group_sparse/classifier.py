@@ -7,6 +7,7 @@ from neuroharm.plugin import BoolArray, Classifier, FloatArray, IntArray, Method
 from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Setting
 from neuroharm_plugins.group_sparse import options
 from neuroharm_plugins.group_sparse.problem import EXACT, Problem
+from neuroharm_plugins.references import ZHANG
 
 
 @dataclass(eq=False, repr=False)
@@ -53,4 +54,4 @@ class GroupSparse(Classifier):
         return GridFit(solved.weights @ new.T + solved.intercepts[:, None], solved.weights)
 
     def methods(self) -> Methods:
-        return Methods(f"The classifier was {options.describe(self.k, self.solver)}", (options.PAPER,))
+        return Methods(f"The classifier was {options.describe(self.k, self.solver)}", (ZHANG,))

@@ -16,6 +16,7 @@ from neuroharm.plugin.linear import CovariateCoder, Design
 from neuroharm_plugins.group_sparse import options
 from neuroharm_plugins.group_sparse.classifier import GroupSparse
 from neuroharm_plugins.group_sparse.problem import EXACT, Problem, Sites
+from neuroharm_plugins.references import ZHANG
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -131,7 +132,7 @@ class Joint(JointHarmonizer):
     def methods(self) -> Methods:
         lams = ", ".join(f"{lam:g}" for lam in np.unique(self.lam))
         text = f"Site offsets were learnt jointly (λ = {lams}) with {options.describe(self.k, self.solver)}"
-        return Methods(text, (options.PAPER,))
+        return Methods(text, (ZHANG,))
 
 
 def _problem(

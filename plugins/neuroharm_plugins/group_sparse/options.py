@@ -23,10 +23,6 @@ Ridge: TypeAlias = Annotated[
 
 PAPER_LIMITS = tuple(range(1, 11))
 RIDGE = 1.0
-PAPER = (
-    "Zhang Y, Park SH, Pohl KM (2016). Joint data harmonization and group cardinality constrained "
-    "classification. Medical Image Computing and Computer-Assisted Intervention (MICCAI), 282-290."
-)
 
 
 def limits_of(k: GroupLimit) -> list[int | None]:

@@ -7,11 +7,7 @@ import numpy as np
 from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, Methods, Study
 from neuroharm.plugin.linear import CovariateCoder, Design
 from neuroharm.plugin.site_checks import site_caveats
-
-_ZHANG = (
-    "Zhang Y, Park SH, Pohl KM (2016). Joint data harmonization and group cardinality constrained "
-    "classification. Medical Image Computing and Computer-Assisted Intervention (MICCAI), 282-290."
-)
+from neuroharm_plugins.references import ZHANG
 
 
 class Sequential(Harmonizer):
@@ -51,5 +47,5 @@ class Sequential(Harmonizer):
             "Each region was regressed on site and the covariates in the controls, and each site's offset "
             "from the controls' mean was subtracted from all of its scans (the sequential method of Zhang et "
             "al., 2016). Covariate effects were kept.",
-            (_ZHANG,),
+            (ZHANG,),
         )

@@ -1,4 +1,4 @@
-"""The papers behind each variant."""
+"""The papers that the built-in methods cite."""
 
 JOHNSON = (
     "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray expression data using "
@@ -15,4 +15,12 @@ POMPONIO = (
 CHEN = (
     "Chen AA, Beer JC, Tustison NJ, Cook PA, Shinohara RT, Shou H (2022). Mitigating site effects in "
     "covariance for machine learning in neuroimaging data. Human Brain Mapping 43(4), 1179-1195."
+)
+ZHANG = (
+    "Zhang Y, Park SH, Pohl KM (2016). Joint data harmonization and group cardinality constrained "
+    "classification. Medical Image Computing and Computer-Assisted Intervention (MICCAI), 282-290."
+)
+NUNES = (
+    "Nunes A, Trappenberg T, Alda M (2020). Measuring heterogeneity in normative models as the effective "
+    "number of deviation patterns. PLoS ONE 15(11): e0242320."
 )
