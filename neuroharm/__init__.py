@@ -7,13 +7,13 @@ from neuroharm._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from neuroharm.errors import NeuroharmError as NeuroharmError
+    from neuroharm.loading import load as load
     from neuroharm.outputs.derivatives import read_results as read_results
     from neuroharm.outputs.report import build_report as build_report
     from neuroharm.pipeline.runs import run as run
     from neuroharm.plugin.model_file import load_model as load_model
     from neuroharm.plugin.model_file import save_model as save_model
     from neuroharm.plugin.registry import create as create
-    from neuroharm.readers.loading import load as load
     from neuroharm.study import Study as Study
 
 _HOMES = {
@@ -23,7 +23,7 @@ _HOMES = {
     "create": "neuroharm.plugin.registry",
     "datasets": "neuroharm.datasets",
     "errors": "neuroharm.errors",
-    "load": "neuroharm.readers.loading",
+    "load": "neuroharm.loading",
     "load_model": "neuroharm.plugin.model_file",
     "plotting": "neuroharm.plotting",
     "read_results": "neuroharm.outputs.derivatives",

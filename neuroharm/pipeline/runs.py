@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from neuroharm.cluster import connected
 from neuroharm.errors import UsageError
 from neuroharm.execution import Context
+from neuroharm.loading import load_inputs
 from neuroharm.options import checked_options
 from neuroharm.outputs.derivatives import DATASET_FILES, read_results, write_description, write_results
 from neuroharm.outputs.transaction import staged, written_files
@@ -23,7 +24,6 @@ from neuroharm.pipeline.config import Config, RunOptions, resolve, saved_options
 from neuroharm.pipeline.run_log import RunLog, log, recording
 from neuroharm.plugin.registry import installed
 from neuroharm.readers.audit import audit, usable
-from neuroharm.readers.loading import load_inputs
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.results import Result, Results
 from neuroharm.study import Study

@@ -20,10 +20,12 @@ from neuroharm.plugin.contrast import contrast_of
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.model import as_study
 from neuroharm.plugin.registry import name_of
+from neuroharm.readers.frames import feature_columns
+from neuroharm.readers.loading import read_study
+from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.names import describe, describe_regions
 from neuroharm.stats.folds import deal_folds
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray, Study
-from neuroharm.study.study import AGE, HEAD_SIZE, IDENTITY, SEX
 
 Setting: TypeAlias = Mapping[str, Any]
 """Values for some of a plugin's options."""
@@ -95,8 +97,11 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         options, declared = self.get_params(deep=False), options_of(type(self))
         changed = {name: value for name, value in options.items() if value is not declared[name].default}
         checked_options(type(self), changed, name_of(self))
+        columns = feature_columns(X) if isinstance(X, pd.DataFrame) else None
+        if columns == []:
+            raise DataError("X has no measures: who a scan is, and its age, sex and eTIV, are not features.")
         if y is None:
-            study = as_study(X)
+            study = as_study(X, lambda frame: read_study([(frame, ReadOptions(regions=columns))]))
             contrast = contrast_of(study)
             X = study.take(contrast.labels >= 0)
             self.classes_, codes = np.array(contrast.names), contrast.labels[contrast.labels >= 0]
@@ -106,9 +111,7 @@ class Classifier(ClassifierMixin, Plugin, ABC):
             self.classes_, codes = np.unique(np.array(np.ravel(y).tolist()), return_inverse=True)
         if len(self.classes_) != 2:
             raise DesignError(f"A classifier separates two classes, but y has {listing(self.classes_)}.")
-        _, names, region_groups = _columns_of(X)
-        if not names:
-            raise DataError("X has no measures: who a scan is, and its age, sex and eTIV, are not features.")
+        _, names, region_groups = _columns_of(X, columns)
         self.regions_ = tuple(names)
         values = self._values(X)
         if len(values) != len(codes):
@@ -188,20 +191,22 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         return settings[int(merit.round(12).argmax())]
 
 
-def _columns_of(data: Measures) -> tuple[FloatArray, Sequence[str], Sequence[str]]:
-    """The measures, and each one's name and group."""
+def _columns_of(
+    data: Measures, only: Sequence[str] | None = None
+) -> tuple[FloatArray, Sequence[str], Sequence[str]]:
+    """The values, names and groups of a study's regions, or of a table's numeric columns among ``only``."""
     if isinstance(data, Study):
         values, regions = data.values, data.regions
     else:
-        given = pd.DataFrame(data).infer_objects()
-        frame = given.select_dtypes("number").drop(columns=[*IDENTITY, AGE, SEX, HEAD_SIZE], errors="ignore")
-        if text := [name for name in given if name not in frame and describe(str(name)).atlas]:
+        given = pd.DataFrame(data).infer_objects().rename(columns=lambda name: str(name).strip())
+        frame = (given if only is None else given[list(only)]).select_dtypes("number")
+        if text := [name for name in given if given[name].dtype.kind not in "fiu" and describe(name).atlas]:
             raise DataError(
                 f"X has text in the region(s) {listing(text)}. Convert it with pandas.to_numeric, or read "
                 "the table with neuroharm.load."
             )
         values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
-        regions = describe_regions(map(str, frame.columns))
+        regions = describe_regions(frame.columns)
     return values, [region.name for region in regions], [region.group for region in regions]
 
 

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from neuroharm.errors import DesignError, NeuroharmWarning, UsageError, listing
 from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.plugin.registry import name_of
+from neuroharm.readers.frames import REGIONS
 from neuroharm.study import FloatArray, IntArray, Study
 
 
@@ -68,7 +69,9 @@ class Harmonizer(TransformerMixin, StudyModel):
         cells = self.harmonized(study)
         for caveat in self.caveats_for(study):
             warnings.warn(caveat, NeuroharmWarning, stacklevel=3)
-        return self.labelled(cells, data)
+        frame = self.labelled(cells, data)
+        frame.attrs[REGIONS] = "\t".join(frame.columns)
+        return frame
 
     def caveats_for(self, data: Study | pd.DataFrame) -> tuple[str, ...]:
         """:meth:`caveats` of the scans that can be harmonized."""

@@ -5,27 +5,37 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-import neuroharm
-from neuroharm.errors import DesignError, NeuroharmWarning, UsageError
+from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on, checked_cells
+from neuroharm.plugin.reference import ReferenceSample
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.schema import Schema
-from neuroharm.study import FloatArray, Study
+from neuroharm.readers.frames import read_by_roles
+from neuroharm.readers.loading import read_study
+from neuroharm.readers.options import ReadOptions
+from neuroharm.study import AGE, FloatArray, Study
+from neuroharm.study.roles import merged_roles
+from neuroharm.study.sessions import PER_YEAR
 
 
-def as_study(data: Study | pd.DataFrame) -> Study:
-    """A DataFrame carries site, group and covariates as named columns, as for ``neuroharm.load``."""
+def _read_afresh(frame: pd.DataFrame) -> Study:
+    return read_study([(frame, ReadOptions())])
+
+
+def as_study(data: Study | pd.DataFrame, read: Callable[[pd.DataFrame], Study] = _read_afresh) -> Study:
+    """``data`` as a study. By default a DataFrame is read as by ``neuroharm.load``."""
     if isinstance(data, Study):
         return data
     if not isinstance(data, pd.DataFrame):
         raise UsageError(f"Expected a Study or a DataFrame with named columns, not {type(data).__name__}.")
-    study = neuroharm.load(data)
+    study = read(data)
     if len(study) != len(data):
         reason = next(entry.reason for entry in study.history.exclusions if entry.region is None)
         raise UsageError(f"Not every row of the DataFrame is a usable scan: {reason}")
@@ -41,6 +51,7 @@ class StudyModel(Plugin, ABC):
     schema_: Schema
     sites_: tuple[str, ...]
     """The sites that the model was fitted or adapted to."""
+    reference_sample_: ReferenceSample
 
     @abstractmethod
     def learn(self, study: Study) -> None:
@@ -60,7 +71,7 @@ class StudyModel(Plugin, ABC):
         study = as_study(data)
         training = _complete(study if self.uses_diagnosis else study.controls())
         self.schema_ = Schema.of(training)
-        self.sites_ = training.site.present
+        self.sites_, self.reference_sample_ = training.site.present, ReferenceSample.of(training)
         with blamed_on(self):
             self.learn(training)
         return self
@@ -79,13 +90,28 @@ class StudyModel(Plugin, ABC):
         with blamed_on(self):
             adapted.learn_sites(controls)
         adapted.sites_ = (*self.sites_, *controls.site.present)
+        adapted.reference_sample_ = self.reference_sample_.joined(ReferenceSample.of(controls))
+        adapted.schema_ = replace(self.schema_, roles=merged_roles(self.schema_.roles, study.roles))
         return adapted
 
     def aligned(self, data: Study | pd.DataFrame) -> Study:
         """``data`` with this model's regions and covariates."""
         if not hasattr(self, "schema_"):
             raise UsageError(f"{name_of(self)} is not fitted yet: call fit first.")
-        return self.schema_.align(as_study(data))
+        return self.schema_.align(as_study(data, self._read))
+
+    def _read(self, frame: pd.DataFrame, measured: bool = True) -> Study:
+        study = read_by_roles(frame, self.schema_.roles, self.schema_.levels, measured)
+        for column, options in study.roles.items():
+            if (unit := options.get("age_unit")) and (span := self.reference_sample_.ages):
+                # The column's name does not give the unit, so another table may have it in years.
+                age = pd.Series(study.numbers(AGE)).median()
+                if AGE in self.schema_.levels and age < span[0] <= age * PER_YEAR[unit[0]] <= span[1]:
+                    raise DataError(
+                        f"The model read column {column!r} in {unit}, but these ages seem to be in years. "
+                        "Read the table with neuroharm.load, and give its age_unit."
+                    )
+        return study
 
     def cells(self, compute: Callable[[Study], FloatArray], data: Study | pd.DataFrame) -> FloatArray:
         """Run one of the plugin's scans x regions methods on blinded scans, and check what it returns."""
@@ -111,10 +137,12 @@ class StudyModel(Plugin, ABC):
         return pd.DataFrame(cells, index=index, columns=names, copy=not cells.flags.writeable)
 
     def get_state(self) -> dict[str, Any]:
-        return {**super().get_state(), "schema_": self.schema_.to_state()}
+        own = {"schema_": self.schema_.to_state(), "reference_sample_": self.reference_sample_._asdict()}
+        return super().get_state() | own
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        super().set_state({**state, "schema_": Schema.from_state(state["schema_"])})
+        schema, sample = Schema.from_state(state["schema_"]), ReferenceSample(**state["reference_sample_"])
+        super().set_state({**state, "schema_": schema, "reference_sample_": sample})
 
 
 def _complete(controls: Study) -> Study:

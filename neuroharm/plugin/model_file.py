@@ -15,16 +15,17 @@ from neuroharm._version import __version__
 from neuroharm.errors import ModelFileError, NoInputError, PluginError, UsageError
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.migration import MIGRATIONS
 from neuroharm.plugin.registry import create, installed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "neuroharm-model"
 
 
 def save_model(model: Plugin, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to exactly ``path``, whole or not at all.
 
-    Where ``model.holds_participant_data``, as for ``gp-exact``, the file contains the training scans.
+    Where ``model.holds_participant_data``, the file contains the training scans.
     """
     arrays = packed(model)
     target = Path(path)
@@ -53,6 +54,7 @@ def packed(model: Plugin) -> dict[str, Any]:
     options = {name: value for name, value in model.get_params(deep=False).items() if name != "device"}
     arrays: dict[str, Any] = {}
     with blamed_on(model):
+        state = model.get_state()
         manifest = {
             "format": _FORMAT,
             "format_version": FORMAT_VERSION,
@@ -60,7 +62,8 @@ def packed(model: Plugin) -> dict[str, Any]:
             "plugin": known.spec.name,
             "distribution": known.distribution,
             "options": _encode(options, arrays),
-            "state": _encode(model.get_state(), arrays),
+            "reference_sample": state.get("reference_sample_"),
+            "state": _encode(state, arrays),
         }
     arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
     return arrays
@@ -75,6 +78,8 @@ def load_model(path: str | os.PathLike[str]) -> Any:
             manifest = json.loads(arrays["manifest"].tobytes())
             _check(manifest, path)
             options, state = _decode(manifest["options"], arrays), _decode(manifest["state"], arrays)
+        for version in range(manifest["format_version"], FORMAT_VERSION):
+            state = MIGRATIONS[version](state)
         model = create(manifest["plugin"], **options)
         model.set_state(state)
     except (ModelFileError, PluginError):

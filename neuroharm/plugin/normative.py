@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from neuroharm.study import AGE, BoolArray, Factor, FloatArray, Study
 CENTILES = (2.5, 25.0, 50.0, 75.0, 97.5)
 _CURVE_POINTS = 25
 _RANGE_STEP = 0.1
+# No simple fraction of a step, so evenly spaced values never land on one, where rounding error would decide.
+_RANGE_MARGIN = 0.013
 _SLOPE_STEP = 1e-4
 # Bisection runs over asinh(value in SDs), so these bounds lie 10,000 SDs from the mean.
 _SEARCH_BOUND, _BISECTIONS = 10.0, 40
@@ -138,7 +141,9 @@ class NormativeModel(StudyModel):
             ages = np.linspace(np.nanmin(span), np.nanmax(span), _CURVE_POINTS)
         index = pd.MultiIndex.from_product([centiles, np.atleast_1d(ages)], names=["centile", AGE])
         centile, age = index.to_frame().to_numpy(dtype=np.float64).T
-        grid = study.take(np.zeros(len(index), dtype=np.intp)).with_columns(age=age)
+        grid = study.take(np.zeros(len(index), dtype=np.intp))
+        # Unlike with_columns, this spends no time on ordering these made-up scans.
+        grid = replace(grid, columns={**grid.columns, AGE: age})
         return self.values_at_centile(grid, centile[:, None]).set_axis(index)
 
     def log_density(self, data: Study | pd.DataFrame) -> pd.DataFrame:
@@ -169,9 +174,7 @@ class NormativeModel(StudyModel):
         try:
             return self.aligned(data)
         except NoInputError:
-            assert isinstance(data, pd.DataFrame)
-            # A table is read only if it has a measure.
-            study = as_study(data.assign(**{"Left-Hippocampus": 1.0}))
+            study = as_study(data, partial(self._read, measured=False))
         regions, grid = self.schema_.regions, self.schema_.grid
         empty = np.full((len(study), len(regions)), np.nan)
         return self.aligned(replace(study, values=empty, regions=regions, grid=grid))
@@ -190,7 +193,7 @@ class NormativeModel(StudyModel):
             if (change[raised] <= 0).any() or (np.abs(change[~raised]) > 1e-6).any():
                 raise DesignError(
                     f"In {name_of(self)} a region's z is not a rising function of that region's value alone, "
-                    "so z cannot be turned back into values. Use gp for centile curves."
+                    "so z cannot be turned back into values. Choose another model for centile curves."
                 )
 
 
@@ -224,19 +227,18 @@ def person_weights(study: Study, rows: BoolArray | slice = slice(None)) -> Float
 
 
 def _range_of(numbers: FloatArray, weights: FloatArray) -> tuple[float, float]:
-    """Steps of a tenth of an SD from the mean, so that the range does not depend on units."""
+    """The range in steps of a tenth of an SD from the mean, so that it does not depend on units."""
     if not np.ptp(numbers):
         return float(numbers[0]), float(numbers[0])
     mean = np.average(numbers, weights=weights)
     step = _RANGE_STEP * np.sqrt(np.average((numbers - mean) ** 2, weights=weights))
-    # The margin keeps evenly spaced values off the steps, where rounding error would decide.
-    below, above = np.ceil(np.array([mean - numbers.min(), numbers.max() - mean]) / step + 0.013)
+    below, above = np.ceil(np.array([mean - numbers.min(), numbers.max() - mean]) / step + _RANGE_MARGIN)
     floor = 0.0 if numbers.min() >= 0 else -np.inf
     return float(max(mean - below * step, floor)), float(mean + above * step)
 
 
 def _moments_of(values: FloatArray) -> FloatArray:
-    """``values`` is overwritten. A constant or empty region gets an SD of 1."""
+    """Each region's mean and SD, which is 1 if it is constant or empty. ``values`` is overwritten."""
     missing = np.isnan(values)
     count = np.maximum(len(values) - missing.sum(axis=0), 1)
     values[missing] = 0.0

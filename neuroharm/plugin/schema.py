@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +10,9 @@ import numpy as np
 from neuroharm.errors import DataError, NeuroharmWarning, listing
 from neuroharm.regions.region import Region
 from neuroharm.study import Column, Factor, FloatArray, Study, VoxelGrid
-
-# Powers of ten: no scanner or disease comes near this, and cm² against mm² lies beyond it.
-_OTHER_UNIT = 1.5
-_FEWEST_REGIONS_FOR_A_UNIT = 3
-_SCANS_FOR_A_MAGNITUDE = 8
+from neuroharm.study.columns import as_factor
+from neuroharm.study.roles import Roles
+from neuroharm.study.units import check_units, magnitudes
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,28 +24,25 @@ class Schema:
     grid: VoxelGrid | None
     magnitudes: FloatArray | None
     """Each region's typical size as a power of ten, by which other units are noticed. Voxels have none."""
+    roles: Roles
 
     @classmethod
     def of(cls, study: Study) -> Self:
         columns = {name: study.columns[name] for name in study.covariates}
         levels = {name: c.present if isinstance(c, Factor) else None for name, c in columns.items()}
-        magnitudes = None if study.grid else _magnitudes(study.values)
-        return cls(study.regions, levels, study.size_covariate, study.grid, magnitudes)
+        # One decimal is too coarse to be anyone's own value.
+        sizes = None if study.grid else magnitudes(study.values).round(1)
+        return cls(study.regions, levels, study.size_covariate, study.grid, sizes, study.roles)
 
     def to_state(self) -> dict[str, Any]:
-        return {
-            "regions": None if self.grid else [astuple(region) for region in self.regions],
-            "levels": dict(self.levels),
-            "size_covariate": self.size_covariate,
-            "grid": {"mask": self.grid.mask, "affine": self.grid.affine} if self.grid else None,
-            "magnitudes": self.magnitudes,
-        }
+        regions = [] if self.grid else [asdict(region) for region in self.regions]
+        return vars(self) | {"regions": regions, "grid": self.grid and vars(self.grid)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         grid = VoxelGrid(**state["grid"]) if state["grid"] else None
-        regions = grid.regions() if grid else tuple(Region(*fields) for fields in state["regions"])
-        return cls(regions, state["levels"], state["size_covariate"], grid, state["magnitudes"])
+        regions = grid.regions() if grid else tuple(Region(**fields) for fields in state["regions"])
+        return cls(**{**state, "regions": regions, "grid": grid})
 
     def align(self, study: Study) -> Study:
         """``study`` with the model's regions, in the model's order, and with the model's covariates."""
@@ -72,8 +67,7 @@ class Schema:
                     f"Give numbers with --recode {name} OLD=NEW."
                 )
             return column
-        if not isinstance(column, Factor):
-            column = Factor.of(None if np.isnan(number) else f"{number:g}" for number in column)
+        column = as_factor(column)
         if unknown := [level for level in column.present if level not in levels]:
             raise DataError(
                 f"The model knows {name!r} as {listing(levels)}, but these scans have {listing(unknown)}. "
@@ -82,7 +76,11 @@ class Schema:
         return column
 
     def _with_model_regions(self, study: Study) -> Study:
-        self._check_grid(study.grid)
+        if self.grid and study.grid and not self.grid.matches(study.grid):
+            raise DataError(
+                f"These images (shape {study.grid.mask.shape}) are not on the model's grid "
+                f"(shape {self.grid.mask.shape}, with its own affine). Resample them to it."
+            )
         position = {name: index for index, name in enumerate(study.region_names)}
         found = np.array([position.get(region.name, -1) for region in self.regions])
         if (found < 0).all():
@@ -99,7 +97,8 @@ class Schema:
                 )
         values = study.values.take(found, axis=1)
         values[:, found < 0] = np.nan
-        self._check_units(values, study.site)
+        aligned = replace(study, values=values, regions=self.regions, grid=self.grid)
+        check_units(aligned, self.magnitudes)
         if absent := [region.name for region, index in zip(self.regions, found, strict=True) if index < 0]:
             message = f"These scans lack {len(absent)} of the model's regions, left empty: {listing(absent)}."
             warnings.warn(message, NeuroharmWarning, stacklevel=4)
@@ -107,38 +106,4 @@ class Schema:
             names = sorted(set(position) - {region.name for region in self.regions})
             message = f"The model does not know {unused} of these scans' regions, left out: {listing(names)}."
             warnings.warn(message, NeuroharmWarning, stacklevel=4)
-        return replace(study, values=values, regions=self.regions, grid=self.grid)
-
-    def _check_units(self, values: FloatArray, site: Factor) -> None:
-        """Adapting would hide another unit: z would have an SD near 1, and follow only the covariates."""
-        if self.magnitudes is None:
-            return
-        measures = np.array([region.measure or "" for region in self.regions])
-        for name in site.present:
-            gaps = _magnitudes(values[site.is_in(name)]) - self.magnitudes
-            for measure in np.unique(measures[measures != ""]):
-                known = gaps[(measures == measure) & ~np.isnan(gaps)]
-                if len(known) >= _FEWEST_REGIONS_FOR_A_UNIT and abs(gap := np.median(known)) > _OTHER_UNIT:
-                    raise DataError(
-                        f"At site {name}, {measure} is about {10 ** round(abs(gap)):,} times "
-                        f"{'larger' if gap > 0 else 'smaller'} than in the scans that the model learnt from. "
-                        "Convert it to their unit (FreeSurfer's are mm³, mm² and mm)."
-                    )
-
-    def _check_grid(self, grid: VoxelGrid | None) -> None:
-        if self.grid is None or grid is None:
-            return
-        if grid.mask.shape != self.grid.mask.shape or not np.allclose(
-            grid.affine, self.grid.affine, atol=1e-3
-        ):
-            raise DataError(
-                f"These images (shape {grid.mask.shape}) are not on the model's grid "
-                f"(shape {self.grid.mask.shape}, with its own affine). Resample them to it."
-            )
-
-
-def _magnitudes(values: FloatArray) -> FloatArray:
-    """Of a few scans' median, too coarse to be anyone's own value. Signed values have none."""
-    ordered = np.sort(values[:: max(1, len(values) // _SCANS_FOR_A_MAGNITUDE)], axis=0)
-    middle = ordered[len(ordered) // 2]
-    return np.log10(np.where(ordered[0] > 0, middle, np.nan)).round(1)
+        return aligned

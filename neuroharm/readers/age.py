@@ -12,10 +12,9 @@ from neuroharm.readers.catalogue import Catalogue
 from neuroharm.readers.fields import MISSING_CODES, Field
 from neuroharm.readers.text import relabelled, words_of
 from neuroharm.study import AGE, BoolArray, FloatArray
+from neuroharm.study.sessions import PER_YEAR, TIME_UNIT
 
-_PER_YEAR = {"y": 1.0, "m": 12.0, "w": 365.25 / 7, "d": 365.25}
-_UNIT = r"y|yo|yrs?|years?|m|mos?|months?|w|wks?|weeks?|d|days?"
-_WITH_UNIT = re.compile(rf"(?i)(?:>=?|≥)? *(\d+(?:[.,]\d+)?) *(\+?) *({_UNIT})?")
+_WITH_UNIT = re.compile(rf"(?i)(?:>=?|≥)? *(\d+(?:[.,]\d+)?) *(\+?) *({TIME_UNIT})?")
 _RANGE = re.compile(r"(?i)[\[(]?(\d+(?:\.\d+)?) *(?:-|–|—|to|, ) *(\d+(?:\.\d+)?)[\])]? *(?:y\w*)?")
 _BY_WAVE = re.compile(r"age(?:at)?(?:mri|scan)?(?:w|wave|v|visit|ses|session|t|tp)(\d+)")
 _CODES = (*MISSING_CODES, -99, -9, -1, 777, 888, 999, 9999)
@@ -61,7 +60,7 @@ def _by_wave(catalogue: Catalogue) -> FloatArray | None:
 
 def _years(catalogue: Catalogue, field: Field) -> FloatArray:
     numbers, is_text = field.numbers()
-    per_year = _PER_YEAR[_unit(catalogue, field)]
+    per_year = PER_YEAR[_unit(catalogue, field)]
     is_code = (np.isin(numbers, _CODES) & ((numbers < 0) | (per_year == 1))) | np.isinf(numbers)
     years = numbers / per_year
     if is_text.any():
@@ -83,7 +82,7 @@ def _unit(catalogue: Catalogue, field: Field) -> str:
     in_name = re.search(r"years?|yrs?|months?|mos?$|weeks?|wks|days?", field.key)
     # The NIMH Data Archive defines interview_age in months.
     unit = str(stated or (in_name[0] if in_name else "months" if field.key == "interviewage" else "years"))
-    found = re.search(rf"(?i)\b({_UNIT})\b", catalogue.options.age_unit or unit)
+    found = re.search(rf"(?i)\b({TIME_UNIT})\b", catalogue.options.age_unit or unit)
     if found is None:
         raise DataError(f"{field} has the unit {unit!r} in its sidecar. Say what that is with --age-unit.")
     if found[1][0].lower() != "y":
@@ -96,7 +95,7 @@ def _from_text(catalogue: Catalogue, field: Field, is_text: BoolArray, per_year:
     years, unknown = np.full(len(text.levels) + 1, np.nan), []
     for level in text[is_text].present:
         if found := _WITH_UNIT.fullmatch(level):
-            own = _PER_YEAR[found[3][0].lower()] if found[3] else per_year
+            own = PER_YEAR[found[3][0].lower()] if found[3] else per_year
             years[text.levels.index(level)] = float(found[1].replace(",", ".")) / own
             if found[2] or not level[0].isdigit():
                 catalogue.notes.append(f"An age of {level} counts as {found[1]}.")

@@ -1,7 +1,7 @@
 """One input's tables, as a ``Study`` that has no covariates yet."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,40 +10,37 @@ from neuroharm.readers import headers
 from neuroharm.readers.age import read_age
 from neuroharm.readers.catalogue import Catalogue
 from neuroharm.readers.choice import Choice, choose_regions
-from neuroharm.readers.covariates import VERSION, other_columns
+from neuroharm.readers.covariates import other_columns
 from neuroharm.readers.fields import Field, Link
 from neuroharm.readers.groups import read_groups
 from neuroharm.readers.head_size import plausible_head_size, read_head_size
 from neuroharm.readers.ids import session_column_of
 from neuroharm.readers.image_lists import image_paths, lists_images
 from neuroharm.readers.inputs import Input
-from neuroharm.readers.labels import read_sex, read_site
-from neuroharm.readers.options import NO_COLUMN, ReadOptions
+from neuroharm.readers.labels import read_family, read_sex, read_site
+from neuroharm.readers.option_check import OptionCheck
+from neuroharm.readers.options import NO_COLUMN, ROLES, ReadOptions
 from neuroharm.readers.participants import People, link_people
 from neuroharm.readers.repeats import with_repeat_scans
-from neuroharm.readers.requests import Requests
-from neuroharm.readers.scans import Matched, Scans, match_scans
-from neuroharm.readers.table import Table
+from neuroharm.readers.scans import Matched, ScanIds, match_scans
+from neuroharm.readers.table import RawTable
 from neuroharm.readers.values import Values, read_values
 from neuroharm.regions.names import key_of
 from neuroharm.study import AGE, HEAD_SIZE, SEX, BoolArray, Column, Exclusion, History, Study
-from neuroharm.study.columns import read_only
+from neuroharm.study.columns import FAMILY, VERSION
 
 
-class Assembled(NamedTuple):
-    study: Study
-    roles: dict[str, str]
-    """The canonical name of each column that was read as age, sex, site and so on, by key."""
-
-
-def assemble(opened: Input, name: str, options: ReadOptions, requests: Requests) -> Assembled | None:
-    """None if ``--participant-label`` selects nobody here."""
+def assemble(
+    opened: Input, name: str, options: ReadOptions, check: OptionCheck, measured: bool = True
+) -> Study | None:
+    """The study, with regions if ``measured``, or None if ``--participant-label`` selects nobody here."""
     is_frame, first = opened.path is None, opened.tables[0]
     # Subjects of whom none is selected or readable have ids and nothing else.
     is_bare = all(len(t.faults) == len(t) and t.names == ("participant_id",) for t in opened.tables)
-    choice = None if is_bare or lists_images(first, options) else choose_regions(opened.tables, options)
+    has_images = measured and (is_bare or lists_images(first, options))
+    choice = choose_regions(opened.tables, options) if measured and not has_images else None
     tables = list(dict.fromkeys(offer.table for offer in choice.used)) if choice else [first]
-    matched = match_scans(tables, name, options, requests, is_frame)
+    matched = match_scans(tables, name, options, check, is_frame)
     scans = matched.scans
     if not len(scans):
         if options.participant_label:
@@ -53,18 +50,18 @@ def assemble(opened: Input, name: str, options: ReadOptions, requests: Requests)
 
     people = link_people(opened, tables, scans, options)
     links = [*matched.links, *people.links]
-    _check_named_columns([link.table for link in links], options, requests)
+    _check_named_columns([link.table for link in links], options, check)
     faults = matched.faults | people.faults
-    images = [] if choice else image_paths(matched.links[0], opened.path, faults)
+    images = image_paths(matched.links[0], opened.path, faults) if has_images else []
     _check_some_sound(matched, faults)
     sound = ~np.isin(np.arange(len(scans)), list(faults))
     values = choice and read_values(choice.used, matched.links, scans, sound, list_blanks=not is_frame)
     catalogue = Catalogue(_fields(links, choice, options), scans, options)
-    columns, is_control = _columns(catalogue, values, requests)
+    columns, is_control = _columns(catalogue, values, check)
 
-    if values:
-        by_scan, regions, grid = values.by_region.T, values.regions, None
-    else:
+    by_scan, regions = (values.by_region.T, values.regions) if values else (np.empty((len(scans), 0)), ())
+    grid = None
+    if has_images:
         from neuroharm.readers.images import read_images
 
         by_scan, grid = read_images(images, options.mask, faults)
@@ -88,21 +85,17 @@ def assemble(opened: Input, name: str, options: ReadOptions, requests: Requests)
 
     # A DataFrame keeps its rows, repeats included, so that results line up with it.
     rows = matched.links[0].scans if is_frame and len(tables) == 1 else np.flatnonzero(sound)
-    columns = {
-        key: read_only(c[rows]) if isinstance(c, np.ndarray) else c[rows] for key, c in columns.items()
-    }
-    matrix = np.ascontiguousarray(by_scan if len(rows) == len(scans) else by_scan[rows])
-    return Assembled(
-        Study(matrix, regions, columns, is_control[rows], grid=grid, history=history), catalogue.roles
-    )
+    study = Study(np.ascontiguousarray(by_scan), regions, columns, is_control, grid=grid, history=history)
+    study = replace(study, roles=catalogue.readings())
+    return study if len(rows) == len(scans) else study.take(rows).with_session_order(())
 
 
 def _columns(
-    catalogue: Catalogue, values: Values | None, requests: Requests
+    catalogue: Catalogue, values: Values | None, check: OptionCheck
 ) -> tuple[dict[str, Column], BoolArray]:
     """In this order, because each role takes only what the earlier ones have left."""
     scans = catalogue.scans
-    group, is_control = read_groups(catalogue, requests)
+    group, is_control = read_groups(catalogue, check)
     found: dict[str, Column | None] = {
         "participant_id": scans.person,
         "session_id": scans.session,
@@ -111,6 +104,7 @@ def _columns(
         "group": group,
         AGE: read_age(catalogue),
         SEX: read_sex(catalogue),
+        FAMILY: read_family(catalogue),
     }
     head = read_head_size(catalogue)
     others = other_columns(catalogue)
@@ -118,7 +112,7 @@ def _columns(
     return {name: column for name, column in found.items() if column is not None} | others, is_control
 
 
-def _damage(scans: Scans, faults: dict[int, str]) -> History:
+def _damage(scans: ScanIds, faults: dict[int, str]) -> History:
     if not faults:
         return History()
     exclusions = (scans.exclusions(np.array([scan]), fault)[0] for scan, fault in sorted(faults.items()))
@@ -132,26 +126,21 @@ def _check_some_sound(matched: Matched, faults: dict[int, str]) -> None:
         raise DataError(f"No scan of {matched.links[0].table.label} can be read. {reasons}.")
 
 
-def _check_named_columns(tables: Sequence[Table], options: ReadOptions, requests: Requests) -> None:
-    for role in ("id", "session", "site", "group", "age", "sex"):
+def _check_named_columns(tables: Sequence[RawTable], options: ReadOptions, check: OptionCheck) -> None:
+    for role in ROLES:
         if (name := getattr(options, f"{role}_column")) not in (None, NO_COLUMN):
-            requests.record_column(f"--{role}-column", name, tables)
+            check.record_column(f"--{role}-column", name, tables)
     for name in options.recode:
         if key_of(name) not in ("site", "group", AGE, SEX):
-            requests.record_column("--recode", name, tables)
+            check.record_column("--recode", name, tables)
 
 
 def _fields(links: Sequence[Link], choice: Choice | None, options: ReadOptions) -> list[Field]:
     """Every column that is neither a region nor part of a scan's name."""
-    regions = (
-        {(offer.table, offer.column) for offer in (*choice.used, *choice.passed_over)} if choice else set()
-    )
+    offers = (*choice.used, *choice.passed_over) if choice else ()
+    regions = {(offer.table, offer.column) for offer in offers}
     recode = {key_of(name): levels for name, levels in options.recode.items()}
-    named = {
-        key_of(name)
-        for name in (options.site_column, options.group_column, *(options.covariates or ()))
-        if name
-    }
+    named = set(map(key_of, options.columns(("site", "group", "family"))))
     fields = []
     for link in links:
         table = link.table
@@ -165,14 +154,8 @@ def _fields(links: Sequence[Link], choice: Choice | None, options: ReadOptions) 
 
 
 def _repeats(matched: Matched) -> tuple[Exclusion, ...]:
-    repeated = {
-        int(scan)
-        for link in matched.links
-        if link.has_repeats
-        for scan in np.flatnonzero(np.bincount(link.scans) > 1)
-    }
-    scans = np.array(sorted(repeated), dtype=np.intp)
-    return tuple(matched.scans.exclusions(scans, "a repeated row: the scan counts once"))
+    repeated = np.any([np.bincount(link.scans, minlength=link.n_scans) > 1 for link in matched.links], axis=0)
+    return tuple(matched.scans.exclusions(np.flatnonzero(repeated), "a repeated row: the scan counts once"))
 
 
 def _passed_over_notes(catalogue: Catalogue) -> list[str]:

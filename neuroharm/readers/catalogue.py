@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from neuroharm.errors import DataError, listing
 from neuroharm.readers.fields import Field
-from neuroharm.readers.options import NO_COLUMN, ReadOptions
-from neuroharm.readers.scans import Scans, stacked
+from neuroharm.readers.headers import SITE_KEYS
+from neuroharm.readers.options import NO_COLUMN, PERSON_ROLES, ReadOptions
+from neuroharm.readers.scans import ScanIds, stacked
 from neuroharm.readers.text import cleaned, label_key, relabelled
 from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Exclusion, Factor, FloatArray
 from neuroharm.study.columns import is_missing
+from neuroharm.study.roles import Roles
 
 C = TypeVar("C", Factor, FloatArray)
 
@@ -21,7 +23,7 @@ C = TypeVar("C", Factor, FloatArray)
 @dataclass
 class Catalogue:
     fields: list[Field]
-    scans: Scans
+    scans: ScanIds
     options: ReadOptions
     notes: list[str] = field(default_factory=list)
     exclusions: list[Exclusion] = field(default_factory=list)
@@ -32,11 +34,10 @@ class Catalogue:
         """From each table, the named column, or else the first of the usual ones."""
         if named == NO_COLUMN:
             return []
-        options = self.options
-        others = (options.site_column, options.group_column, options.age_column, options.sex_column)
         if named and (found := [f for f in self.fields if f.column == f.link.table.named(named)]):
             return self.recoded(role, found)
-        spoken_for = {key_of(other) for other in others if other} | self.roles.keys()
+        claimed = (getattr(self.options, f"{other}_column") for other in PERSON_ROLES)
+        spoken_for = {key_of(name) for name in claimed if name} | self.roles.keys()
         best: dict[object, str] = {}
         ranked = sorted(
             (f for f in self.fields if f.key in usual and f.key not in spoken_for),
@@ -107,17 +108,33 @@ class Catalogue:
             return
         scan = int(np.argmax(differs))
         one, two = (x.labels[scan] if isinstance(x, Factor) else f"{x[scan]:g}" for x in (old, new))
-        option = (
-            f"--{role}-column"
-            if first.key != other.key and role in ("age", "sex", "site", "group")
-            else "--participants"
-        )
+        option = f"--{role}-column" if first.key != other.key and role in PERSON_ROLES else "--participants"
         is_twice = first.link is other.link and first.key == other.key
         remedy = "Remove one of the columns" if is_twice else f"Correct one, or choose with {option}"
         raise DataError(
             f"{self.scans.name(scan)} has two values of {role}: {one} in column {first.name!r} of "
             f"{first.place(scan)}, and {two} in column {other.name!r} of {other.place(scan)}. {remedy}."
         )
+
+    def readings(self) -> Roles:
+        """The options by which each column that took a role could be read again from another table."""
+        options, readings = self.options, dict[str, dict[str, Any]]()
+        for kind, name in (("id", options.id_column), ("session", options.session_column)):
+            if name not in (None, NO_COLUMN):
+                readings[str(name)] = {f"{kind}_column": name}
+        for one in self.fields:
+            role, own = self.roles.get(one.key), dict[str, Any]()
+            if role in PERSON_ROLES:
+                own[f"{role}_column"] = one.name
+            elif options.site_column == NO_COLUMN and one.key in SITE_KEYS:
+                own["site_column"] = NO_COLUMN
+            if role and role != "family" and (recode := self.recoded(role, [one])[0].recode):
+                own["recode"] = dict(recode)
+            if option := {"age": "age_unit", "group": "control_label"}.get(role or ""):
+                own[option] = getattr(options, option)
+            if own:
+                readings.setdefault(one.name, {}).update(own)
+        return readings
 
     def exclude(self, cells: BoolArray, column: str, reason: str) -> None:
         if cells.any():

@@ -2,23 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from neuroharm.errors import DataError, NoInputError, UsageError, listing, suggestion
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.region_columns import atlas_named, matches, region_columns
-from neuroharm.readers.table import Table
+from neuroharm.readers.table import RawTable
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Measure, Region
 from neuroharm.regions.vocabulary import ASEG_EMPTY
 from neuroharm.study import Exclusion, History
 
 _CORTICAL = ("desikan", "dkt", "destrieux")
-_MEASURES: tuple[Measure, ...] = ("volume", "thickness", "area")
 
 
 class Offer(NamedTuple):
-    table: Table
+    table: RawTable
     column: int
     region: Region
 
@@ -29,18 +28,14 @@ class Choice(NamedTuple):
     history: History
 
 
-def choose_regions(tables: Sequence[Table], options: ReadOptions) -> Choice:
+def choose_regions(tables: Sequence[RawTable], options: ReadOptions) -> Choice:
     offers = _offers(tables, options, guess=False) or _offers(tables, options, guess=True)
     _check_patterns(tables, offers, options)
     if not offers:
         raise _no_regions(tables)
     in_atlas = _of_one_atlas(offers, options)
     measured = in_atlas if options.regions and not options.measure else _of_one_measure(in_atlas, options)
-    empty = (
-        []
-        if options.regions
-        else [offer.region.name for offer in measured if offer.region.name in ASEG_EMPTY]
-    )
+    empty = [o.region.name for o in measured if o.region.name in ASEG_EMPTY and not options.regions]
     used = [offer for offer in measured if offer.region.name not in empty]
     if not used:
         raise _no_regions(tables)
@@ -59,7 +54,7 @@ def choose_regions(tables: Sequence[Table], options: ReadOptions) -> Choice:
     return Choice(used, passed_over, History((), exclusions, tuple(notes)))
 
 
-def _offers(tables: Sequence[Table], options: ReadOptions, guess: bool) -> list[Offer]:
+def _offers(tables: Sequence[RawTable], options: ReadOptions, guess: bool) -> list[Offer]:
     return [
         Offer(table, column, region)
         for table in tables
@@ -67,7 +62,7 @@ def _offers(tables: Sequence[Table], options: ReadOptions, guess: bool) -> list[
     ]
 
 
-def _check_patterns(tables: Sequence[Table], offers: list[Offer], options: ReadOptions) -> None:
+def _check_patterns(tables: Sequence[RawTable], offers: list[Offer], options: ReadOptions) -> None:
     names = {offer.table.names[offer.column] for offer in offers}
     for pattern in (pattern for pattern in options.regions or () if pattern not in names):
         if not any(matches(pattern, offer.table.names[offer.column], offer.region) for offer in offers):
@@ -75,11 +70,11 @@ def _check_patterns(tables: Sequence[Table], offers: list[Offer], options: ReadO
             raise UsageError(f"--regions {pattern!r} matches no column of {_labels(tables)}. {hint}")
 
 
-def _labels(tables: Sequence[Table]) -> str:
+def _labels(tables: Sequence[RawTable]) -> str:
     return listing(dict.fromkeys(table.label for table in tables), most=3)
 
 
-def _no_regions(tables: Sequence[Table]) -> NoInputError:
+def _no_regions(tables: Sequence[RawTable]) -> NoInputError:
     names = dict.fromkeys(name for table in tables for name in table.names if name)
     return NoInputError(
         f"{_labels(tables)} holds no measures: none of its columns ({listing(names, most=10)}) is named "
@@ -139,7 +134,7 @@ def _of_one_measure(offers: list[Offer], options: ReadOptions) -> list[Offer]:
     available = defaultdict(set)
     for _, _, region in offers:
         available[region.atlas, region.hemisphere, region.structure].add(region.measure)
-    order = (*options.measure,) if options.measure else (*_MEASURES, None)
+    order = (*options.measure,) if options.measure else (*get_args(Measure), None)
     best = {key: next((m for m in order if m in measures), "") for key, measures in available.items()}
     chosen = [
         o for o in offers if best[o.region.atlas, o.region.hemisphere, o.region.structure] == o.region.measure

@@ -8,12 +8,11 @@ import numpy as np
 from neuroharm.errors import DataError, listing
 from neuroharm.readers import limits
 from neuroharm.readers.scans import stacked
-from neuroharm.readers.table import text_of
 from neuroharm.readers.text import is_code, label_key, relabelled, with_one_spelling
 from neuroharm.regions.names import key_of
 from neuroharm.study import SEX, Column, Exclusion, Factor, History, Study, VoxelGrid
-from neuroharm.study.columns import read_only
-from neuroharm.study.study import IDENTITY
+from neuroharm.study.columns import FAMILY, IDENTITY, as_factor
+from neuroharm.study.roles import merged_roles
 
 
 def combine(studies: dict[str, Study]) -> Study:
@@ -32,7 +31,8 @@ def combine(studies: dict[str, Study]) -> Study:
     studies = _with_own_codes(_with_own_codes(studies, "site"), "group")
     columns = _columns(list(studies.values()))
     is_control = np.concatenate([part.is_control for part in parts])
-    study = Study(values, regions, columns, is_control, grid=grid, history=history)
+    roles = merged_roles(*(part.roles for part in parts))
+    study = Study(values, regions, columns, is_control, grid=grid, history=history, roles=roles)
     if mixed := set(study.group[is_control].present) & set(study.group[~is_control].present):
         raise DataError(
             f"Group {listing(mixed)} is the reference in one input and not in another. Rename it with "
@@ -72,12 +72,7 @@ def _check_sexes(studies: dict[str, Study]) -> None:
 def _common_grid(studies: dict[str, Study]) -> VoxelGrid | None:
     (first, grid), *others = ((name, study.grid) for name, study in studies.items())
     for name, other in others:
-        if (
-            grid
-            and other
-            and grid.mask.shape == other.mask.shape
-            and np.allclose(grid.affine, other.affine, atol=1e-3)
-        ):
+        if grid and other and grid.matches(other):
             grid = VoxelGrid(grid.mask & other.mask, grid.affine)
         elif grid or other:
             raise DataError(f"{first} and {name} are not images on one grid. Resample them to a common one.")
@@ -162,22 +157,12 @@ def _columns(parts: Sequence[Study]) -> dict[str, Column]:
             by_name[names.setdefault(key_of(name), name)].setdefault(index, column)
     columns: dict[str, Column] = {}
     for name, own in by_name.items():
+        blank = {index: np.full(len(part), np.nan) for index, part in enumerate(parts)}
         if any(isinstance(column, Factor) and (column.levels or name in IDENTITY) for column in own.values()):
-            factor = stacked([_as_factor(own.get(index), len(part)) for index, part in enumerate(parts)])
-            columns[name] = (
-                factor if name in ("participant_id", "session_id", "dataset") else with_one_spelling(factor)
-            )
+            factor = stacked([as_factor(column) for column in (blank | own).values()])
+            is_id = name in ("participant_id", "session_id", "dataset", FAMILY)
+            columns[name] = factor if is_id else with_one_spelling(factor)
         else:
-            numbers = [own.get(index) for index in range(len(parts))]
-            filled = [
-                x if isinstance(x, np.ndarray) else np.full(len(part), np.nan)
-                for x, part in zip(numbers, parts, strict=True)
-            ]
-            columns[name] = read_only(np.concatenate(filled))
+            numbers = {index: column for index, column in own.items() if not isinstance(column, Factor)}
+            columns[name] = np.concatenate(list((blank | numbers).values()))
     return columns
-
-
-def _as_factor(column: Column | None, length: int) -> Factor:
-    if isinstance(column, np.ndarray):
-        return Factor.of(None if np.isnan(number) else text_of(number) for number in column.tolist())
-    return Factor.constant(None, length) if column is None else column

@@ -16,11 +16,9 @@ from neuroharm.readers.text import label_key, with_one_spelling
 from neuroharm.readers.values import is_lone_code
 from neuroharm.regions.names import key_of
 from neuroharm.study import AGE, HEAD_SIZE, SEX, Column, Factor, FloatArray, Study
-from neuroharm.study.columns import is_missing
-from neuroharm.study.study import IDENTITY
+from neuroharm.study.columns import EULER, FAMILY, IDENTITY, VERSION, is_missing
 
-EULER, VERSION = "euler", "freesurfer_version"
-_RESERVED = (*IDENTITY, AGE, SEX, HEAD_SIZE)
+_RESERVED = (*IDENTITY, AGE, SEX, HEAD_SIZE, FAMILY)
 
 
 def numbers_of(field: Field) -> FloatArray:
@@ -102,8 +100,7 @@ def _processing(catalogue: Catalogue, by_key: Mapping[str, Column]) -> dict[str,
     return found
 
 
-def with_covariates(study: Study, asked: Sequence[str] | None, roles: Mapping[str, str]) -> Study:
-    """``roles`` gives the canonical name of each key that was read as age, sex, site and so on."""
+def with_covariates(study: Study, asked: Sequence[str] | None) -> Study:
     scales = [region.scales_with_head for region in study.regions] if study.grid is None else [False]
     if asked is None:
         usual = (AGE, SEX, HEAD_SIZE) if any(scales) else (AGE, SEX)
@@ -111,7 +108,7 @@ def with_covariates(study: Study, asked: Sequence[str] | None, roles: Mapping[st
             name for name in usual if name in study.columns and not is_missing(study.columns[name]).all()
         ]
     else:
-        names = list(dict.fromkeys(_resolved(study, name, roles) for name in asked if name != NO_COLUMN))
+        names = list(dict.fromkeys(_resolved(study, name) for name in asked if name != NO_COLUMN))
     size_covariate = HEAD_SIZE if HEAD_SIZE in names and any(scales) else None
     notes = []
     if asked is None and any(scales) and HEAD_SIZE not in names:
@@ -129,29 +126,26 @@ def with_covariates(study: Study, asked: Sequence[str] | None, roles: Mapping[st
     return replace(study, covariates=tuple(names), size_covariate=size_covariate).with_history(notes=notes)
 
 
-def _resolved(study: Study, name: str, roles: Mapping[str, str]) -> str:
-    key = key_of(name)
-    by_key = {key_of(column): column for column in study.columns}
-    usual = (
-        HEAD_SIZE
-        if key in (*headers.HEAD_SIZE_KEYS, "headsize")
-        else SEX
-        if key in headers.SEX_KEYS
-        else None
+def _resolved(study: Study, name: str) -> str:
+    """The study's column that ``name`` means, which may be the heading that a table gave it."""
+    known = dict.fromkeys((*headers.HEAD_SIZE_KEYS, "headsize"), HEAD_SIZE) | dict.fromkeys(
+        headers.SEX_KEYS, SEX
     )
-    column = next((x for x in (name, roles.get(key), by_key.get(key), usual) if x in study.columns), None)
+    known |= {key_of(column): column for column in study.columns}
+    for heading, options in study.roles.items():
+        known |= {
+            key_of(heading): role
+            for role in ("site", "group", AGE, SEX)
+            if options.get(f"{role}_column") == heading
+        }
+    column = next((x for x in (name, known.get(key_of(name))) if x in study.columns), None)
     if column is None:
         raise UsageError(
             f"--covariates: there is no column {name!r}. "
             f"{suggestion(name, set(study.columns) - set(IDENTITY))}"
         )
     if column in IDENTITY:
-        why = (
-            "site is always modelled"
-            if column == "site"
-            else "that would hand the models the answer"
-            if column == "group"
-            else "it names the scans"
-        )
+        reasons = {"site": "site is always modelled", "group": "that would hand the models the answer"}
+        why = reasons.get(column, "it names the scans")
         raise UsageError(f"--covariates cannot include {name!r}: {why}. Leave it out.")
     return column

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroharm.errors import DataError
-from neuroharm.readers.table import Table
+from neuroharm.readers.table import RawTable
 from neuroharm.readers.text import cleaned, label_key, relabelled
 from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray
@@ -23,7 +23,7 @@ _MISSING_LABELS = frozenset(map(str, MISSING_CODES))
 class Link:
     """Row ``rows[i]`` of the table describes scan ``scans[i]``."""
 
-    table: Table
+    table: RawTable
     id_column: int | None
     scans: IntArray
     rows: IntArray

@@ -20,7 +20,7 @@ from neuroharm.errors import DataError, NoInputError
 from neuroharm.readers import limits
 from neuroharm.readers.headers import ID_KEYS
 from neuroharm.readers.numbers import COMMA, PLAIN, POINT, Marks, marks_shown_by
-from neuroharm.readers.table import TEXT, Table, text_of
+from neuroharm.readers.table import TEXT, RawTable, text_of
 from neuroharm.readers.text import cleaned, words_of
 from neuroharm.regions.names import MEASURES, key_of
 from neuroharm.regions.region import Measure
@@ -36,7 +36,7 @@ _EVIDENCE_CELLS = 5000
 
 def read_tables(
     path: Path, decimal: str | None = None, most_bytes: int = limits.MOST_TABLE_BYTES
-) -> list[Table]:
+) -> list[RawTable]:
     """The file's table, or one for each sheet of a workbook."""
     with _readable(path):
         limits.check_bytes(path, path.stat().st_size, most_bytes)
@@ -50,7 +50,7 @@ def read_tables(
     return [replace(table, sidecar=sidecar, marks=given or table.marks) for table in tables]
 
 
-def peek_tables(path: Path) -> list[Table]:
+def peek_tables(path: Path) -> list[RawTable]:
     """The first rows only, to see what a file is."""
     with _readable(path):
         if path.suffix.lower() in WORKBOOKS:
@@ -103,7 +103,7 @@ def _not_text(path: Path) -> str:
     return f'{path} is not UTF-8 text. Save it with the encoding UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
 
 
-def _delimited(lines: Iterable[str], path: Path, strict: bool = True) -> Table:
+def _delimited(lines: Iterable[str], path: Path, strict: bool = True) -> RawTable:
     lines = iter(lines)
     head = list(islice(lines, _HEAD_ROWS))
     if any("\0" in line for line in head):
@@ -115,7 +115,7 @@ def _delimited(lines: Iterable[str], path: Path, strict: bool = True) -> Table:
     return replace(table, marks=shown or ({",": True} if delimiter == ";" else PLAIN))
 
 
-def _marks_of(table: Table) -> Marks | None:
+def _marks_of(table: RawTable) -> Marks | None:
     rows = 1 + _EVIDENCE_CELLS // len(table.names)
     return marks_shown_by(cell for column in table.columns for cell in column[:rows].tolist())
 
@@ -148,7 +148,7 @@ def _delimiter(head: list[str]) -> str:
     return best if scores.get(best, 0) >= min(2, agreement(" ")) else " "
 
 
-def _sheets(path: Path, most_rows: int | None) -> list[Table]:
+def _sheets(path: Path, most_rows: int | None) -> list[RawTable]:
     import openpyxl
 
     try:
@@ -177,7 +177,7 @@ def _sheets(path: Path, most_rows: int | None) -> list[Table]:
     return tables
 
 
-def _table(rows: Iterator[Row], label: str, title: str) -> Table:
+def _table(rows: Iterator[Row], label: str, title: str) -> RawTable:
     rows = (row for row in rows if any(cell.strip() for cell in row[1]))
     head = list(islice(rows, _HEAD_ROWS))
     if not head:
@@ -205,7 +205,7 @@ def _table(rows: Iterator[Row], label: str, title: str) -> Table:
     columns = [np.concatenate([chunk[:, index] for chunk in chunks]) for index in range(len(header))]
     names = tuple(cleaned(name) or "" for name in header)
     measure = measure_named_in(names[0]) if "." in names[0] else None
-    return Table(
+    return RawTable(
         label, names, columns, np.array(lines, dtype=np.intp),
         faults=faults, atlas=f"{title} {names[0]}", measure=measure or measure_named_in(title),
     )  # fmt: skip

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from neuroharm.readers.ids import parse_name, person_key
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.region_columns import atlas_named
 from neuroharm.readers.stats import StatsError, cut_short, read_stats
-from neuroharm.readers.table import Table
+from neuroharm.readers.table import RawTable
 from neuroharm.regions.region import Measure
 from neuroharm.study import FloatArray
 
@@ -56,7 +56,9 @@ class _Part:
         return [row if row.startswith("ctx-") == (self.only == "ctx-") else "" for row in rows]
 
 
-def read_subjects(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tuple[Table, list[str]]:
+def read_subjects(
+    subjects: Sequence[Subject], label: str, options: ReadOptions
+) -> tuple[RawTable, list[str]]:
     """The chosen atlas and aseg, and notes. A subject with a damaged file is a faulty row."""
     limits.check_shape(label, len(subjects), 1)
     atlas, notes = _atlas(subjects, label, options)
@@ -74,7 +76,8 @@ def read_subjects(subjects: Sequence[Subject], label: str, options: ReadOptions)
             file = part.file_of(subject)
             try:
                 if file is None:
-                    raise StatsError("is missing" + _hint(atlas, subject))
+                    hint = " (FastSurfer has only DKT: use --atlas dkt)"
+                    raise StatsError("is missing" + hint * (atlas == "desikan" and _is_fastsurfer(subject)))
                 stats = read_stats(f"{subject.stats_folder}/{file}", part.measures)
                 if part is parts[0]:
                     header = stats.totals()
@@ -95,7 +98,7 @@ def read_subjects(subjects: Sequence[Subject], label: str, options: ReadOptions)
     if any(versions):
         columns["freesurfer_version"] = np.array(versions, dtype=object)
     lines = np.arange(1, len(subjects) + 1)
-    return Table(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas), notes
+    return RawTable(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas), notes
 
 
 def _columns(part: _Part, n: int, faults: dict[int, str]) -> dict[str, FloatArray]:
@@ -134,14 +137,6 @@ def _is_fastsurfer(subject: Subject) -> bool:
     return not subject.files.isdisjoint((*_FASTSURFER, "aseg.VINN.stats", "lh.aparc.DKTatlas.mapped.stats"))
 
 
-def _hint(atlas: str, subject: Subject) -> str:
-    return (
-        " (FastSurfer has only DKT: use --atlas dkt)"
-        if atlas == "desikan" and _is_fastsurfer(subject)
-        else ""
-    )
-
-
 def _atlas(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tuple[str, list[str]]:
     counts = {atlas: _count(subjects, _files(atlas)) for atlas in (*_SURFACES, "aseg", "wmparc")}
     offered = [atlas for atlas, count in counts.items() if count]
@@ -160,7 +155,7 @@ def _atlas(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tup
 def _parts(atlas: str, subjects: Sequence[Subject], options: ReadOptions) -> list[_Part]:
     if atlas in ("aseg", "wmparc"):
         return [_Part(_WMPARC)] if atlas == "wmparc" else []
-    every: tuple[Measure, ...] = ("volume", "thickness", "area")
+    every = get_args(Measure)
     measures = (options.measure[0],) if options.measure else every if options.regions else every[:1]
     sides = [_Part(_surface_files(atlas, side), measures, side) for side in ("lh", "rh")]
     sides = [part for part in sides if _count(subjects, part.spellings)]

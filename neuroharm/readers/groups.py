@@ -11,8 +11,8 @@ from neuroharm.readers.catalogue import Catalogue
 from neuroharm.readers.control_words import usual_controls
 from neuroharm.readers.fields import Field
 from neuroharm.readers.labels import explained
+from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import NO_COLUMN
-from neuroharm.readers.requests import Requests
 from neuroharm.readers.text import is_code, label_key, relabelled, with_one_spelling
 from neuroharm.study import BoolArray, Factor
 
@@ -21,21 +21,21 @@ _UNKNOWN = ("unknown", "missing")
 _MOST_GROUPS = 12
 
 
-def read_groups(catalogue: Catalogue, requests: Requests) -> tuple[Factor, BoolArray]:
+def read_groups(catalogue: Catalogue, check: OptionCheck) -> tuple[Factor, BoolArray]:
     options = catalogue.options
     if options.group_from_id:
         group = _from_ids(catalogue, options.group_from_id)
         spellings = {level: {label_key(level)} for level in group.levels}
-        return group, _is_control(group, spellings, "The ids' --group-from-id part", catalogue, requests)
+        return group, _is_control(group, spellings, "The ids' --group-from-id part", catalogue, check)
     fields = _fields(catalogue)
     if not fields:
-        return _everyone_a_control(catalogue, requests)
+        return _everyone_a_control(catalogue, check)
     group = with_one_spelling(catalogue.take("group", fields, _groups))
     if not group.levels and len(group) > 1 and not options.group_column:
-        return _everyone_a_control(catalogue, requests)
+        return _everyone_a_control(catalogue, check)
     if fields[0].key not in headers.GROUP_KEYS and not options.group_column:
         catalogue.notes.append(f"The groups are from column {fields[0].name!r}. See --group-column.")
-    return group, _is_control(group, _spellings(group, fields), str(fields[0]), catalogue, requests)
+    return group, _is_control(group, _spellings(group, fields), str(fields[0]), catalogue, check)
 
 
 def _spellings(group: Factor, fields: list[Field]) -> dict[str, set[str]]:
@@ -60,7 +60,7 @@ def _controls(spellings: dict[str, set[str]], catalogue: Catalogue) -> list[str]
 
 
 def _is_control(
-    group: Factor, spellings: dict[str, set[str]], where: str, catalogue: Catalogue, requests: Requests
+    group: Factor, spellings: dict[str, set[str]], where: str, catalogue: Catalogue, check: OptionCheck
 ) -> BoolArray:
     options, levels = catalogue.options, listing(spellings, 20)
     # A few people scored alone need not include a control.
@@ -68,7 +68,7 @@ def _is_control(
     for label in options.control_label:
         is_met = is_part or any(label_key(label) in own for own in spellings.values())
         error = UsageError(f"--control-label {label!r} is not a group. {where} has: {levels}.")
-        requests.record("--control-label", label, is_met, error)
+        check.record("--control-label", label, is_met, error)
     controls = _controls(spellings, catalogue)
     if len(controls) > 1:
         catalogue.notes.append(f"The reference is these groups together: {listing(controls, 20)}.")
@@ -170,7 +170,7 @@ def _from_ids(catalogue: Catalogue, pattern: str) -> Factor:
     return catalogue.renamed("group", groups)
 
 
-def _everyone_a_control(catalogue: Catalogue, requests: Requests) -> tuple[Factor, BoolArray]:
+def _everyone_a_control(catalogue: Catalogue, check: OptionCheck) -> tuple[Factor, BoolArray]:
     options, n = catalogue.options, len(catalogue.scans)
     # This is how a data set of patients alone, with no column to say so, is declared.
     group = catalogue.renamed("group", Factor.constant(CONTROL, n))
@@ -180,7 +180,7 @@ def _everyone_a_control(catalogue: Catalogue, requests: Requests) -> tuple[Facto
         error = UsageError(
             f"--control-label {label!r} needs a column of groups. Name it with --group-column."
         )
-        requests.record("--control-label", label, label_key(label) == CONTROL or n == 1, error)
+        check.record("--control-label", label, label_key(label) == CONTROL or n == 1, error)
     hint = "" if options.group_column == NO_COLUMN else _hint(catalogue)
     catalogue.notes.append(f"There is no group column, so everyone is the reference.{hint}")
     return group, np.ones(n, dtype=bool)

@@ -52,6 +52,7 @@ HEAD_SIZE_KEYS = (
     "estimatedtotalintracranialvolume", "totalintracranialvolume", "intracranialvolume", "etivmm3", "icvmm3",
     "etivx", "fsintracranialvol",
 )  # fmt: skip
+FAMILY_KEYS = ("familyid", "famid", "relfamilyid", "familyno", "familynumber", "familycode", "pedigreeid")
 EULER_KEYS = ("euler", "eulernumber", "avgen", "meaneuler", "avgeuler")
 
 _AGE = re.compile(
@@ -70,7 +71,8 @@ _TOTAL = re.compile(
 _ROW_NUMBER = re.compile(r"(?:unnamed|level)\d*|x|index|row|rowid|rownumber|no|nr|")
 _NAMED = frozenset({
     *ID_KEYS, *SESSION_KEYS, *RUN_KEYS, *DATASET_KEYS, *IMAGE_KEYS, *SITE_KEYS, *GROUP_KEYS,
-    *VAGUE_GROUP_KEYS, *SEX_KEYS, *HEAD_SIZE_KEYS, *EULER_KEYS, "split", "fold", "freesurferversion",
+    *VAGUE_GROUP_KEYS, *SEX_KEYS, *HEAD_SIZE_KEYS, *FAMILY_KEYS, *EULER_KEYS, "split", "fold",
+    "freesurferversion",
 })  # fmt: skip
 
 
@@ -96,6 +98,10 @@ def describes_people(key: str) -> bool:
     return is_age(key) or key in (*SEX_KEYS, *SITE_KEYS, *GROUP_KEYS, *VAGUE_GROUP_KEYS)
 
 
+def describes_scans(key: str) -> bool:
+    return key in _NAMED or is_age(key)
+
+
 def has_other_meaning(key: str) -> bool:
     """Whether a column says who a scan is, or is a total or a row number."""
-    return key in _NAMED or is_age(key) or is_row_number(key) or bool(_TOTAL.fullmatch(key))
+    return describes_scans(key) or is_row_number(key) or bool(_TOTAL.fullmatch(key))

@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroharm.readers import headers
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
-from neuroharm.readers.table import Table
+from neuroharm.readers.table import RawTable
 from neuroharm.readers.text import factor_of, label_key, relabelled, words_of
 from neuroharm.regions.names import describe
 from neuroharm.study import BoolArray, Factor
@@ -76,7 +76,7 @@ class Identities:
     """Templates, and cross-sectional runs of scans that have a longitudinal one."""
 
 
-def id_column_of(table: Table, options: ReadOptions) -> int | None:
+def id_column_of(table: RawTable, options: ReadOptions) -> int | None:
     if options.id_column == NO_COLUMN or not table.names:
         return None
     if options.id_column and (named := table.named(options.id_column)) is not None:
@@ -96,7 +96,7 @@ def id_column_of(table: Table, options: ReadOptions) -> int | None:
     return 0 if _names_its_rows(table) else None
 
 
-def _names_its_rows(table: Table) -> bool:
+def _names_its_rows(table: RawTable) -> bool:
     """Whether the first column, under a heading of the user's own, holds ids."""
     if headers.has_other_meaning(table.keys[0]) or describe(table.names[0]).atlas:
         return False
@@ -108,14 +108,14 @@ def _names_its_rows(table: Table) -> bool:
     return len(labels) == len(table) and all(re.search(r"[^\W\deE]", label) for label in labels)
 
 
-def session_column_of(table: Table, options: ReadOptions) -> int | None:
+def session_column_of(table: RawTable, options: ReadOptions) -> int | None:
     if options.session_column == NO_COLUMN:
         return None
     named = table.named(options.session_column) if options.session_column else None
     return table.find(headers.SESSION_KEYS) if named is None else named
 
 
-def identify(table: Table, id_column: int | None, options: ReadOptions) -> Identities:
+def identify(table: RawTable, id_column: int | None, options: ReadOptions) -> Identities:
     n = len(table)
     if id_column is None:
         person = Factor(np.arange(n), tuple(f"row-{row:0{len(str(n))}}" for row in range(1, n + 1)))

@@ -7,12 +7,12 @@ from neuroharm.readers import headers
 from neuroharm.readers.fields import Field, Link
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.region_columns import region_columns
-from neuroharm.readers.table import Table
+from neuroharm.readers.table import RawTable
 
 _NIFTI = (".nii", ".nii.gz")
 
 
-def lists_images(table: Table, options: ReadOptions) -> bool:
+def lists_images(table: RawTable, options: ReadOptions) -> bool:
     column = table.find(headers.IMAGE_KEYS)
     if column is not None and any(path.endswith(_NIFTI) for path in table.text(column).levels):
         return bool(options.mask or options.image_pattern) or not region_columns(table, options)

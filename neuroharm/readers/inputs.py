@@ -2,15 +2,14 @@
 
 import os
 import re
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
-from neuroharm.errors import DataError, NeuroharmError, NeuroharmWarning, NoInputError, UsageError, listing
-from neuroharm.plugin.registry import create, installed
+from neuroharm.errors import DataError, NeuroharmError, NoInputError, UsageError, listing
 from neuroharm.readers import headers
 from neuroharm.readers.files import absolute, peek_tables, read_tables
 from neuroharm.readers.freesurfer import read_subjects
@@ -20,10 +19,12 @@ from neuroharm.readers.person_tables import read_person_tables
 from neuroharm.readers.region_columns import region_columns
 from neuroharm.readers.search import Found, search
 from neuroharm.readers.shapes import other_measure, widened
-from neuroharm.readers.table import Table
+from neuroharm.readers.table import RawTable
 from neuroharm.readers.text import words_of
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+OtherFormats: TypeAlias = Callable[[Path], RawTable | None]
+"""Reads an input that is in a format of its own, and is asked before the built-in formats."""
 
 FRAME_NAME = "study"
 _TABLE_ENDINGS = (".tsv", ".csv", ".xlsx", ".xls", ".table")
@@ -36,7 +37,7 @@ _ANY_STUDY = frozenset({
 
 @dataclass
 class Input:
-    tables: list[Table]
+    tables: list[RawTable]
     """One row per scan. Some may turn out to describe people instead."""
     path: Path | None = None
     """None for a DataFrame."""
@@ -46,18 +47,18 @@ class Input:
     notes: list[str] = field(default_factory=list)
 
 
-def open_input(source: Source, options: ReadOptions) -> Input:
+def open_input(source: Source, options: ReadOptions, other_formats: OtherFormats | None = None) -> Input:
     if options.freesurfer_dir and (isinstance(source, pd.DataFrame) or path_of(source).is_file()):
         raise UsageError(
             "--freesurfer-dir does not go with a table as the input. Give that folder as the input, and a "
             "table of people as --participants."
         )
     if isinstance(source, pd.DataFrame):
-        return Input(widened(Table.of_frame(source, "The DataFrame"), options))
+        return Input(widened(RawTable.of_frame(source, "The DataFrame"), options))
     path = path_of(source)
     if not os.path.lexists(path):
         raise NoInputError(f"The input {path} does not exist.")
-    if (table := _read_by_plugin(path)) is not None:
+    if other_formats and (table := other_formats(path)) is not None:
         opened = Input(widened(table, options))
     elif not path.is_dir():
         opened = Input(_file(path, options))
@@ -91,27 +92,7 @@ def name_of(source: Source) -> str:
     return own or FRAME_NAME
 
 
-def _read_by_plugin(path: Path) -> Table | None:
-    for name in installed().names("reader"):
-        try:
-            reader = create(name)
-            if reader.accepts(path):
-                frame = reader.read(path)
-                if not isinstance(frame, pd.DataFrame):
-                    raise TypeError(f"read() returned {type(frame).__name__}, not a DataFrame")
-                return Table.of_frame(frame, f"{path} (read by {name})")
-        except DataError:
-            raise
-        except (Exception, SystemExit) as error:
-            message = (
-                f"Reader plugin {name!r} failed on {path} and was passed over: {type(error).__name__}: "
-                f"{error}"
-            )
-            warnings.warn(message, NeuroharmWarning, stacklevel=2)
-    return None
-
-
-def _file(path: Path, options: ReadOptions) -> list[Table]:
+def _file(path: Path, options: ReadOptions) -> list[RawTable]:
     if path.suffix == ".stats" and path.parent.name == "stats":
         raise NoInputError(
             f"{path} is one stats file. Give the subject's folder, or the folder of all subjects."
@@ -119,7 +100,7 @@ def _file(path: Path, options: ReadOptions) -> list[Table]:
     return [wide for table in read_tables(path, options.decimal) for wide in widened(table, options)]
 
 
-def _images(folder: Path, options: ReadOptions) -> Table:
+def _images(folder: Path, options: ReadOptions) -> RawTable:
     from neuroharm.readers.images import find_images
 
     found = find_images(folder, options.image_pattern)
@@ -128,7 +109,7 @@ def _images(folder: Path, options: ReadOptions) -> Table:
             f"{folder} holds no NIfTI map of any subject. Say where they are with --image-pattern."
         )
     paths = [str(absolute(path)) for path in found["path"]]
-    return Table.of_frame(found.drop(columns="path").assign(image=paths), str(folder))
+    return RawTable.of_frame(found.drop(columns="path").assign(image=paths), str(folder))
 
 
 def _folder(path: Path, options: ReadOptions) -> Input:
@@ -165,8 +146,10 @@ def _folder(path: Path, options: ReadOptions) -> Input:
     return opened
 
 
-def _widened_head(table: Table, options: ReadOptions) -> list[Table]:
-    return [] if other_measure(table) else widened(table, options)
+def has_use_for(table: RawTable, options: ReadOptions) -> bool:
+    """Whether a table has a column about people: one with a usual name, or one that an option names."""
+    is_usual = any(headers.describes_people(key) or key in headers.FAMILY_KEYS for key in table.keys)
+    return is_usual or any(table.named(name) is not None for name in options.columns())
 
 
 def _sorted_files(found: Found, path: Path, options: ReadOptions) -> tuple[Input, list[Path]]:
@@ -177,7 +160,7 @@ def _sorted_files(found: Found, path: Path, options: ReadOptions) -> tuple[Input
     )
     for file in found.files:
         try:
-            heads[file] = [wide for table in peek_tables(file) for wide in _widened_head(table, options)]
+            heads[file] = [x for t in peek_tables(file) if not other_measure(t) for x in widened(t, options)]
         except NeuroharmError as problem:
             if file.suffix.lower() not in _TABLE_ENDINGS:
                 continue
@@ -201,13 +184,7 @@ def _sorted_files(found: Found, path: Path, options: ReadOptions) -> tuple[Input
     if not (measures or found.subjects or found.person_tables):
         measures = holding_measures(True)
     folders = {path, *found.subjects, *(file.parent for file in measures)}
-    named = [options.site_column, options.group_column, options.age_column, options.sex_column]
     for file, tables in heads.items():
-        is_about_people = any(
-            any(map(headers.describes_people, table.keys))
-            or any(table.named(name) is not None for name in (*named, *(options.covariates or ())) if name)
-            for table in tables
-        )
-        if is_about_people and file not in measures and file.parent in folders:
+        if file not in measures and file.parent in folders and any(has_use_for(t, options) for t in tables):
             opened.people.append(file)
     return opened, measures

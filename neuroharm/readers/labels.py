@@ -1,4 +1,4 @@
-"""Sex and site."""
+"""Sex, site and family."""
 
 from functools import partial
 
@@ -20,6 +20,7 @@ _SEXES: dict[str, str | None] = {
         None,
     ),
 }
+_LARGEST_USUAL_FAMILY = 5
 _SITE_LIKE = frozenset({"site", "scanner", "center", "centre", "hospital"})
 
 
@@ -72,6 +73,15 @@ def read_site(catalogue: Catalogue) -> Factor:
             "--site-column."
         )
     return catalogue.renamed("site", catalogue.scans.dataset)
+
+
+def read_family(catalogue: Catalogue) -> Factor | None:
+    fields = catalogue.find("family", catalogue.options.family_column, (*headers.FAMILY_KEYS, "family"))
+    if fields and fields[0].key == "family" and not catalogue.options.family_column:
+        # Under this heading, a few values that many people share are a family history.
+        fewest = max(2, len(catalogue.scans.person.present) / _LARGEST_USUAL_FAMILY)
+        fields = [one for one in fields if len(one.raw.present) > fewest]
+    return catalogue.take("family", fields, lambda field: field.text) if fields else None
 
 
 def explained(field: Field) -> Factor:

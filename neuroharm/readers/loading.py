@@ -1,10 +1,10 @@
-"""``load``: any input to a ``Study``."""
+"""Inputs and their options, as one ``Study``."""
 
 import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pandas as pd
 
@@ -12,50 +12,36 @@ from neuroharm.errors import NothingSelectedError, UsageError
 from neuroharm.readers.assembly import assemble
 from neuroharm.readers.combining import combine
 from neuroharm.readers.covariates import with_covariates
-from neuroharm.readers.inputs import Source, name_of, open_input, path_of
+from neuroharm.readers.inputs import OtherFormats, Source, name_of, open_input, path_of
+from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.region_groups import with_region_groups
-from neuroharm.readers.requests import Requests
-from neuroharm.readers.units import check_units
 from neuroharm.study import Study
+from neuroharm.study.units import check_units
 from neuroharm.study.usability import without_unreliable_head_size
 
 T = TypeVar("T")
 
 
-def load(source: Source, *, add_input: Source | Sequence[Source] = (), **options: Any) -> Study:
-    """Read a BIDS data set, a FreeSurfer folder, a folder of tables, one table or a DataFrame.
-
-    ``options`` are the command's reading options (see ``ReadOptions``), and ``add_input`` holds more data
-    sets. Rows keep their order. ``study.history`` says what was left out or assumed.
-    """
-    if isinstance(options.get("participants"), pd.DataFrame):
-        raise UsageError("participants is a file's path. Save the DataFrame, or merge it with the measures.")
-    first = ReadOptions.checked(options)
-    added = [add_input] if isinstance(add_input, str | os.PathLike | pd.DataFrame) else add_input or ()
-    return load_inputs([(source, first), *((other, first.for_added_input()) for other in added)])
-
-
-def load_inputs(inputs: Sequence[tuple[Source, ReadOptions]]) -> Study:
-    """Read each input with its own options, as one study."""
-    if not inputs:
-        raise UsageError("There is no input.")
-    requests = Requests(has_other_inputs=len(inputs) > 1)
+def read_study(
+    inputs: Sequence[tuple[Source, ReadOptions]], other_formats: OtherFormats | None = None
+) -> Study:
+    check = OptionCheck(is_deferred=len(inputs) > 1)
     studies = {}
-    roles: dict[str, str] = {}
     for name, (source, options) in zip(_names(inputs), inputs, strict=True):
-        if assembled := assemble(open_input(source, options), name, options, requests):
-            studies[name] = assembled.study
-            roles |= assembled.roles
-    requests.check()
+        if (study := assemble(open_input(source, options, other_formats), name, options, check)) is not None:
+            studies[name] = study
+    check.finish()
     if not studies:
         raise NothingSelectedError("--participant-label selects nobody.")
     study = combine(studies)
     check_units(study)
     if groups := _agreed("region_groups", [options.region_groups for _, options in inputs]):
         study = with_region_groups(study, groups)
+    if order := _agreed("session_order", [options.session_order for _, options in inputs]):
+        study = study.with_session_order(order, is_part=any(o.participant_label for _, o in inputs))
     covariates = _agreed("covariates", [options.covariates for _, options in inputs])
-    return without_unreliable_head_size(with_covariates(study, covariates, roles))
+    return without_unreliable_head_size(with_covariates(study, covariates))
 
 
 def _agreed(option: str, values: list[T | None]) -> T | None:

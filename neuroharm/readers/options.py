@@ -1,119 +1,100 @@
-"""How to read one input. The command's reading flags and ``load``'s keywords are these fields."""
+"""How to read one input. The command's reading flags and ``load``'s keywords are made from these fields.
+
+``neuroharm --help`` imports this module, so it imports nothing heavy.
+"""
+
+# The fields' helpers return dataclasses.field, so no default is shared.
+# ruff: noqa: RUF009
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field
+from typing import Any, Literal, Self
 
 from neuroharm.regions.region import Measure
 
 NO_COLUMN = "none"
-_LISTS = ("control_label", "covariates", "measure", "participant_label", "regions")
+PERSON_ROLES = ("site", "group", "age", "sex", "family")
+ROLES = ("id", "session", *PERSON_ROLES)
+"""Each has an option that names its column."""
 
 
-def _says(description: str) -> Any:
-    return Field(description=description)
+def _one(metavar: str, about: str) -> Any:
+    return field(default=None, metadata={"metavar": metavar, "help": about})
+
+
+def _many(metavar: object, about: str, empty: Any = lambda: None, action: str = "extend") -> Any:
+    flag = {"metavar": metavar, "help": about, "nargs": "+", "action": action}
+    return field(default_factory=empty, metadata=flag)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    participants: Annotated[
-        Path | None, _says("The table of ages, sexes, sites and groups, where it cannot be found.")
-    ] = None
-    freesurfer_dir: Annotated[
-        Path | None, _says("The folder of FreeSurfer subjects or tables, where there is more than one.")
-    ] = None
-    id_column: Annotated[str | None, _says("The column of participant ids.")] = None
-    session_column: Annotated[str | None, _says("The column that tells a person's scans apart.")] = None
-    site_column: Annotated[str | None, _says("The column of sites or scanners; 'none' for one site.")] = None
-    group_column: Annotated[
-        str | None, _says("The column of diagnoses; 'none' makes everyone the reference.")
-    ] = None
-    age_column: Annotated[str | None, _says("The column of ages.")] = None
-    sex_column: Annotated[str | None, _says("The column of sexes.")] = None
-    group_from_id: Annotated[
-        str | None, _says("A regular expression that finds the group in an id, such as '[A-Z]+' in CTL01.")
-    ] = None
-    age_unit: Annotated[
-        Literal["years", "months", "weeks", "days"] | None,
-        _says("The unit of ages, where neither the column's name nor its sidecar gives it."),
-    ] = None
-    control_label: Annotated[
-        list[str], _says("The reference group(s). Words such as control, HC, CN and healthy need no option.")
-    ] = field(default_factory=list)
-    recode: Annotated[
-        dict[str, dict[str, str]], _says("Name or merge a column's levels; a new value of n/a is missing.")
-    ] = field(default_factory=dict)
-    covariates: Annotated[
-        list[str] | None,
-        _says("What to adjust for, or 'none'. Default: age, sex, and head size for volumes and areas."),
-    ] = None
-    measure: Annotated[
-        list[Measure] | None,
-        _says(
-            "Use only these measures; each region takes the first that it has. "
-            "Default: volume, thickness, area."
-        ),
-    ] = None
-    atlas: Annotated[
-        str | None,
-        _says(
-            "The atlas used beside aseg: desikan (the default), dkt, destrieux, wmparc, aseg (alone), "
-            "or another's name as in its files' names."
-        ),
-    ] = None
-    regions: Annotated[
-        list[str] | None, _says("The columns to use as regions, by name or by pattern, such as 'roi_*'.")
-    ] = None
-    region_groups: Annotated[
-        Path | None, _says("A table of region and group, in place of left/right pairs.")
-    ] = None
-    participant_label: Annotated[list[str], _says("Read only these people, with or without 'sub-'.")] = field(
-        default_factory=list
+    participants: Path | None = _one("FILE", "the table of who each person is")
+    freesurfer_dir: Path | None = _one("DIR", "the FreeSurfer subjects folder")
+    id_column: str | None = _one("NAME", "the column of participant ids")
+    session_column: str | None = _one("NAME", "the column that tells a person's scans apart")
+    site_column: str | None = _one("NAME", "the column of sites or scanners; none for one site")
+    group_column: str | None = _one("NAME", "the column of diagnoses; none makes everyone the reference")
+    age_column: str | None = _one("NAME", "the column of ages")
+    sex_column: str | None = _one("NAME", "the column of sexes")
+    family_column: str | None = _one("NAME", "the column of family ids; family_id needs no option")
+    session_order: list[str] | None = _many("NAME", "the sessions in time order, where the files do not say")
+    group_from_id: str | None = _one("REGEX", "finds the group within each id, such as '[A-Z]+' in CTL01")
+    age_unit: Literal["years", "months", "weeks", "days"] | None = _one(
+        "UNIT", "years, months, weeks or days, where the files do not say"
     )
-    decimal: Annotated[
-        Literal["point", "comma"] | None, _says("The decimal mark, where a table leaves it in doubt.")
-    ] = None
-    name: Annotated[
-        str | None,
-        _says("The data set's name, and its site's if it has no site column. Default: its path's."),
-    ] = None
-    mask: Annotated[Path | None, _says("A NIfTI mask: read one image per scan, at these voxels.")] = None
-    image_pattern: Annotated[
-        str | None, _says("Read the images under INPUT that match this glob, one per scan.")
-    ] = None
+    decimal: Literal["point", "comma"] | None = _one("MARK", "point or comma, where a table leaves doubt")
+    name: str | None = _one("NAME", "INPUT's name, and its site's if it has no site column")
+    control_label: list[str] = _many("LABEL", "the reference group(s); usual words need no option", list)
+    recode: dict[str, dict[str, str]] = _many(
+        ("COLUMN", "OLD=NEW"), "name or merge levels, as in --recode sex 1=M 2=F", dict, "append"
+    )
+    covariates: list[str] | None = _many(
+        "NAME", "or none; default: age and sex, and head size for volumes and areas, where the data has them"
+    )
+    measure: list[Measure] | None = _many("NAME", "volume, thickness or area, in order of preference")
+    atlas: str | None = _one("NAME", "desikan (default), dkt, destrieux or wmparc; each comes with aseg")
+    regions: list[str] | None = _many("NAME", "the columns that are regions; patterns such as 'roi_*' work")
+    region_groups: Path | None = _one("FILE", "regions to select together, in place of left/right pairs")
+    participant_label: list[str] = _many("LABEL", "only these people, with or without sub-", list)
+    mask: Path | None = _one("FILE", "read one NIfTI map per scan, within this mask")
+    image_pattern: str | None = _one("GLOB", "which maps to read, such as '*label-GM_probseg.nii.gz'")
 
     def for_added_input(self) -> Self:
-        """Without what belongs to one input alone."""
+        """These options without what belongs to one input alone."""
         return replace(self, participants=None, freesurfer_dir=None, name=None)
+
+    def columns(self, roles: tuple[str, ...] = PERSON_ROLES) -> list[str]:
+        """The columns named as covariates or for these roles, by default those that describe people."""
+        named = [getattr(self, f"{role}_column") for role in roles]
+        return [name for name in (*named, *(self.covariates or ())) if name]
 
     @classmethod
     def checked(cls, given: Mapping[str, Any], owner: str = "load") -> Self:
-        """From keywords. One value may stand for a list, and numbers for labels."""
+        """Options from keywords. One value may stand for a list, and numbers for labels."""
         from neuroharm.options import checked_options
 
         tidy = {
             key: _as_due(key.replace("-", "_"), value) for key, value in given.items() if value is not None
         }
-        return cls(**checked_options(cls, tidy, owner)) if tidy else cls()
+        return cls(**checked_options(cls, tidy, owner))
+
+
+_LISTS = [option.name for option in fields(ReadOptions) if option.metadata.get("action") == "extend"]
 
 
 def _as_due(name: str, value: Any) -> Any:
     if name in _LISTS:
-        return [
-            str(item)
-            for item in (value if hasattr(value, "__len__") and not isinstance(value, str) else [value])
-        ]
-    if (
-        name == "recode"
-        and isinstance(value, Mapping)
-        and all(isinstance(v, Mapping) for v in value.values())
-    ):
-        return {
-            str(column): {str(old): "n/a" if new is None else str(new) for old, new in levels.items()}
-            for column, levels in value.items()
-        }
+        is_list = hasattr(value, "__len__") and not isinstance(value, str)
+        return list(map(str, value if is_list else [value]))
+    if name == "recode" and isinstance(value, Mapping):
+        return {str(column): _as_levels(levels) for column, levels in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_levels(levels: Any) -> Any:
+    if not isinstance(levels, Mapping):
+        return levels
+    return {str(old): "n/a" if new is None else str(new) for old, new in levels.items()}

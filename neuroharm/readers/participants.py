@@ -14,11 +14,11 @@ from neuroharm.readers import headers
 from neuroharm.readers.fields import Link
 from neuroharm.readers.files import absolute, peek_tables, read_sidecar, read_tables
 from neuroharm.readers.ids import Identities, id_column_of, identify, person_key, session_key
-from neuroharm.readers.inputs import Input
+from neuroharm.readers.inputs import Input, has_use_for
 from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.scans import Scans
-from neuroharm.readers.table import Table
+from neuroharm.readers.scans import ScanIds
+from neuroharm.readers.table import RawTable
 from neuroharm.readers.text import relabelled
 from neuroharm.study import Exclusion, Factor
 
@@ -34,7 +34,7 @@ class People:
     notes: list[str] = field(default_factory=list)
 
 
-def link_people(opened: Input, measures: list[Table], scans: Scans, options: ReadOptions) -> People:
+def link_people(opened: Input, measures: list[RawTable], scans: ScanIds, options: ReadOptions) -> People:
     people = People()
     is_described = any(headers.describes_people(key) for table in measures for key in table.keys)
     root = _data_set_root(opened.path, is_described)
@@ -80,7 +80,7 @@ def _participants_file(root: Path) -> Path | None:
     return next((root / name for name in names if os.path.lexists(root / name)), None)
 
 
-def _sessions(root: Path, scans: Scans, options: ReadOptions, people: People) -> Iterator[Table]:
+def _sessions(root: Path, scans: ScanIds, options: ReadOptions, people: People) -> Iterator[RawTable]:
     if (root / "sessions.tsv").is_file():
         yield from read_tables(root / "sessions.tsv", options.decimal)
     wanted, records, last = set(scans.person_keys.levels), [], None
@@ -100,26 +100,26 @@ def _sessions(root: Path, scans: Scans, options: ReadOptions, people: People) ->
                 records.append({**dict(zip(last.names, row, strict=True)), "participant_id": folder.name})
     if records and last:
         sidecar = read_sidecar(root / "sessions.json") | sidecar
-        yield Table.of_records(records, f"{root}/sub-*/sub-*_sessions.tsv", sidecar=sidecar, marks=last.marks)
+        yield RawTable.of_records(
+            records, f"{root}/sub-*/sub-*_sessions.tsv", sidecar=sidecar, marks=last.marks
+        )
 
 
-def _phenotypes(root: Path, options: ReadOptions, people: People) -> Iterator[Table]:
+def _phenotypes(root: Path, options: ReadOptions, people: People) -> Iterator[RawTable]:
     """Only those that have a column of use: there can be hundreds."""
-    named = (options.site_column, options.group_column, options.age_column, options.sex_column)
     for file in sorted((root / "phenotype").glob("*.tsv")):
         try:
             (head,) = peek_tables(file)
         except NeuroharmError as problem:
             people.notes.append(f"A file was passed over: {problem}")
             continue
-        is_asked = any(head.named(name) is not None for name in (*named, *(options.covariates or ())) if name)
-        if is_asked or any(map(headers.describes_people, head.keys)):
+        if has_use_for(head, options):
             yield from read_tables(file, options.decimal)
 
 
 def _link(
-    table: Table,
-    scans: Scans,
+    table: RawTable,
+    scans: ScanIds,
     options: ReadOptions,
     people: People,
     is_required: bool = False,
@@ -195,7 +195,7 @@ def _link(
     )
 
 
-def _best_ids(table: Table, scans: Scans, options: ReadOptions) -> tuple[int | None, Identities, Factor]:
+def _best_ids(table: RawTable, scans: ScanIds, options: ReadOptions) -> tuple[int | None, Identities, Factor]:
     """Of the columns named like ids, the one that matches most scans. ABIDE has three."""
     usual = id_column_of(table, options)
     candidates = [usual]

@@ -15,7 +15,7 @@ from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.shapes import layout_of, widened
 from neuroharm.readers.stats import cut_short
-from neuroharm.readers.table import Table
+from neuroharm.readers.table import RawTable
 from neuroharm.regions.region import Measure
 
 _SCAN_ENTITIES = re.compile(r"(?:sub|ses|run|acq|rec|long)-[a-zA-Z0-9+]+_?")
@@ -26,7 +26,9 @@ def scan_name_in(name: str) -> str:
     return "_".join(entity.rstrip("_") for entity in _SCAN_ENTITIES.findall(name)) or name
 
 
-def read_person_tables(files: Sequence[tuple[str, Path]], folder: Path, options: ReadOptions) -> list[Table]:
+def read_person_tables(
+    files: Sequence[tuple[str, Path]], folder: Path, options: ReadOptions
+) -> list[RawTable]:
     """One table for each kind of file and measure. A damaged file is a faulty row."""
     labels = {person_key(label) for label in options.participant_label}
     kinds = defaultdict(list)
@@ -37,7 +39,7 @@ def read_person_tables(files: Sequence[tuple[str, Path]], folder: Path, options:
     return [table for kind, own in kinds.items() for table in _stacked(kind, own, folder, options)]
 
 
-def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: ReadOptions) -> list[Table]:
+def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: ReadOptions) -> list[RawTable]:
     rows: dict[tuple[str, Measure | None], dict[int, dict[str, float]]] = defaultdict(dict)
     faults: dict[int, str] = {}
     layouts = {}
@@ -65,7 +67,7 @@ def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: Re
         columns = [np.array([record.get(name, np.nan) for record in records]) for name in names]
         label, lines = f"{folder}/**/*{kind}", np.arange(1, len(files) + 1)
         tables.append(
-            Table(
+            RawTable(
                 label,
                 ("participant_id", *names),
                 [ids, *columns],
@@ -78,7 +80,7 @@ def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: Re
     return tables
 
 
-def _only_row(table: Table) -> dict[str, float]:
+def _only_row(table: RawTable) -> dict[str, float]:
     if len(table) != 1:
         raise DataError(f"{table.label} has {len(table)} rows where one scan's measures are due.")
     identity = (*headers.ID_KEYS, *headers.SESSION_KEYS, *headers.RUN_KEYS, "")

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from neuroharm.readers import headers
-from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.table import Table
+from neuroharm.readers.options import ROLES, ReadOptions
+from neuroharm.readers.table import RawTable
 from neuroharm.readers.text import words_of
 from neuroharm.regions import vocabulary
 from neuroharm.regions.names import describe, key_of
@@ -50,12 +50,10 @@ def atlas_named(name: str | None) -> Atlas | None:
     return _ATLASES.get(key_of(name or ""))
 
 
-def region_columns(table: Table, options: ReadOptions, *, guess: bool = True) -> dict[int, Region]:
+def region_columns(table: RawTable, options: ReadOptions, *, guess: bool = True) -> dict[int, Region]:
     """By column. With ``guess``, a table that names no anatomy may offer a numbered series."""
     measure = table.measure or (options.measure[0] if options.measure else None)
-    claimed = (options.id_column, options.session_column, options.site_column, options.group_column)
-    claimed_too = (options.age_column, options.sex_column, *(options.covariates or ()))
-    reserved = frozenset(key_of(name) for name in (*claimed, *claimed_too) if name)
+    reserved = frozenset(map(key_of, options.columns(ROLES)))
     regions = _described(table.names, table.atlas, atlas_named(options.atlas), measure)
     listed = table.sidecar.get("Regions")
     if options.regions:
@@ -76,7 +74,7 @@ def matches(pattern: str, name: str, region: Region) -> bool:
 
 
 def _asked_for(
-    table: Table, regions: Sequence[Region], patterns: list[str], reserved: frozenset[str]
+    table: RawTable, regions: Sequence[Region], patterns: list[str], reserved: frozenset[str]
 ) -> list[int]:
     exact = {key_of(describe(pattern).name) for pattern in patterns if not set(pattern) & set("*?")}
     wildcards = [pattern for pattern in patterns if set(pattern) & set("*?")]

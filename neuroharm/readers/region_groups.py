@@ -14,18 +14,11 @@ def with_region_groups(study: Study, path: Path) -> Study:
     table = read_tables(path)[0]
     if len(table.names) < 2:
         raise DataError(f"{path} needs two columns, region and group, but has only {listing(table.names)}.")
-    region_column, group_column = (
-        table.find(("region", "name", "roi")),
-        table.find(("group", "network", "lobe")),
-    )
+    region_column = table.find(("region", "name", "roi"))
+    group_column = table.find(("group", "network", "lobe"))
     is_headed = region_column is not None and group_column is not None
-    rows = list(
-        zip(
-            table.text(region_column or 0).labels,
-            table.text(1 if group_column is None else group_column).labels,
-            strict=True,
-        )
-    )
+    columns = (region_column or 0, 1 if group_column is None else group_column)
+    rows = list(zip(*(table.text(column).labels for column in columns), strict=True))
     groups: dict[str, str] = {}
     for name, group in rows if is_headed else [(table.names[0], table.names[1]), *rows]:
         if name and group and groups.setdefault(key_of(describe(name).name), group) != group:

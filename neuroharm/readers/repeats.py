@@ -8,14 +8,15 @@ import numpy as np
 
 from neuroharm.readers import headers
 from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.scans import Scans
+from neuroharm.readers.scans import ScanIds
 from neuroharm.readers.text import relabelled
 from neuroharm.study import SEX, Column, Factor, History, IntArray
+from neuroharm.study.sessions import DATE
 
 _BASELINE = "bl|baseline|m00?"
 _VISITS = (
     rf"{_BASELINE}|(?:ses|session|tp|timepoint|time|visit|wave|scan)[-_]?\d\d?|(?:mr|v|fu)\d"
-    r"|fu|follow-?up|pre|post"
+    rf"|fu|follow-?up|pre|post|{DATE}"
 )
 _MONTHS_OR_YEARS = r"[my]\d\d?|\d\d?[my]"
 # Namesakes at two sites or in two groups are different people, though a few people do move or fall ill.
@@ -68,18 +69,19 @@ def _candidates(catalogue: Catalogue) -> Iterator[tuple[Factor, str]]:
     if found := _ending(_VISITS).search(listed):
         # Without a baseline among them, M12 is as likely the twelfth man.
         ending = _ending(f"{_VISITS}|{_MONTHS_OR_YEARS}") if _ending(_BASELINE).search(listed) else found.re
-        yield relabelled(ids, lambda x: ending.sub("", x)), f"their ids' endings, such as {found[0]!r}"
+        example = "a date" if re.search(DATE, found[0]) else repr(found[0])  # The report shows no date.
+        yield relabelled(ids, lambda x: ending.sub("", x)), f"their ids' endings, such as {example}"
 
 
 def _ending(choices: str) -> re.Pattern[str]:
     return re.compile(rf"(?m)[-_.](?<=\d.)(?i:{choices})$")
 
 
-def _numbered(person: Factor, scans: Scans) -> IntArray:
+def _numbered(person: Factor, scans: ScanIds) -> IntArray:
     return np.unique(scans.dataset.codes * len(person.levels) + person.codes, return_inverse=True)[1]
 
 
-def _is_credible(person: Factor, scans: Scans, columns: Mapping[str, Column]) -> bool:
+def _is_credible(person: Factor, scans: ScanIds, columns: Mapping[str, Column]) -> bool:
     """Whether this joins some ids, splits none, and what it joins is alike."""
     new, old = _numbered(person, scans), _numbered(scans.person, scans)
     if new.max() >= old.max() or (_levels_per_person(old, new) > 1).any():

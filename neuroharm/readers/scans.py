@@ -12,9 +12,9 @@ from neuroharm.errors import DataError, NothingSelectedError, listing
 from neuroharm.readers import limits
 from neuroharm.readers.fields import Link
 from neuroharm.readers.ids import Identities, id_column_of, identify, person_key, session_key
+from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.requests import Requests
-from neuroharm.readers.table import Table
+from neuroharm.readers.table import RawTable
 from neuroharm.readers.text import factor_of, relabelled
 from neuroharm.study import BoolArray, Exclusion, Factor, History, IntArray
 
@@ -26,7 +26,7 @@ _TEMPLATES = tuple(f"fsaverage{kind}" for kind in ("", "3", "4", "5", "6", "_sym
 
 
 @dataclass(frozen=True, eq=False)
-class Scans:
+class ScanIds:
     person: Factor
     session: Factor
     dataset: Factor
@@ -38,26 +38,21 @@ class Scans:
     def person_keys(self) -> Factor:
         return relabelled(self.person, person_key)
 
-    def take(self, rows: IntArray | BoolArray) -> "Scans":
-        return Scans(self.person[rows], self.session[rows], self.dataset[rows])
+    def take(self, rows: IntArray | BoolArray) -> "ScanIds":
+        return ScanIds(self.person[rows], self.session[rows], self.dataset[rows])
 
     def name(self, scan: int) -> str:
         return " ".join(filter(None, (f[scan : scan + 1].labels[0] for f in (self.person, self.session))))
 
     def exclusions(self, scans: IntArray, reason: str, region: str | None = None) -> list[Exclusion]:
-        who = (
-            [f.levels[c] if c >= 0 else None for c in f.codes[scans].tolist()]
-            for f in (self.person, self.session, self.dataset)
-        )
-        return [
-            Exclusion(reason, person, session, dataset, region)
-            for person, session, dataset in zip(*who, strict=True)
-        ]
+        parts = (self.person, self.session, self.dataset)
+        who = ([part.levels[c] if c >= 0 else None for c in part.codes[scans].tolist()] for part in parts)
+        return [Exclusion(reason, person, ses, data, region) for person, ses, data in zip(*who, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
 class Matched:
-    scans: Scans
+    scans: ScanIds
     links: list[Link]
     faults: dict[int, str]
     """By scan."""
@@ -73,7 +68,7 @@ def stacked(factors: Sequence[Factor]) -> Factor:
 
 
 def match_scans(
-    tables: Sequence[Table], name: str, options: ReadOptions, requests: Requests, is_frame: bool
+    tables: Sequence[RawTable], name: str, options: ReadOptions, check: OptionCheck, is_frame: bool
 ) -> Matched:
     id_columns = [id_column_of(table, options) for table in tables]
     for table in (t for t, column in zip(tables, id_columns, strict=True) if column is None):
@@ -90,7 +85,7 @@ def match_scans(
         np.where(dataset.codes < 0, len(dataset.levels), dataset.codes), [*dataset.levels, name]
     )
     person, session = _one_spelling(person, person_key), _one_spelling(session, session_key)
-    rows = Scans(person, session, dataset)
+    rows = ScanIds(person, session, dataset)
     starts = np.cumsum([0, *map(len, tables)])
 
     superseded = np.concatenate([one.superseded for one in identities]) & (not is_frame)
@@ -110,7 +105,7 @@ def match_scans(
         keep[templates] = False
         exclusions += rows.exclusions(templates, "FreeSurfer's template, not a person")
     if options.participant_label:
-        keep, exclusions = keep & _selected(rows, options, requests, tables[0].label), []
+        keep, exclusions = keep & _selected(rows, options, check, tables[0].label), []
 
     key = (dataset.codes * len(person.levels) + person.codes) * (len(session.levels) + 1) + session.codes + 1
     scan_of_row = np.full(len(person), -1)
@@ -124,17 +119,8 @@ def match_scans(
         own = scan_of_row[start : start + len(table)]
         faults |= {int(own[row]): fault for row, fault in table.faults.items() if own[row] >= 0}
         sound = np.setdiff1d(np.flatnonzero(own >= 0), list(table.faults), assume_unique=True)
-        links.append(
-            Link(
-                table,
-                column,
-                own[sound],
-                sound,
-                len(scans),
-                by_session=bool(session.levels),
-                holds_measures=True,
-            )
-        )
+        by_session = bool(session.levels)
+        links.append(Link(table, column, own[sound], sound, len(scans), by_session, holds_measures=True))
     notes = []
     if superseded.any():
         notes.append(
@@ -157,14 +143,12 @@ def _of_other_people(links: Sequence[Link]) -> list[str]:
     return list(dict.fromkeys(link.table.label for link in links)) if is_apart else []
 
 
-def _check_sessions(tables: Sequence[Table], identities: list[Identities]) -> None:
+def _check_sessions(tables: Sequence[RawTable], identities: list[Identities]) -> None:
     by_session = [bool(one.session.levels) for one in identities]
     if any(by_session) and not all(by_session):
         has, lacks = by_session.index(True), by_session.index(False)
-        shared = set(map(person_key, identities[has].person.levels)) & set(
-            map(person_key, identities[lacks].person.levels)
-        )
-        if shared:
+        with_them, without = (set(map(person_key, identities[x].person.levels)) for x in (has, lacks))
+        if with_them & without:
             raise DataError(
                 f"{tables[has].label} has sessions and {tables[lacks].label} has none, so their rows cannot "
                 "be matched. Add the sessions, or if each person has one scan, give --session-column none."
@@ -179,9 +163,9 @@ def _one_spelling(factor: Factor, key: Callable[[str], str]) -> Factor:
     return factor_of(factor.codes, [spelling[one] for one in keys])
 
 
-def _selected(rows: Scans, options: ReadOptions, requests: Requests, label: str) -> BoolArray:
+def _selected(rows: ScanIds, options: ReadOptions, check: OptionCheck, label: str) -> BoolArray:
     present = set(rows.person_keys.levels)
     for wanted in options.participant_label:
         error = NothingSelectedError(f"--participant-label {wanted}: {label} has nobody with that id.")
-        requests.record("--participant-label", wanted, person_key(wanted) in present, error)
+        check.record("--participant-label", wanted, person_key(wanted) in present, error)
     return rows.person_keys.is_in(*map(person_key, options.participant_label))

@@ -12,6 +12,7 @@ from neuroharm.readers.freesurfer import Subject
 from neuroharm.readers.ids import name_from_path
 
 _DEEPEST = 10
+_DESCRIPTION = "dataset_description.json"
 _BARREN = frozenset({
     "code", "stimuli", "phenotype", "func", "dwi", "fmap", "perf", "eeg", "meg", "ieeg", "beh", "pet",
     "figures", "log", "logs", "surf", "label", "touch", "trash", "scripts", "site-packages", "__MACOSX",
@@ -122,11 +123,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_our_output(folder: str, names: set[str]) -> bool:
-    if "dataset_description.json" in names:
-        with suppress(NeuroharmError, KeyError, IndexError, TypeError):
-            if (
-                read_sidecar(Path(folder, "dataset_description.json"))["GeneratedBy"][0]["Name"]
-                == "neuroharm"
-            ):
-                return True
+    with suppress(NeuroharmError, KeyError, IndexError, TypeError):
+        about = read_sidecar(Path(folder, _DESCRIPTION)) if _DESCRIPTION in names else {}
+        return ".neuroharm" in names or about["GeneratedBy"][0]["Name"] == "neuroharm"
     return ".neuroharm" in names

@@ -11,7 +11,7 @@ from neuroharm.errors import DataError
 from neuroharm.readers import headers, limits
 from neuroharm.readers.files import measure_named_in
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.table import TEXT, Table
+from neuroharm.readers.table import TEXT, RawTable
 from neuroharm.readers.text import label_key, relabelled
 from neuroharm.regions.names import MEASURES, SIDES, describe, key_of
 from neuroharm.regions.region import Measure
@@ -28,7 +28,7 @@ _ATLAS_KEYS = ("atlas", "parcellation")
 _UNIT = re.compile(r"mm[23]?$")
 
 
-def widened(table: Table, options: ReadOptions) -> list[Table]:
+def widened(table: RawTable, options: ReadOptions) -> list[RawTable]:
     """A long table gives one table for each measure and atlas in it."""
     if other := other_measure(table):
         raise DataError(
@@ -43,19 +43,19 @@ def widened(table: Table, options: ReadOptions) -> list[Table]:
     return [table]
 
 
-def other_measure(table: Table) -> str | None:
+def other_measure(table: RawTable) -> str | None:
     """What a table from ``asegstats2table`` holds in place of volumes, such as mean intensity."""
     corner = re.fullmatch(r"(?i)measure:(\w+)", table.names[0]) if table.names else None
     return corner[1] if corner and not measure_named_in(corner[1]) else None
 
 
-def layout_of(table: Table) -> tuple[str, ...]:
+def layout_of(table: RawTable) -> tuple[str, ...]:
     """The regions that one scan's file lists, whether or not it has their values."""
     name = table.find(_NAME_KEYS)
     return table.names if name is None else tuple(table.columns[name].tolist())
 
 
-def _value_columns(table: Table) -> dict[int, Measure | None]:
+def _value_columns(table: RawTable) -> dict[int, Measure | None]:
     found: dict[int, Measure | None] = {}
     for column, key in enumerate(table.keys):
         if key in _VALUE_KEYS or _UNIT.sub("", key) in MEASURES:
@@ -63,7 +63,7 @@ def _value_columns(table: Table) -> dict[int, Measure | None]:
     return found
 
 
-def _is_transposed(table: Table) -> bool:
+def _is_transposed(table: RawTable) -> bool:
     is_lookup = table.find(("color", "colour", "abbreviation", "index", "mapping")) is not None
     if len(table.names) < 2 or table.columns[0].dtype.kind in "fiu" or is_lookup:
         return False
@@ -75,7 +75,7 @@ def _is_transposed(table: Table) -> bool:
     return 2 * sum(bool(region.atlas) for region in regions) > len(regions)
 
 
-def _transposed(table: Table) -> Table:
+def _transposed(table: RawTable) -> RawTable:
     if table.faults:
         raise DataError(f"{table.place(min(table.faults))} has fewer cells than the header.")
     cells = np.array([column.astype(TEXT) for column in table.columns[1:]], dtype=TEXT)
@@ -90,8 +90,8 @@ def _transposed(table: Table) -> Table:
 
 
 def _pivoted(
-    table: Table, name: int, values: dict[int, Measure | None], options: ReadOptions
-) -> Iterator[Table]:
+    table: RawTable, name: int, values: dict[int, Measure | None], options: ReadOptions
+) -> Iterator[RawTable]:
     side, measure, atlas = (table.find(keys) for keys in (_SIDE_KEYS, _MEASURE_KEYS, _ATLAS_KEYS))
     regions = _region_names(table, name, side)
     given = [table.named(column) for column in (options.id_column, options.session_column) if column]
@@ -125,7 +125,7 @@ def _pivoted(
             )
 
 
-def _region_names(table: Table, name: int, side: int | None) -> Factor:
+def _region_names(table: RawTable, name: int, side: int | None) -> Factor:
     names = table.text(name)
     if side is None:
         return names
@@ -136,7 +136,7 @@ def _region_names(table: Table, name: int, side: int | None) -> Factor:
     return Factor.of(prefix + x if prefix and x and not describe(x).hemisphere else x for prefix, x in pairs)
 
 
-def _combined(table: Table, columns: list[int | None]) -> IntArray:
+def _combined(table: RawTable, columns: list[int | None]) -> IntArray:
     """A number for each distinct combination of these columns, in order of appearance."""
     codes = np.zeros(len(table), dtype=np.intp)
     for text in (table.text(column) for column in columns if column is not None):
@@ -145,7 +145,7 @@ def _combined(table: Table, columns: list[int | None]) -> IntArray:
 
 
 def _per_scan_columns(
-    table: Table, scan: IntArray, first: IntArray, used: set[int | None]
+    table: RawTable, scan: IntArray, first: IntArray, used: set[int | None]
 ) -> dict[int, np.ndarray]:
     carried = {}
     for column in (column for column in range(len(table.names)) if column not in used):
@@ -170,7 +170,7 @@ def _per_scan_columns(
 
 
 def _spread(
-    table: Table, column: int, rows: IntArray, scan: IntArray, regions: Factor
+    table: RawTable, column: int, rows: IntArray, scan: IntArray, regions: Factor
 ) -> dict[str, np.ndarray]:
     numbers, _ = table.numbers(column)
     rows = rows[(regions.codes[rows] >= 0) & ~np.isnan(numbers[rows])]

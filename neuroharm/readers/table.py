@@ -22,7 +22,7 @@ TEXT = np.dtypes.StringDType()
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RawTable:
     label: str
     """What messages call it."""
     names: tuple[str, ...]

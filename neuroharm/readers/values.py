@@ -9,7 +9,7 @@ from neuroharm.errors import DataError, listing
 from neuroharm.readers import limits
 from neuroharm.readers.choice import Offer
 from neuroharm.readers.fields import LARGEST_NUMBER, MISSING_CODES, Link, conflict
-from neuroharm.readers.scans import Scans
+from neuroharm.readers.scans import ScanIds
 from neuroharm.regions.region import Region
 from neuroharm.study import BoolArray, Exclusion, FloatArray, History, IntArray
 
@@ -31,7 +31,7 @@ class Values(NamedTuple):
 
 
 def read_values(
-    offers: Sequence[Offer], links: Sequence[Link], scans: Scans, sound: BoolArray, list_blanks: bool
+    offers: Sequence[Offer], links: Sequence[Link], scans: ScanIds, sound: BoolArray, list_blanks: bool
 ) -> Values:
     regions = tuple({offer.region.name: offer.region for offer in offers}.values())
     limits.check_shape(offers[0].table.label, len(scans), len(regions))
@@ -106,7 +106,7 @@ def _column(offer: Offer, link: Link) -> tuple[FloatArray, IntArray]:
     return column, link.scans[np.isin(link.rows, junk)]
 
 
-def _merged(old: FloatArray, new: FloatArray, first: Offer, offer: Offer, scans: Scans) -> FloatArray:
+def _merged(old: FloatArray, new: FloatArray, first: Offer, offer: Offer, scans: ScanIds) -> FloatArray:
     """Two columns of one region. ``asegstats2table --all-segs`` writes 0 under the other version's name."""
     has_old, has_new = (np.isfinite(x) & (x != 0) & ~np.isin(x, MISSING_CODES) for x in (old, new))
     for scan in np.flatnonzero(has_old & has_new & ~np.isclose(old, new, rtol=1e-6, atol=0))[:1]:

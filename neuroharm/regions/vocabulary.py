@@ -29,6 +29,7 @@ ASEG_EMPTY = (
 """Rows of aseg.stats that are zero for nearly everyone."""
 
 DESIKAN_ONLY = ("bankssts", "frontalpole", "temporalpole")
+"""DKT shares these out among their neighbours (Klein and Tourville 2012)."""
 DKT = tuple(structure for structure in DESIKAN if structure not in DESIKAN_ONLY)
 
 DESTRIEUX = (
@@ -52,8 +53,7 @@ DESTRIEUX = (
 )  # fmt: skip
 
 UNSEGMENTED_WHITE_MATTER = "UnsegmentedWhiteMatter"
-WMPARC = (*DESIKAN, UNSEGMENTED_WHITE_MATTER)
-"""Named ``wm-lh-insula``, but ``Left-UnsegmentedWhiteMatter``."""
+"""Named ``Left-UnsegmentedWhiteMatter``, where the rest of wmparc is named as ``wm-lh-insula`` is."""
 
 ASEG_ALIASES = {
     "Lateral-Ventricle": ("LatVent",),

@@ -21,13 +21,8 @@ def write_bids(frame: pd.DataFrame, folder: str | os.PathLike[str], name: str = 
 
     The stats files have columns that were not simulated; those hold typical or derived values.
     """
-    root = Path(folder)
-    root.mkdir(parents=True, exist_ok=True)
-    description = {"Name": name, "BIDSVersion": "1.11.0", "DatasetType": "raw"}
-    (root / "dataset_description.json").write_text(json.dumps(description, indent=2) + "\n")
     first_region = frame.columns.get_loc("eTIV") + 1
-    frame.iloc[:, : first_region - 1].to_csv(root / "participants.tsv", sep="\t", index=False, na_rep="n/a")
-
+    root = start_data_set(folder, frame.iloc[:, : first_region - 1], Name=name, DatasetType="raw")
     regions = describe_regions(frame.columns[first_region:])
     rows = frame.iloc[:, first_region:].to_numpy().tolist()
     for subject, head, row in zip(frame["participant_id"], frame["eTIV"], rows, strict=True):
@@ -39,6 +34,15 @@ def write_bids(frame: pd.DataFrame, folder: str | os.PathLike[str], name: str = 
         for prefix, side in (("lh", "left"), ("rh", "right")):
             lines = [*header, f"hemi {prefix}", f"AnnotationFile ../label/{prefix}.aparc.annot"]
             _write(stats / f"{prefix}.aparc.stats", lines, _APARC_COLUMNS, _aparc_rows(values, side))
+    return root
+
+
+def start_data_set(folder: str | os.PathLike[str], people: pd.DataFrame, **description: object) -> Path:
+    root = Path(folder)
+    root.mkdir(parents=True, exist_ok=True)
+    text = json.dumps({**description, "BIDSVersion": "1.11.0"}, indent=2)
+    (root / "dataset_description.json").write_text(text + "\n")
+    people.to_csv(root / "participants.tsv", sep="\t", index=False, na_rep="n/a")
     return root
 
 

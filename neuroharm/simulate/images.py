@@ -1,6 +1,5 @@
 """Grey-matter-like maps on one grid, with ageing, site effects and a lesion planted in the patients."""
 
-import json
 import os
 import zlib
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import nibabel as nib
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from neuroharm.simulate.bids import start_data_set
 from neuroharm.simulate.cohorts import Cohort, simulate_frame
 from neuroharm.study import BoolArray, FloatArray, Study, VoxelGrid
 
@@ -77,17 +77,10 @@ def write_images(study: Study, folder: str | os.PathLike[str]) -> Path:
     """Write a voxel study as BIDS derivatives with ``participants.tsv`` and ``mask.nii.gz``."""
     if study.grid is None:
         raise ValueError("This study has regions, not voxels: use write_bids.")
-    root, grid, scans = Path(folder), study.grid, study.scan_table(covariates=True)
-    root.mkdir(parents=True, exist_ok=True)
-    description = {
-        "Name": "Simulated grey-matter maps",
-        "BIDSVersion": "1.11.0",
-        "DatasetType": "derivative",
-        "GeneratedBy": [{"Name": "neuroharm.simulate"}],
-    }
-    (root / "dataset_description.json").write_text(json.dumps(description, indent=2) + "\n")
+    grid, scans, maker = study.grid, study.scan_table(covariates=True), [{"Name": "neuroharm.simulate"}]
+    name = "Simulated grey-matter maps"
+    root = start_data_set(folder, scans, Name=name, DatasetType="derivative", GeneratedBy=maker)
     (root / ".bidsignore").write_text("mask.nii.gz\n")
-    scans.to_csv(root / "participants.tsv", sep="\t", index=False, na_rep="n/a")
     nib.Nifti1Image(grid.mask.astype(np.uint8), grid.affine).to_filename(root / "mask.nii.gz")
     for subject, values in zip(scans["participant_id"], study.values, strict=True):
         anat = root / subject / "anat"

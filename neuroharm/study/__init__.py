@@ -1,9 +1,9 @@
 """The data that every analysis starts from."""
 
-from neuroharm.study.columns import BoolArray, Column, Factor, FloatArray, IntArray
+from neuroharm.study.columns import AGE, HEAD_SIZE, SEX, BoolArray, Column, Factor, FloatArray, IntArray
 from neuroharm.study.grid import VoxelGrid
 from neuroharm.study.history import Exclusion, History
-from neuroharm.study.study import AGE, HEAD_SIZE, SEX, Block, Study
+from neuroharm.study.study import Block, Study
 
 __all__ = [
     "AGE",

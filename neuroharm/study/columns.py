@@ -12,6 +12,10 @@ FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.intp]
 BoolArray: TypeAlias = NDArray[np.bool_]
 
+IDENTITY = ("participant_id", "session_id", "dataset", "site", "group")
+AGE, SEX, HEAD_SIZE, FAMILY = "age", "sex", "eTIV", "family_id"
+EULER, VERSION = "euler", "freesurfer_version"
+
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """A view that cannot be written through."""
@@ -84,6 +88,15 @@ def as_column(series: pd.Series) -> Column:
     if pd.api.types.is_numeric_dtype(series) and not pd.api.types.is_bool_dtype(series):
         return read_only(series.to_numpy(dtype=np.float64, na_value=np.nan, copy=True))
     return Factor.of(series)
+
+
+def as_factor(column: Column) -> Factor:
+    """Numbers become labels, and whole ones lose their ``.0``."""
+    if isinstance(column, Factor):
+        return column
+    return Factor.of(
+        None if np.isnan(number) else str(number).removesuffix(".0") for number in column.tolist()
+    )
 
 
 def is_missing(column: Column) -> BoolArray:

@@ -25,6 +25,10 @@ class VoxelGrid:
         images[..., self.mask] = values
         return images
 
+    def matches(self, other: "VoxelGrid") -> bool:
+        """Whether the voxels lie at the same places, to a micrometre. The masks may differ."""
+        return self.mask.shape == other.mask.shape and np.allclose(self.affine, other.affine, atol=1e-3)
+
     def keeping(self, columns: BoolArray) -> "VoxelGrid":
         mask = self.mask.copy()
         mask[self.mask] = columns

@@ -8,24 +8,33 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DataError
-from neuroharm.regions.names import describe_regions
+from neuroharm.errors import DataError, DesignError, UsageError, suggestion
+from neuroharm.regions.names import describe_regions, key_of
 from neuroharm.regions.region import Region
 from neuroharm.study.columns import (
+    AGE,
+    EULER,
+    FAMILY,
+    HEAD_SIZE,
+    IDENTITY,
+    SEX,
+    VERSION,
     BoolArray,
     Column,
     Factor,
     FloatArray,
     IntArray,
     as_column,
+    as_factor,
     is_missing,
     read_only,
 )
 from neuroharm.study.grid import VoxelGrid
 from neuroharm.study.history import Exclusion, History
+from neuroharm.study.roles import Roles
+from neuroharm.study.visits import DATE_KEYS, Visits, is_named, order_visits
 
-AGE, SEX, HEAD_SIZE = "age", "sex", "eTIV"
-IDENTITY = ("participant_id", "session_id", "dataset", "site", "group")
+_UNORDERED = cast(Visits, None)
 
 
 class Block(NamedTuple):
@@ -50,6 +59,8 @@ class Study:
     """The covariate, if any, that applies to volumes and areas alone."""
     grid: VoxelGrid | None = None
     history: History = field(default_factory=History)
+    roles: Roles = field(default_factory=dict)
+    visits: Visits = _UNORDERED
 
     def __post_init__(self) -> None:
         if self.values.shape != (len(self.is_control), len(self.regions)):
@@ -59,6 +70,11 @@ class Study:
             )
         object.__setattr__(self, "values", read_only(self.values))
         object.__setattr__(self, "is_control", read_only(self.is_control))
+        if self.visits is _UNORDERED:
+            columns = {**self.columns, FAMILY: self._family_ids()} if FAMILY in self.columns else self.columns
+            fixed = {name: c if isinstance(c, Factor) else read_only(c) for name, c in columns.items()}
+            object.__setattr__(self, "columns", fixed)
+            object.__setattr__(self, "visits", order_visits(self))
 
     @classmethod
     def build(
@@ -69,7 +85,7 @@ class Study:
         *,
         covariates: Sequence[str] | None = None,
         control_labels: Iterable[str] = ("control",),
-        history: History | None = None,
+        session_order: Sequence[str] = (),
     ) -> Self:
         """Assemble clean arrays, with no guessing. ``scans`` uses the names of ``measures.tsv``.
 
@@ -102,16 +118,8 @@ class Study:
                 covariates, size_covariate = [*covariates, HEAD_SIZE], HEAD_SIZE
         is_control = cast(Factor, columns["group"]).is_in(*control_labels)
         values = np.array(values, dtype=np.float64, order="C")
-        return cls(
-            values,
-            regions,
-            columns,
-            is_control,
-            tuple(covariates),
-            size_covariate,
-            grid,
-            history or History(),
-        )
+        study = cls(values, regions, columns, is_control, tuple(covariates), size_covariate, grid)
+        return study.with_session_order(session_order) if session_order else study
 
     def __len__(self) -> int:
         return len(self.values)
@@ -150,15 +158,54 @@ class Study:
         key = (dataset.codes + 1) * (len(participant.levels) + 1) + participant.codes
         return read_only(np.unique(key, return_inverse=True)[1])
 
-    @property
+    @cached_property
     def family(self) -> IntArray:
-        """A number per family, from 0. Someone without relatives is a family of one."""
-        return self.person
+        """A number per family, from 0, for any order of rows. Someone without a family id is one alone."""
+        if FAMILY not in self.columns:
+            return self.person
+        ids = self._family_ids().codes
+        key = np.column_stack([self.factor("dataset").codes, ids, np.where(ids < 0, self.person, 0)])
+        return read_only(np.unique(key, axis=0, return_inverse=True)[1].ravel())
+
+    def _family_ids(self) -> Factor:
+        """The family ids, with each person's given to all their scans."""
+        ids, own = as_factor(self.columns[FAMILY]), np.full(len(self), -1)
+        np.maximum.at(own, self.person, ids.codes)
+        for who in self.factor("participant_id")[(ids.codes >= 0) & (ids.codes != own[self.person])].present:
+            raise DataError(f"{who} has two family ids. Correct one, or give --family-column none.")
+        return Factor(own[self.person], ids.levels)
 
     @property
     def visit(self) -> IntArray:
-        """A number that puts each person's scans in order."""
-        return self.factor("session_id").codes
+        """Each scan's place in time among its person's, from 0. A slice keeps the whole study's numbers."""
+        return read_only(self.visits.rank)
+
+    @cached_property
+    def has_visit_order(self) -> bool:
+        """Whether everyone's order of scans is known. Where it is not, :attr:`visit` goes by name."""
+        moments, ranks = (
+            self.person * (self.visit.max(initial=0) + 1) + x for x in (self.visits.moment, self.visit)
+        )
+        return len(np.unique(moments)) == len(np.unique(ranks))
+
+    def years_since_first_scan(self) -> FloatArray:
+        """Each scan's time since its person's first here: by dates, else by ages that differ, else NaN."""
+        if not self.has_visit_order:
+            raise DesignError(
+                "The order of some people's scans is not known from dates, ages or the sessions' names. "
+                "List the sessions in time order with --session-order."
+            )
+        first = np.flatnonzero(self.is_first_scan)
+        first = first[np.argsort(self.person[first])][self.person]
+        by_date, by_age = (self.visits.clocks - self.visits.clocks[first]).T
+        years = np.where(by_date >= 0, by_date, np.where(by_age > 0, by_age, np.nan))
+        return np.where(self.visit == self.visit[first], 0.0, years)
+
+    @property
+    def clinical(self) -> dict[str, Column]:
+        """The per-scan columns that have no fixed role and are not covariates, such as symptom scores."""
+        fixed = {*IDENTITY, AGE, SEX, HEAD_SIZE, FAMILY, EULER, VERSION, *self.covariates}
+        return {x: c for x, c in self.columns.items() if x not in fixed and key_of(x) not in DATE_KEYS}
 
     @cached_property
     def is_first_scan(self) -> BoolArray:
@@ -204,7 +251,8 @@ class Study:
             name: column[rows] if isinstance(column, Factor) else read_only(column[rows])
             for name, column in self.columns.items()
         }
-        return replace(self, values=self.values[rows], columns=columns, is_control=self.is_control[rows])
+        values, is_control, visits = self.values[rows], self.is_control[rows], self.visits[rows]
+        return replace(self, values=values, columns=columns, is_control=is_control, visits=visits)
 
     def controls(self) -> Self:
         return self if self.is_control.all() else self.take(self.is_control)
@@ -218,7 +266,20 @@ class Study:
         return replace(self, values=values)
 
     def with_columns(self, **columns: Column) -> Self:
-        return replace(self, columns={**self.columns, **columns})
+        study = replace(self, columns={**self.columns, **columns})
+        if {"participantid", "sessionid", "dataset", AGE, *DATE_KEYS}.isdisjoint(map(key_of, columns)):
+            return study
+        return replace(study, visits=order_visits(study, self.visits.session_order))
+
+    def with_session_order(self, names: Sequence[str], *, is_part: bool = False) -> Self:
+        """The study with its visits in this order. Each name must occur, unless it is part of a study."""
+        sessions = self.factor("session_id").present
+        for name in () if is_part else names:
+            if not any(is_named(session, name) for session in sessions):
+                raise UsageError(
+                    f"--session-order: there is no session {name!r}. {suggestion(name, sessions)}"
+                )
+        return replace(self, visits=order_visits(self, names))
 
     def with_groups(self, labels: Iterable[object], control_labels: Iterable[str] = ("control",)) -> Self:
         group = Factor.of(labels)
@@ -230,8 +291,10 @@ class Study:
         return replace(self, history=self.history.extended(exclusions, notes))
 
     def blinded(self) -> Self:
-        """Without the diagnosis or any column that might give it away: how plugins see held-out scans."""
-        columns = {name: self.columns[name] for name in (*IDENTITY, *self.covariates)}
+        """The study as plugins see held-out scans: without the diagnosis or what might give it away."""
+        columns = {
+            name: self.columns[name] for name in (*IDENTITY, FAMILY, *self.covariates) if name in self.columns
+        }
         columns["group"] = Factor.constant(None, len(self))
         return replace(self, columns=columns, is_control=np.zeros(len(self), dtype=bool), history=History())
 
@@ -256,5 +319,8 @@ class Study:
         return pd.DataFrame(cells, columns=list(self.region_names), copy=not cells.flags.writeable)
 
     def to_frame(self, values: FloatArray | None = None) -> pd.DataFrame:
-        """The layout of ``measures.tsv``: who each scan is, its covariates, then the regions."""
-        return pd.concat([self.scan_table(covariates=True), self.region_table(values)], axis=1)
+        """The layout of ``measures.tsv``: who each scan is, its covariates and family, then the regions."""
+        scans = self.scan_table(covariates=True)
+        if FAMILY in self.columns:
+            scans[FAMILY] = as_factor(self.columns[FAMILY]).labels
+        return pd.concat([scans, self.region_table(values)], axis=1)

@@ -6,7 +6,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_pre
 from sklearn.pipeline import Pipeline
 
 import neuroharm
-from neuroharm.errors import DataError, DesignError, UsageError
+from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
@@ -64,8 +64,24 @@ def test_mistakes_are_explained(frame):
 
 
 def test_a_label_among_the_features_is_refused(frame):
-    with pytest.raises(DataError, match="'DX_GROUP' of X repeats y"):
-        neuroharm.create("svm").fit(frame.assign(DX_GROUP=1 + (frame.group == "ill")), frame.group)
+    X = frame.iloc[:, 6:9].set_axis(["a", "b", "c"], axis=1).assign(ill=1 + (frame.group == "ill"))
+    with pytest.raises(DataError, match="'ill' of X repeats y"):
+        neuroharm.create("svm").fit(X, frame.group)
+
+
+@pytest.mark.parametrize("with_y", [False, True])
+def test_features_follow_one_rule(frame, with_y):
+    model, y = neuroharm.create("logistic", C=1), frame.group if with_y else None
+    with pytest.warns(NeuroharmWarning, match="not features: MMSE"):
+        assert model.fit(frame.assign(MMSE=np.arange(len(frame))), y).regions_ == tuple(frame.columns[6:])
+    unnamed = frame.iloc[:, :9].set_axis([*frame.columns[:6], "a", "b", "c"], axis=1)
+    assert model.fit(unnamed, y).regions_ == ("a", "b", "c")
+
+
+def test_every_region_out_of_a_harmonizer_is_a_feature(frame):
+    study = neuroharm.load(frame.assign(own=frame["Left-Putamen"] ** 2), regions=["*Hippocampus", "own"])
+    harmonized = neuroharm.create("sequential").fit_transform(study)
+    assert neuroharm.create("svm").fit(harmonized, frame.group).regions_ == study.region_names
 
 
 def test_no_region_or_label_is_silently_misread(frame):

@@ -7,10 +7,9 @@ import pandas as pd
 from scipy.special import chdtrc, stdtr
 
 from neuroharm.errors import listing
-from neuroharm.readers.covariates import EULER, VERSION
 from neuroharm.results import Table
 from neuroharm.study import AGE, SEX, BoolArray, Column, Factor, FloatArray, IntArray, Study
-from neuroharm.study.columns import is_missing
+from neuroharm.study.columns import EULER, VERSION, is_missing
 
 _SMD, _CRAMER = "standardized difference", "Cramer's V"
 _NOTABLE = {_SMD: 0.5, _CRAMER: 0.2}

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from neuroharm.errors import listing
-from neuroharm.readers.covariates import EULER, VERSION
-from neuroharm.readers.units import site_scales
 from neuroharm.results import Table
 from neuroharm.stats.robust import median, robust_z
 from neuroharm.study import HEAD_SIZE, BoolArray, Factor, FloatArray, Study
+from neuroharm.study.columns import EULER, VERSION
+from neuroharm.study.units import odd_scales
 
 _FEWEST_SCANS = _FEWEST_REGIONS = 10
 _MOST_REGIONS = 2000
@@ -49,7 +49,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
         "many regions far from the site's": gross,
         f"a value over {_ABSURD_SDS} robust SDs from the site's median": absurd & ~gross,
         "a negative volume, thickness or area": _negative_sizes(study),
-        "exactly the values of another person": _twins(values, study),
+        "exactly the values of another person": _copies(values, study),
     }
     missing = np.isnan(study.values).sum(axis=1)
     head = study.columns.get(HEAD_SIZE)
@@ -86,7 +86,7 @@ def _negative_sizes(study: Study) -> BoolArray:
     return has_one & (has_one.mean() < 0.5)
 
 
-def _twins(values: FloatArray, study: Study) -> BoolArray:
+def _copies(values: FloatArray, study: Study) -> BoolArray:
     """One scan under two ids would sit on both sides of a cross-validation fold."""
     if values.shape[1] < _FEWEST_REGIONS:
         return np.zeros(len(study), dtype=bool)
@@ -126,7 +126,6 @@ def _version_notes(study: Study) -> list[str]:
 
 def _unit_notes(study: Study) -> list[str]:
     return [
-        f"At {listing(odd)}, {measure} is under half or over twice the other sites'. Check its unit."
-        for measure, scale in site_scales(study)
-        if len(odd := scale.index[np.abs(np.log(scale)) > np.log(_SITE_SCALE)])
+        f"At {site}, {measure} is under half or over twice the other sites'. Check its unit."
+        for site, measure, _ in odd_scales(study, _SITE_SCALE)
     ]

@@ -10,6 +10,7 @@ from neuroharm.readers.audit.confounding import confounding
 from neuroharm.readers.audit.quality import quality
 from neuroharm.results import Result, Table
 from neuroharm.study import AGE, SEX, Factor, Study
+from neuroharm.study.columns import FAMILY
 
 _LEAST_OVERLAP = 0.9
 _FEW_CONTROLS = 10
@@ -45,7 +46,8 @@ def audit(study: Study) -> Result:
     }
     notes = [
         *study.history.notes,
-        *_repeat_notes(scans),
+        *_repeat_notes(scans, study.has_visit_order),
+        *_family_notes(study),
         *_site_notes(by_site),
         *_overlap_notes(by_group),
         *confound_notes,
@@ -67,7 +69,7 @@ def _scan_frame(study: Study) -> pd.DataFrame:
             "age": age if isinstance(age, np.ndarray) else np.nan,
         }
     )
-    return frame.iloc[np.argsort(study.factor("session_id").codes, kind="stable")]
+    return frame.iloc[np.argsort(study.visit, kind="stable")]
 
 
 def _counts(scans: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -109,11 +111,21 @@ def _exclusions(study: Study) -> Table:
     return Table(pd.DataFrame(rows, columns=list(columns)), "What reading and checking left out.", columns)
 
 
-def _repeat_notes(scans: pd.DataFrame) -> list[str]:
+def _family_notes(study: Study) -> list[str]:
+    people, families = study.is_first_scan.sum(), len(np.unique(study.family))
+    return [f"The {people} people are from {families} families."] if FAMILY in study.columns else []
+
+
+def _repeat_notes(scans: pd.DataFrame, is_ordered: bool) -> list[str]:
     repeats = scans[scans["person"].duplicated(keep=False)].groupby("person")
     if not repeats.ngroups:
         return []
     notes = [f"{repeats.ngroups} people have several scans. They never count as independent people."]
+    if not is_ordered:
+        notes.append(
+            "The order of some people's scans is not known, so where one scan per person counts, it is the "
+            "first by its session's name. To say the order, give --session-order."
+        )
     for name, changes in (repeats[["sex", "group"]].nunique() > 1).sum().items():
         if changes:
             notes.append(f"{changes} people change {name} between scans. Check that their ids are right.")

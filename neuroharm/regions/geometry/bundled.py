@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from neuroharm.regions.names import SIDES
 from neuroharm.regions.region import Atlas, Hemisphere
+from neuroharm.regions.vocabulary import DESIKAN_ONLY
 
 Key = tuple[Hemisphere | None, str]
 """A structure's side and name."""
-
-SIDES: Mapping[str, Hemisphere] = {"lh": "left", "rh": "right"}
-NOT_IN_DKT = ("bankssts", "frontalpole", "temporalpole")
-"""DKT shares these Desikan-Killiany regions out among their neighbours (Klein and Tourville 2012)."""
 
 
 def packaged_file(package: str, path: str) -> Path:
@@ -39,7 +37,7 @@ def label_numbers(atlas: Atlas) -> Mapping[Key, int]:
             if row["name"].lower().endswith("unknown") or bool(cortical) == (atlas == "aseg"):
                 continue
             key = (SIDES[cortical[1]], cortical[2]) if cortical else _aseg_key(row["name"])
-            if not (atlas == "dkt" and key[1] in NOT_IN_DKT):
+            if not (atlas == "dkt" and key[1] in DESIKAN_ONLY):
                 numbers[key] = int(row["index"])
     return numbers
 
@@ -60,6 +58,4 @@ def _source(atlas: Atlas) -> str:
 
 def _aseg_key(name: str) -> Key:
     side, _, structure = name.removesuffix("-Proper").partition("-")
-    if side in ("Left", "Right"):
-        return ("left" if side == "Left" else "right"), structure
-    return None, name
+    return (SIDES[side.lower()], structure) if side in ("Left", "Right") else (None, name)

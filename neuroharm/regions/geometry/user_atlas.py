@@ -14,7 +14,7 @@ import numpy as np
 
 from neuroharm.errors import DataError, NoInputError, listing
 from neuroharm.regions.geometry.volumes import LabelVolume
-from neuroharm.regions.names import describe_regions
+from neuroharm.regions.names import describe_regions, key_of
 from neuroharm.regions.region import Region
 
 _NUMBER_COLUMNS = ("index", "id", "label", "value", "number")
@@ -85,7 +85,7 @@ def _read(atlas: UserAtlas, _changed: tuple[int, ...]) -> tuple[LabelVolume, Map
             exact[name] += (rank_of[number],)
     claims = defaultdict(set)
     for name, region in zip(exact, describe_regions(exact), strict=True):
-        for key in {_plain(name), *_keys(region)}:
+        for key in {key_of(name), *_keys(region)}:
             claims[key].add(exact[name])
     unambiguous = {key: found.pop() for key, found in claims.items() if len(found) == 1}
 
@@ -136,9 +136,5 @@ def _image(path: Path, option: str) -> Any:
 def _keys(region: Region) -> tuple[str, ...]:
     """What a region may be called in the table, the most literal first."""
     bare = re.sub(r"[-_. ](volume|thickness|area)$", "", region.name)
-    parts = f"{region.hemisphere}|{region.atlas == 'wmparc'}|{_plain(region.structure)}"
-    return region.name, _plain(region.name), _plain(bare), parts
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).casefold()
+    parts = f"{region.hemisphere}|{region.atlas == 'wmparc'}|{key_of(region.structure)}"
+    return region.name, key_of(region.name), key_of(bare), parts

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from neuroharm.regions.geometry.bundled import NOT_IN_DKT, label_numbers, nearest_labels, volume_file
+from neuroharm.regions.geometry.bundled import label_numbers, nearest_labels, volume_file
 from neuroharm.regions.region import Atlas
+from neuroharm.regions.vocabulary import DESIKAN_ONLY
 
 MNI = "MNI152NLin6Asym"
 _WHITE_MATTER_DEPTH_MM = 5.0
@@ -99,7 +100,7 @@ def _mni_template() -> Any:
 def _as_dkt(desikan: NDArray[Any]) -> NDArray[Any]:
     labels = desikan.copy(order="F")
     for side in ("left", "right"):
-        dropped = np.isin(desikan, [label_numbers("desikan")[side, name] for name in NOT_IN_DKT])
+        dropped = np.isin(desikan, [label_numbers("desikan")[side, name] for name in DESIKAN_ONLY])
         kept = np.isin(desikan, _cortex_of("dkt", side))
         labels[dropped] = nearest_labels(np.argwhere(dropped), np.argwhere(kept), desikan[kept])
     return labels

@@ -1,0 +1,50 @@
+"""Whom a model learnt from, in terms too coarse to be any one person's."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroharm.study import AGE, FloatArray, Study
+from neuroharm.study.columns import VERSION, as_factor
+
+_AGE_STEP = 5
+
+
+class ReferenceSample(NamedTuple):
+    """The people that a model was fitted and adapted to. What is not known is ``None``."""
+
+    people: int | None
+    sites: tuple[str, ...]
+    ages: tuple[int, int] | None
+    """Multiples of five years, below the youngest and above the oldest."""
+    atlases: tuple[str, ...]
+    freesurfer_versions: tuple[str, ...] | None
+
+    @classmethod
+    def of(cls, study: Study) -> "ReferenceSample":
+        age, version = study.columns.get(AGE), study.columns.get(VERSION)
+        return cls(
+            int(study.person.max()) + 1,
+            study.site.present,
+            age_span(age[~np.isnan(age)]) if isinstance(age, np.ndarray) else None,
+            tuple(sorted({region.atlas for region in study.regions if region.atlas})),
+            None if version is None else as_factor(version).present or None,
+        )
+
+    def joined(self, new: "ReferenceSample") -> "ReferenceSample":
+        """This sample with that of new sites. The versions are those that are known."""
+        versions = {*(self.freesurfer_versions or ()), *(new.freesurfer_versions or ())}
+        return self._replace(
+            people=self.people and new.people and self.people + new.people,
+            sites=tuple(dict.fromkeys(self.sites + new.sites)),
+            ages=self.ages and new.ages and (min(self.ages + new.ages), max(self.ages + new.ages)),
+            freesurfer_versions=self.freesurfer_versions and tuple(sorted(versions)),
+        )
+
+
+def age_span(ages: FloatArray | Sequence[float]) -> tuple[int, int] | None:
+    if not len(ages):
+        return None
+    low, high = np.ceil(np.min(ages) / _AGE_STEP) - 1, np.floor(np.max(ages) / _AGE_STEP) + 1
+    return int(max(low, 0)) * _AGE_STEP, int(high) * _AGE_STEP

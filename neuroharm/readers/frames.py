@@ -1,0 +1,57 @@
+"""DataFrames as fitted models read them."""
+
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from neuroharm.errors import NeuroharmWarning, NoInputError, listing
+from neuroharm.readers import headers
+from neuroharm.readers.assembly import assemble
+from neuroharm.readers.choice import choose_regions
+from neuroharm.readers.inputs import FRAME_NAME, open_input
+from neuroharm.readers.option_check import OptionCheck
+from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.table import RawTable
+from neuroharm.study import Study
+from neuroharm.study.roles import Roles
+
+REGIONS = "neuroharm_regions"
+"""The entry of ``DataFrame.attrs`` that names the regions, split by tabs: pandas would copy a list often."""
+
+
+def read_by_roles(frame: pd.DataFrame, roles: Roles, covariates: Iterable[str], measured: bool) -> Study:
+    """``frame`` as a study, with regions if ``measured``. Each column of ``roles`` is read as before."""
+    options, opened = ReadOptions(covariates=list(covariates)), open_input(frame, ReadOptions())
+    for column, reading in roles.items():
+        if opened.tables[0].named(column) is not None:
+            own: dict[str, Any] = {name: value for name, value in reading.items() if value}
+            own["recode"] = options.recode | ({column: own["recode"]} if "recode" in own else {})
+            options = replace(options, **own)
+    # New scans need not have every group that the training scans had, so this check is never finished.
+    study = assemble(opened, FRAME_NAME, options, OptionCheck(is_deferred=True), measured)
+    assert study is not None
+    return study
+
+
+def feature_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns that are regions or, if no name says so, all numbers that do not describe the scans."""
+    table = RawTable.of_frame(frame, "X")
+    numeric = {str(name).strip() for name in frame.infer_objects().select_dtypes("number")}
+    named = zip(table.names, table.keys, strict=True)
+    chosen = numbers = [name for name, key in named if name in numeric and not headers.describes_scans(key)]
+    if marked := set(frame.attrs.get(REGIONS, "").split("\t")).intersection(table.names) - {""}:
+        chosen = [name for name in table.names if name in marked]
+    else:
+        with suppress(NoInputError):
+            chosen = [table.names[offer.column] for offer in choose_regions([table], ReadOptions()).used]
+    if others := sorted(set(numbers) - set(chosen)):
+        message = (
+            f"These columns are not among the regions, so they are not features: {listing(others)}. To use "
+            "them, give an array, or a Study from neuroharm.load(X, regions=[...])."
+        )
+        warnings.warn(message, NeuroharmWarning, stacklevel=3)
+    return chosen

@@ -1,0 +1,56 @@
+"""Sites whose measures are in another unit, such as ml among mm³, than the other sites' or a model's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from neuroharm.errors import DataError, listing
+from neuroharm.study.columns import FloatArray
+from neuroharm.study.study import Study
+
+# No scanner or disease comes near this factor, and cm² against mm² lies beyond it.
+_OTHER_UNIT = 30
+_SCANS_SAMPLED, _FEWEST_REGIONS = 8, 3
+
+
+def magnitudes(values: FloatArray) -> FloatArray:
+    """Each column's typical size as a power of ten, from a few rows. Scores and residuals have none."""
+    ordered = np.sort(values[:: max(1, len(values) // _SCANS_SAMPLED)], axis=0)
+    middle = ordered[np.isfinite(ordered).sum(axis=0) // 2, np.arange(ordered.shape[1])]
+    return np.log10(np.where(ordered[0] > 0, middle, np.nan))
+
+
+def odd_scales(
+    study: Study, factor: float, expected: FloatArray | None = None
+) -> Iterator[tuple[str, str, float]]:
+    """The site, measure and power of ten wherever values are over ``factor`` times off.
+
+    ``expected`` holds each region's magnitude, and is by default the middle site's.
+    """
+    if study.grid or len(study.site.present) < (2 if expected is None else 1):
+        return
+    by_site = np.array([magnitudes(study.values[study.site.is_in(site)]) for site in study.site.present])
+    if expected is None:
+        expected = np.where((study.values <= 0).any(axis=0), np.nan, magnitudes(10**by_site))
+    measures = np.array([region.measure or "value" for region in study.regions])
+    for site, gaps in zip(study.site.present, by_site - expected, strict=True):
+        for measure in np.unique(measures).tolist():
+            known = gaps[(measures == measure) & ~np.isnan(gaps)]
+            if len(known) >= _FEWEST_REGIONS and abs(gap := np.median(known)) > np.log10(factor):
+                yield site, measure, gap
+
+
+def check_units(study: Study, learnt: FloatArray | None = None) -> None:
+    """Refuse another unit than the other sites' or a model's. Harmonizing or adapting would hide it."""
+    odd = [entry for entry in odd_scales(study, _OTHER_UNIT, learnt) if entry[1] != "value"]
+    if not odd:
+        return
+    site, measure, gap = odd[0]
+    if learnt is None:
+        sites = {other for other, kind, _ in odd if kind == measure}
+        rest = listing(other for other in study.site.present if other not in sites)
+        found = f"{listing(sorted(sites))}, {measure} is about {10.0 ** round(gap):g} times that at {rest}"
+    else:
+        size = f"{10 ** round(abs(gap)):,} times {'larger' if gap > 0 else 'smaller'}"
+        found = f"site {site}, {measure} is about {size} than in the scans that the model learnt from"
+    raise DataError(f"At {found}. Give every site in one unit (FreeSurfer's are mm³, mm² and mm).")
