@@ -58,7 +58,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
             site,
             len(rows),
             _versions(study, rows),
-            median(euler[rows]),
+            float(median(euler[rows])),
             np.nan if np.isnan(euler[rows]).all() else low_euler[rows].sum(),
             gross[rows].sum(),
             missing[rows].sum(),
