@@ -8,12 +8,12 @@ from neuroharm._version import __version__ as __version__
 if TYPE_CHECKING:
     from neuroharm import datasets, errors, plotting, simulate
     from neuroharm.errors import NeuroharmError
+    from neuroharm.loading import load
     from neuroharm.outputs.derivatives import read_results
     from neuroharm.outputs.report import build_report
     from neuroharm.pipeline.runs import run
     from neuroharm.plugin.model_file import load_model, save_model
     from neuroharm.plugin.registry import create
-    from neuroharm.readers.loading import load
     from neuroharm.study import Study
 
 __getattr__, __all__ = lazy_attributes(__name__)

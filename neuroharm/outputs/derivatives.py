@@ -25,6 +25,7 @@ _SCAN_COLUMNS = {
     "participant_id": "The person's id within their data set.",
     "session_id": "The scan's session.",
     "dataset": "The input that the scan came from.",
+    "family_id": "The family, which relatives share.",
     "site": "The scanner or site.",
     "group": "The diagnostic group.",
     "region": "The region, named as in FreeSurfer 7's tables.",
