@@ -10,10 +10,10 @@ import pandas as pd
 
 from neuroharm.errors import DataError, NeuroharmWarning, UsageError
 from neuroharm.plugin.registry import create, installed
-from neuroharm.readers.inputs import Source
+from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.layouts.inputs import Source
 from neuroharm.readers.loading import read_study
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.table import RawTable
 from neuroharm.study import Study
 
 

@@ -7,24 +7,24 @@ import numpy as np
 
 from neuroharm.errors import DataError, NoInputError, listing
 from neuroharm.readers import headers
-from neuroharm.readers.age import read_age
-from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.choice import Choice, choose_regions
-from neuroharm.readers.covariates import other_columns
-from neuroharm.readers.fields import Field, Link
-from neuroharm.readers.groups import read_groups
-from neuroharm.readers.head_size import plausible_head_size, read_head_size
-from neuroharm.readers.ids import session_column_of
-from neuroharm.readers.image_lists import image_paths, lists_images
-from neuroharm.readers.inputs import Input
-from neuroharm.readers.labels import read_family, read_sex, read_site
+from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.layouts.image_lists import image_paths, lists_images
+from neuroharm.readers.layouts.inputs import Input
+from neuroharm.readers.measures.choice import Choice, choose_regions
+from neuroharm.readers.measures.head_size import plausible_head_size, read_head_size
+from neuroharm.readers.measures.values import Values, read_values
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import NO_COLUMN, ROLES, ReadOptions
-from neuroharm.readers.participants import People, link_people
-from neuroharm.readers.repeats import with_repeat_scans
-from neuroharm.readers.scans import Matched, ScanIds, match_scans
-from neuroharm.readers.table import RawTable
-from neuroharm.readers.values import Values, read_values
+from neuroharm.readers.people.age import read_age
+from neuroharm.readers.people.catalogue import Catalogue
+from neuroharm.readers.people.covariates import other_columns
+from neuroharm.readers.people.fields import Field, Link
+from neuroharm.readers.people.groups import read_groups
+from neuroharm.readers.people.ids import session_column_of
+from neuroharm.readers.people.labels import read_family, read_sex, read_site
+from neuroharm.readers.people.participants import People, link_people
+from neuroharm.readers.people.repeats import with_repeat_scans
+from neuroharm.readers.people.scans import Matched, ScanIds, match_scans
 from neuroharm.regions.names import key_of
 from neuroharm.study import AGE, HEAD_SIZE, SEX, BoolArray, Column, Exclusion, History, Study
 from neuroharm.study.columns import FAMILY, VERSION
@@ -62,7 +62,7 @@ def assemble(
     by_scan, regions = (values.by_region.T, values.regions) if values else (np.empty((len(scans), 0)), ())
     grid = None
     if has_images:
-        from neuroharm.readers.images import read_images
+        from neuroharm.readers.files.images import read_images
 
         by_scan, grid = read_images(images, options.mask, faults)
         regions = grid.regions()

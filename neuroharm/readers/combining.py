@@ -7,8 +7,8 @@ import numpy as np
 
 from neuroharm.errors import DataError, listing
 from neuroharm.readers import limits
-from neuroharm.readers.scans import stacked
-from neuroharm.readers.text import is_code, label_key, relabelled, with_one_spelling
+from neuroharm.readers.files.text import is_code, label_key, relabelled, with_one_spelling
+from neuroharm.readers.people.scans import stacked
 from neuroharm.regions.names import key_of
 from neuroharm.study import SEX, Column, Exclusion, Factor, History, Study, VoxelGrid
 from neuroharm.study.columns import FAMILY, IDENTITY, as_factor

@@ -11,11 +11,11 @@ import pandas as pd
 from neuroharm.errors import NeuroharmWarning, NoInputError, listing
 from neuroharm.readers import headers
 from neuroharm.readers.assembly import assemble
-from neuroharm.readers.choice import choose_regions
-from neuroharm.readers.inputs import FRAME_NAME, open_input
+from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.layouts.inputs import FRAME_NAME, open_input
+from neuroharm.readers.measures.choice import choose_regions
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.table import RawTable
 from neuroharm.study import Study
 from neuroharm.study.roles import Roles
 

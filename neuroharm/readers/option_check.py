@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from neuroharm.errors import NeuroharmError, UsageError, listing, suggestion
-from neuroharm.readers.table import RawTable
+from neuroharm.readers.files.table import RawTable
 
 
 @dataclass

@@ -7,7 +7,7 @@ import neuroharm
 from neuroharm.errors import DataError, NeuroharmWarning, NoInputError, UsageError
 from neuroharm.outputs.images import read_image_table, write_image_table
 from neuroharm.outputs.tsv import read_tsv, text_columns, write_tsv
-from neuroharm.readers.images import find_images, read_images
+from neuroharm.readers.files.images import find_images, read_images
 from neuroharm.results import Table
 from neuroharm.simulate import Cohort, Disease
 from neuroharm.simulate.images import Lesion, simulate_images, write_images

@@ -12,7 +12,7 @@ from neuroharm import NeuroharmError, load
 from neuroharm.errors import DataError, NoInputError, UsageError
 from neuroharm.outputs.tsv import write_tsv
 from neuroharm.readers import limits
-from neuroharm.readers.numbers import COMMA, POINT, number_of
+from neuroharm.readers.files.numbers import COMMA, POINT, number_of
 
 
 def assert_same(study, frame):

@@ -9,10 +9,10 @@ import pandas as pd
 
 from neuroharm.errors import DataError
 from neuroharm.readers import headers, limits
-from neuroharm.readers.files import measure_named_in
+from neuroharm.readers.files.table import TEXT, RawTable
+from neuroharm.readers.files.tables import measure_named_in
+from neuroharm.readers.files.text import label_key, relabelled
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.table import TEXT, RawTable
-from neuroharm.readers.text import label_key, relabelled
 from neuroharm.regions.names import MEASURES, SIDES, describe, key_of
 from neuroharm.regions.region import Measure
 from neuroharm.study import Factor, IntArray

@@ -9,11 +9,11 @@ import numpy as np
 
 from neuroharm.errors import DataError, listing
 from neuroharm.readers import limits
-from neuroharm.readers.ids import parse_name, person_key
+from neuroharm.readers.dialects.region_columns import atlas_named
+from neuroharm.readers.files.stats import StatsError, cut_short, read_stats
+from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.region_columns import atlas_named
-from neuroharm.readers.stats import StatsError, cut_short, read_stats
-from neuroharm.readers.table import RawTable
+from neuroharm.readers.people.ids import parse_name, person_key
 from neuroharm.regions.region import Measure
 from neuroharm.study import FloatArray
 

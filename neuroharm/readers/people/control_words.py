@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from neuroharm.readers.text import words_of
+from neuroharm.readers.files.text import words_of
 
 _SURE = frozenset({
     "control", "controls", "hc", "hcs", "cn", "healthy", "ctl", "ctrl", "hv", "neurotypical", "typically",

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from neuroharm.errors import DataError
 from neuroharm.readers import headers
-from neuroharm.readers.fields import Field, Link
+from neuroharm.readers.dialects.region_columns import region_columns
+from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.region_columns import region_columns
-from neuroharm.readers.table import RawTable
+from neuroharm.readers.people.fields import Field, Link
 
 _NIFTI = (".nii", ".nii.gz")
 

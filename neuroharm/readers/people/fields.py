@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from neuroharm.errors import DataError
-from neuroharm.readers.table import RawTable
-from neuroharm.readers.text import cleaned, label_key, relabelled
+from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.files.text import cleaned, label_key, relabelled
 from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from neuroharm.readers import headers
-from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.scans import ScanIds
-from neuroharm.readers.text import relabelled
+from neuroharm.readers.files.text import relabelled
+from neuroharm.readers.people.catalogue import Catalogue
+from neuroharm.readers.people.scans import ScanIds
 from neuroharm.study import SEX, Column, Factor, History, IntArray
 from neuroharm.study.sessions import DATE
 

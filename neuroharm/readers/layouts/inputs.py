@@ -11,16 +11,16 @@ import pandas as pd
 
 from neuroharm.errors import DataError, NeuroharmError, NoInputError, UsageError, listing
 from neuroharm.readers import headers
-from neuroharm.readers.files import absolute, peek_tables, read_tables
-from neuroharm.readers.freesurfer import read_subjects
-from neuroharm.readers.ids import id_column_of
+from neuroharm.readers.dialects.region_columns import region_columns
+from neuroharm.readers.dialects.shapes import other_measure, widened
+from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.files.tables import absolute, peek_tables, read_tables
+from neuroharm.readers.files.text import words_of
+from neuroharm.readers.layouts.freesurfer import read_subjects
+from neuroharm.readers.layouts.person_tables import read_person_tables
+from neuroharm.readers.layouts.search import Found, search
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.person_tables import read_person_tables
-from neuroharm.readers.region_columns import region_columns
-from neuroharm.readers.search import Found, search
-from neuroharm.readers.shapes import other_measure, widened
-from neuroharm.readers.table import RawTable
-from neuroharm.readers.text import words_of
+from neuroharm.readers.people.ids import id_column_of
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 OtherFormats: TypeAlias = Callable[[Path], RawTable | None]
@@ -101,7 +101,7 @@ def _file(path: Path, options: ReadOptions) -> list[RawTable]:
 
 
 def _images(folder: Path, options: ReadOptions) -> RawTable:
-    from neuroharm.readers.images import find_images
+    from neuroharm.readers.files.images import find_images
 
     found = find_images(folder, options.image_pattern)
     if found.empty:

@@ -7,9 +7,9 @@ import numpy as np
 
 from neuroharm.errors import DataError, listing
 from neuroharm.readers import limits
-from neuroharm.readers.choice import Offer
-from neuroharm.readers.fields import LARGEST_NUMBER, MISSING_CODES, Link, conflict
-from neuroharm.readers.scans import ScanIds
+from neuroharm.readers.measures.choice import Offer
+from neuroharm.readers.people.fields import LARGEST_NUMBER, MISSING_CODES, Link, conflict
+from neuroharm.readers.people.scans import ScanIds
 from neuroharm.regions.region import Region
 from neuroharm.study import BoolArray, Exclusion, FloatArray, History, IntArray
 

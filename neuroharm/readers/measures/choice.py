@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, get_args
 
 from neuroharm.errors import DataError, NoInputError, UsageError, listing, suggestion
+from neuroharm.readers.dialects.region_columns import atlas_named, matches, region_columns
+from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.region_columns import atlas_named, matches, region_columns
-from neuroharm.readers.table import RawTable
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Measure, Region
 from neuroharm.regions.vocabulary import ASEG_EMPTY

@@ -6,9 +6,9 @@ import numpy as np
 
 from neuroharm.errors import DataError, listing
 from neuroharm.readers import headers
-from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.fields import Field
-from neuroharm.readers.text import is_code, label_key, relabelled, with_one_spelling, words_of
+from neuroharm.readers.files.text import is_code, label_key, relabelled, with_one_spelling, words_of
+from neuroharm.readers.people.catalogue import Catalogue
+from neuroharm.readers.people.fields import Field
 from neuroharm.study import SEX, Factor
 
 _SEXES: dict[str, str | None] = {

@@ -6,8 +6,8 @@ from typing import get_args
 import numpy as np
 
 from neuroharm.readers import headers
-from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.values import Values
+from neuroharm.readers.measures.values import Values
+from neuroharm.readers.people.catalogue import Catalogue
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Atlas
 from neuroharm.study import HEAD_SIZE, Column, FloatArray

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroharm.readers import headers
+from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.files.text import factor_of, label_key, relabelled, words_of
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
-from neuroharm.readers.table import RawTable
-from neuroharm.readers.text import factor_of, label_key, relabelled, words_of
 from neuroharm.regions.names import describe
 from neuroharm.study import BoolArray, Factor
 

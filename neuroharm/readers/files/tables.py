@@ -18,10 +18,10 @@ import numpy as np
 
 from neuroharm.errors import DataError, NoInputError
 from neuroharm.readers import limits
+from neuroharm.readers.files.numbers import COMMA, PLAIN, POINT, Marks, marks_shown_by
+from neuroharm.readers.files.table import TEXT, RawTable, text_of
+from neuroharm.readers.files.text import cleaned, words_of
 from neuroharm.readers.headers import ID_KEYS
-from neuroharm.readers.numbers import COMMA, PLAIN, POINT, Marks, marks_shown_by
-from neuroharm.readers.table import TEXT, RawTable, text_of
-from neuroharm.readers.text import cleaned, words_of
 from neuroharm.regions.names import MEASURES, key_of
 from neuroharm.regions.region import Measure
 

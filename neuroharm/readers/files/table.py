@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from neuroharm.errors import DataError
 from neuroharm.readers import headers
-from neuroharm.readers.numbers import PLAIN, DoubtfulNumberError, Marks, marks_shown_by, number_of
-from neuroharm.readers.text import cleaned, factor_of
+from neuroharm.readers.files.numbers import PLAIN, DoubtfulNumberError, Marks, marks_shown_by, number_of
+from neuroharm.readers.files.text import cleaned, factor_of
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Measure
 from neuroharm.study import Factor, FloatArray, IntArray

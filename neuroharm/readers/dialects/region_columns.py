@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from neuroharm.readers import headers
+from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.files.text import words_of
 from neuroharm.readers.options import ROLES, ReadOptions
-from neuroharm.readers.table import RawTable
-from neuroharm.readers.text import words_of
 from neuroharm.regions import vocabulary
 from neuroharm.regions.names import describe, key_of
 from neuroharm.regions.region import Atlas, Measure, Region

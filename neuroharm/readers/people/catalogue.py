@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from neuroharm.errors import DataError, listing
-from neuroharm.readers.fields import Field
+from neuroharm.readers.files.text import cleaned, label_key, relabelled
 from neuroharm.readers.headers import SITE_KEYS
 from neuroharm.readers.options import NO_COLUMN, PERSON_ROLES, ReadOptions
-from neuroharm.readers.scans import ScanIds, stacked
-from neuroharm.readers.text import cleaned, label_key, relabelled
+from neuroharm.readers.people.fields import Field
+from neuroharm.readers.people.scans import ScanIds, stacked
 from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Exclusion, Factor, FloatArray
 from neuroharm.study.columns import is_missing

@@ -8,9 +8,9 @@ import numpy as np
 
 from neuroharm.errors import DataError, listing
 from neuroharm.readers import headers
-from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.fields import MISSING_CODES, Field
-from neuroharm.readers.text import relabelled, words_of
+from neuroharm.readers.files.text import relabelled, words_of
+from neuroharm.readers.people.catalogue import Catalogue
+from neuroharm.readers.people.fields import MISSING_CODES, Field
 from neuroharm.study import AGE, BoolArray, FloatArray
 from neuroharm.study.sessions import PER_YEAR, TIME_UNIT
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from neuroharm.errors import DataError, listing
-from neuroharm.readers.files import read_tables
+from neuroharm.readers.files.tables import read_tables
 from neuroharm.regions.names import describe, key_of
 from neuroharm.study import Study
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from neuroharm.errors import DataError, UsageError, listing
 from neuroharm.readers import headers
-from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.control_words import usual_controls
-from neuroharm.readers.fields import Field
-from neuroharm.readers.labels import explained
+from neuroharm.readers.files.text import is_code, label_key, relabelled, with_one_spelling
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import NO_COLUMN
-from neuroharm.readers.text import is_code, label_key, relabelled, with_one_spelling
+from neuroharm.readers.people.catalogue import Catalogue
+from neuroharm.readers.people.control_words import usual_controls
+from neuroharm.readers.people.fields import Field
+from neuroharm.readers.people.labels import explained
 from neuroharm.study import BoolArray, Factor
 
 CONTROL = "control"

@@ -8,12 +8,12 @@ import numpy as np
 
 from neuroharm.errors import DataError, UsageError, listing, suggestion
 from neuroharm.readers import headers
-from neuroharm.readers.catalogue import Catalogue
-from neuroharm.readers.fields import LARGEST_NUMBER, MISSING_CODES, Field
-from neuroharm.readers.labels import explained
+from neuroharm.readers.files.text import label_key, with_one_spelling
+from neuroharm.readers.measures.values import is_lone_code
 from neuroharm.readers.options import NO_COLUMN
-from neuroharm.readers.text import label_key, with_one_spelling
-from neuroharm.readers.values import is_lone_code
+from neuroharm.readers.people.catalogue import Catalogue
+from neuroharm.readers.people.fields import LARGEST_NUMBER, MISSING_CODES, Field
+from neuroharm.readers.people.labels import explained
 from neuroharm.regions.names import key_of
 from neuroharm.study import AGE, HEAD_SIZE, SEX, Column, Factor, FloatArray, Study
 from neuroharm.study.columns import EULER, FAMILY, IDENTITY, VERSION, is_missing

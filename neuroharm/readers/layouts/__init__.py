@@ -1,0 +1,1 @@
+"""Which files an input has, and what each holds."""

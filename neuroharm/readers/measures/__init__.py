@@ -1,0 +1,1 @@
+"""Which regions are used, and their values."""

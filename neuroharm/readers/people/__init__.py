@@ -1,0 +1,1 @@
+"""Ids, visits, groups, ages and the other columns that describe the scans."""
