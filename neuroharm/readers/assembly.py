@@ -78,7 +78,7 @@ def assemble(
         catalogue,
     )
     for part in filter(None, parts):
-        history = history.extended(part.exclusions, part.notes)
+        history += part if isinstance(part, History) else History().extended(part.exclusions, part.notes)
     if values:
         history = history.extended(notes=_passed_over_notes(catalogue))
     columns, history = with_repeat_scans(columns, history, catalogue)
@@ -86,7 +86,9 @@ def assemble(
     # A DataFrame keeps its rows, repeats included, so that results line up with it.
     rows = matched.links[0].scans if is_frame and len(tables) == 1 else np.flatnonzero(sound)
     study = Study(np.ascontiguousarray(by_scan), regions, columns, is_control, grid=grid, history=history)
-    study = replace(study, roles=catalogue.readings())
+    study = replace(
+        study, roles=catalogue.readings(), is_assumed_control=is_control & catalogue.has_no_groups
+    )
     return study if len(rows) == len(scans) else study.take(rows).with_session_order(())
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +33,17 @@ def combine(studies: dict[str, Study]) -> Study:
     columns = _columns(list(studies.values()))
     is_control = np.concatenate([part.is_control for part in parts])
     roles = merged_roles(*(part.roles for part in parts))
-    study = Study(values, regions, columns, is_control, grid=grid, history=history, roles=roles)
+    assumed = np.concatenate([part.is_assumed_control for part in parts])
+    study = Study(
+        values,
+        regions,
+        columns,
+        is_control,
+        grid=grid,
+        history=history,
+        roles=roles,
+        is_assumed_control=assumed,
+    )
     if mixed := set(study.group[is_control].present) & set(study.group[~is_control].present):
         raise DataError(
             f"Group {listing(mixed)} is the reference in one input and not in another. Rename it with "
@@ -112,8 +123,8 @@ def _common_regions(studies: dict[str, Study]) -> tuple[list[str], History]:
             f"{len(others)} region(s) are not in every data set and were left out: {listing(others)}. See "
             "--measure and --atlas."
         )
-    sources = tuple(source for study in studies.values() for source in study.history.sources)
-    return shared, History(sources, tuple(dict.fromkeys(exclusions)), tuple(notes))
+    whole = sum((study.history for study in studies.values()), History())
+    return shared, replace(whole, exclusions=tuple(dict.fromkeys(exclusions)), notes=tuple(notes))
 
 
 def _with_own_codes(studies: dict[str, Study], column: str) -> dict[str, Study]:

@@ -24,6 +24,10 @@ def _one(metavar: str, about: str) -> Any:
     return field(default=None, metadata={"metavar": metavar, "help": about})
 
 
+def _switch(about: str) -> Any:
+    return field(default=False, metadata={"help": about, "action": "store_true"})
+
+
 def _many(metavar: object, about: str, empty: Any = lambda: None, action: str = "extend") -> Any:
     flag = {"metavar": metavar, "help": about, "nargs": "+", "action": action}
     return field(default_factory=empty, metadata=flag)
@@ -33,10 +37,13 @@ def _many(metavar: object, about: str, empty: Any = lambda: None, action: str = 
 class ReadOptions:
     participants: Path | None = _one("FILE", "the table of who each person is")
     freesurfer_dir: Path | None = _one("DIR", "the FreeSurfer subjects folder")
+    column_names: Path | None = _one("FILE", "a table of two columns, old and new, that renames headings")
+    transpose: bool = _switch("the table of measures has a row per region and a column per scan")
     id_column: str | None = _one("NAME", "the column of participant ids")
     session_column: str | None = _one("NAME", "the column that tells a person's scans apart")
     site_column: str | None = _one("NAME", "the column of sites or scanners; none for one site")
     group_column: str | None = _one("NAME", "the column of diagnoses; none makes everyone the reference")
+    all_controls: bool = _switch("say that everyone in an input without a group column is a control")
     age_column: str | None = _one("NAME", "the column of ages")
     sex_column: str | None = _one("NAME", "the column of sexes")
     family_column: str | None = _one("NAME", "the column of family ids; family_id needs no option")
@@ -54,7 +61,10 @@ class ReadOptions:
     covariates: list[str] | None = _many(
         "NAME", "or none; default: age and sex, and head size for volumes and areas, where the data has them"
     )
-    measure: list[Measure] | None = _many("NAME", "volume, thickness or area, in order of preference")
+    measure: list[Measure | Literal["all"]] | None = _many(
+        "NAME", "volume, thickness or area, in order of preference; or all, to analyse them together"
+    )
+    totals: bool = _switch("also analyse totals, such as mean thickness and total grey matter")
     atlas: str | None = _one("NAME", "desikan (default), dkt, destrieux or wmparc; each comes with aseg")
     regions: list[str] | None = _many("NAME", "the columns that are regions; patterns such as 'roi_*' work")
     region_groups: Path | None = _one("FILE", "regions to select together, in place of left/right pairs")

@@ -16,12 +16,38 @@ class Exclusion:
 
 
 @dataclass(frozen=True, slots=True)
+class Account:
+    """What became of one file of the input, or of one ``column`` of it."""
+
+    file: str
+    column: str | None
+    role: str
+    """What it was taken for, such as ``region``, ``site`` or ``table of people``."""
+    is_used: bool = True
+    reason: str = ""
+    """Why it is not used, or a detail of how it is. Entries that share all but a name are counted as one."""
+
+
+@dataclass(frozen=True, slots=True)
 class History:
     sources: tuple[str, ...] = ()
     """The inputs' paths."""
     exclusions: tuple[Exclusion, ...] = ()
     notes: tuple[str, ...] = ()
-    """Sentences for the audit and the report."""
+    """Sentences for the audit and the report. They name no file and no person."""
+    accounts: tuple[Account, ...] = ()
+    """Every file and column. File names may hold ids, so these stay out of the report."""
+    n_unselected: int = 0
+    """How many people ``--participant-label`` removed."""
 
     def extended(self, exclusions: Iterable[Exclusion] = (), notes: Iterable[str] = ()) -> "History":
         return replace(self, exclusions=(*self.exclusions, *exclusions), notes=(*self.notes, *notes))
+
+    def __add__(self, other: "History") -> "History":
+        return History(
+            self.sources + other.sources,
+            self.exclusions + other.exclusions,
+            self.notes + other.notes,
+            self.accounts + other.accounts,
+            self.n_unselected + other.n_unselected,
+        )

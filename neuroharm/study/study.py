@@ -35,6 +35,7 @@ from neuroharm.study.roles import Roles
 from neuroharm.study.visits import DATE_KEYS, Visits, is_named, order_visits
 
 _UNORDERED = cast(Visits, None)
+_ALL_STATED = cast(BoolArray, None)
 
 
 class Block(NamedTuple):
@@ -61,6 +62,8 @@ class Study:
     history: History = field(default_factory=History)
     roles: Roles = field(default_factory=dict)
     visits: Visits = _UNORDERED
+    is_assumed_control: BoolArray = _ALL_STATED
+    """The scans that count as controls only because nothing gives their group."""
 
     def __post_init__(self) -> None:
         if self.values.shape != (len(self.is_control), len(self.regions)):
@@ -70,6 +73,9 @@ class Study:
             )
         object.__setattr__(self, "values", read_only(self.values))
         object.__setattr__(self, "is_control", read_only(self.is_control))
+        if self.is_assumed_control is _ALL_STATED:
+            object.__setattr__(self, "is_assumed_control", np.zeros(len(self), dtype=bool))
+        object.__setattr__(self, "is_assumed_control", read_only(self.is_assumed_control))
         if self.visits is _UNORDERED:
             columns = {**self.columns, FAMILY: self._family_ids()} if FAMILY in self.columns else self.columns
             fixed = {name: c if isinstance(c, Factor) else read_only(c) for name, c in columns.items()}
@@ -119,6 +125,7 @@ class Study:
         is_control = cast(Factor, columns["group"]).is_in(*control_labels)
         values = np.array(values, dtype=np.float64, order="C")
         study = cls(values, regions, columns, is_control, tuple(covariates), size_covariate, grid)
+        study = study if "group" in scans else replace(study, is_assumed_control=is_control)
         return study.with_session_order(session_order) if session_order else study
 
     def __len__(self) -> int:
@@ -251,8 +258,14 @@ class Study:
             name: column[rows] if isinstance(column, Factor) else read_only(column[rows])
             for name, column in self.columns.items()
         }
-        values, is_control, visits = self.values[rows], self.is_control[rows], self.visits[rows]
-        return replace(self, values=values, columns=columns, is_control=is_control, visits=visits)
+        return replace(
+            self,
+            values=self.values[rows],
+            columns=columns,
+            is_control=self.is_control[rows],
+            visits=self.visits[rows],
+            is_assumed_control=self.is_assumed_control[rows],
+        )
 
     def controls(self) -> Self:
         return self if self.is_control.all() else self.take(self.is_control)
@@ -283,9 +296,8 @@ class Study:
 
     def with_groups(self, labels: Iterable[object], control_labels: Iterable[str] = ("control",)) -> Self:
         group = Factor.of(labels)
-        return replace(
-            self, columns={**self.columns, "group": group}, is_control=group.is_in(*control_labels)
-        )
+        columns, is_control = {**self.columns, "group": group}, group.is_in(*control_labels)
+        return replace(self, columns=columns, is_control=is_control, is_assumed_control=_ALL_STATED)
 
     def with_history(self, exclusions: Iterable[Exclusion] = (), notes: Iterable[str] = ()) -> Self:
         return replace(self, history=self.history.extended(exclusions, notes))
@@ -296,7 +308,8 @@ class Study:
             name: self.columns[name] for name in (*IDENTITY, FAMILY, *self.covariates) if name in self.columns
         }
         columns["group"] = Factor.constant(None, len(self))
-        return replace(self, columns=columns, is_control=np.zeros(len(self), dtype=bool), history=History())
+        nobody = np.zeros(len(self), dtype=bool)
+        return replace(self, columns=columns, is_control=nobody, is_assumed_control=nobody, history=History())
 
     def exclusions_of(self, rows: IntArray | BoolArray, reason: str) -> tuple[Exclusion, ...]:
         """An entry of ``exclusions.tsv`` for each chosen scan."""

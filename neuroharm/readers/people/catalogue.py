@@ -29,6 +29,8 @@ class Catalogue:
     exclusions: list[Exclusion] = field(default_factory=list)
     roles: dict[str, str] = field(default_factory=dict)
     """The role that took each key."""
+    has_no_groups: bool = False
+    """Whether nothing says who is a control."""
 
     def find(self, role: str, named: str | None, usual: Sequence[str]) -> list[Field]:
         """From each table, the named column, or else the first of the usual ones."""

@@ -181,7 +181,9 @@ def _everyone_a_control(catalogue: Catalogue, check: OptionCheck) -> tuple[Facto
             f"--control-label {label!r} needs a column of groups. Name it with --group-column."
         )
         check.record("--control-label", label, label_key(label) == CONTROL or n == 1, error)
-    hint = "" if options.group_column == NO_COLUMN else _hint(catalogue)
+    is_said = options.all_controls or options.group_column == NO_COLUMN or bool(options.control_label)
+    catalogue.has_no_groups = not is_said
+    hint = "" if is_said else _hint(catalogue)
     catalogue.notes.append(f"There is no group column, so everyone is the reference.{hint}")
     return group, np.ones(n, dtype=bool)
 

@@ -48,7 +48,7 @@ def with_repeat_scans(
             "they are not, name the column of people's ids with --id-column."
         )
         renamed = {**columns, "participant_id": person, "session_id": session}
-        return renamed, History(history.sources, exclusions, (*history.notes, note))
+        return renamed, replace(history, exclusions=exclusions, notes=(*history.notes, note))
     return dict(columns), history
 
 
