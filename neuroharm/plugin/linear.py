@@ -2,6 +2,13 @@
 
 from neuroharm.stats.arrays import constant_cells, missing_patterns, site_sums
 from neuroharm.stats.design import CovariateCoder, Design, has_ages, indicators, site_slopes, visit_weights
-from neuroharm.stats.differences import DIFFERENCE_METHODS, group_differences
+from neuroharm.stats.differences import (
+    DIFFERENCE_METHODS,
+    group_differences,
+    measure_families,
+    regional_models,
+    regional_slopes,
+)
 from neuroharm.stats.inference import Estimate, inflation, last_slope, leverages, q_values
 from neuroharm.stats.linear import LinearModel, NormalEquations, least_squares
+from neuroharm.stats.quality import with_quality

@@ -15,9 +15,9 @@ _FEWEST_REGIONS = 16
 _FEWEST_TO_CALL_CONSTANT = 3
 
 
-def region_blocks(n_regions: int, n_scans: int) -> list[slice]:
+def region_blocks(n_regions: int, n_scans: int, cells: int = _CELLS_OF_REGIONS) -> list[slice]:
     """Slices of regions that keep temporary arrays small."""
-    size = max(_CELLS_OF_REGIONS // max(n_scans, 50), _FEWEST_REGIONS)
+    size = max(cells // max(n_scans, 50), _FEWEST_REGIONS)
     return [slice(start, start + size) for start in range(0, n_regions, size)]
 
 

@@ -1,21 +1,29 @@
 """The test of a group difference in each region."""
 
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from neuroharm.regions.region import Region
 from neuroharm.results import Methods
 from neuroharm.stats.arrays import region_blocks
 from neuroharm.stats.design import Design, site_slopes
 from neuroharm.stats.inference import Estimate, last_slope, q_values
 from neuroharm.stats.linear import LinearModel
-from neuroharm.study import BoolArray, Study
+from neuroharm.stats.quality import with_quality
+from neuroharm.study import BoolArray, IntArray, Study
 from neuroharm.study.selection import scans_only
 
+# Each block works out its own hat matrices, so blocks are large.
+_CELLS_AT_ONCE = 2**21
 DIFFERENCE_METHODS = Methods(
     "Groups were compared in each region by a linear model with site, the covariates and, where age was one, "
     "its curve and the larger sites' own age slopes. It had one scan per person, and jackknife errors "
     "(HC3, clustered by family where there were relatives). The false discovery rate was controlled over "
-    "regions (Benjamini and Hochberg 1995).",
+    "the regions of each measure (Benjamini and Hochberg 1995).",
     (
         "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful "
         "approach to multiple testing. Journal of the Royal Statistical Society B 57:289-300.",
@@ -23,33 +31,51 @@ DIFFERENCE_METHODS = Methods(
 )
 
 
-def group_differences(study: Study, rows: BoolArray, is_member: BoolArray, *more: BoolArray) -> pd.DataFrame:
-    """For each region, the members less the rest of ``rows``, which has one scan per person.
+def measure_families(regions: Sequence[Region]) -> IntArray:
+    """A number for each region's measure. The false discovery rate is controlled within each."""
+    return np.unique([region.measure or "" for region in regions], return_inverse=True)[1]
 
-    The model has site, the covariates and the columns ``more``. It also has the curve of age and the sites'
-    own age slopes: where the groups' ages differ, either would pass for a disease. The columns are
-    ``difference``, ``ci_low``, ``ci_high``, ``sd`` (of the residuals), ``p_value`` and ``q_value``.
+
+def regional_models(
+    study: Study, rows: BoolArray, *columns: NDArray[Any], curved: bool = True
+) -> Iterator[LinearModel]:
+    """``region ~ site + covariates + columns`` on ``rows``, for one block of regions after another.
+
+    If ``curved``, the model also has the curve of age and the sites' own age slopes: where ages go with the
+    last column, either would pass for its effect.
     """
     people = scans_only(study).take(rows)
-    design, site = Design.curved(people), people.site.codes_in(people.site.present)
-    groups = (column[rows] for column in (*more, is_member))
-    matrix = np.column_stack([design.matrix(people), site_slopes(people), *groups])
+    design, site = (Design.curved if curved else Design.of)(people), people.site.codes_in(people.site.present)
+    trends = [site_slopes(people)] if curved else []
+    matrix = np.column_stack([design.matrix(people), *trends, *(column[rows] for column in columns)])
     applies = design.coder.applies(study, matrix.shape[1])
-    parts = [
-        last_slope(
-            LinearModel(study.values[rows, block], matrix, site, None, applies[:, block]),
-            clusters=people.family,
-        )
-        for block in region_blocks(len(study.regions), len(people))
-    ]
-    estimate = Estimate(*np.hstack(parts))
-    return pd.DataFrame(
-        {
-            "difference": estimate.value,
-            "ci_low": estimate.value - estimate.margin,
-            "ci_high": estimate.value + estimate.margin,
-            "sd": estimate.sd,
-            "p_value": estimate.p_value,
-            "q_value": q_values(estimate.p_value),
-        }
+    for block in region_blocks(len(study.regions), len(people), _CELLS_AT_ONCE):
+        yield LinearModel(study.values[rows, block], matrix, site, applies=applies[:, block])
+
+
+def regional_slopes(study: Study, rows: BoolArray, *columns: NDArray[Any], curved: bool = True) -> Estimate:
+    """The last column's slope in :func:`regional_models`. ``rows`` has one scan per person."""
+    models = regional_models(study, rows, *columns, curved=curved)
+    return Estimate(*np.hstack([last_slope(model, clusters=study.family[rows]) for model in models]))
+
+
+def group_differences(
+    study: Study, rows: BoolArray, is_member: BoolArray, *more: BoolArray, curved: bool = True
+) -> pd.DataFrame:
+    """For each region, the members less the rest of ``rows``, beside the columns ``more``.
+
+    The columns are ``difference``, ``ci_low``, ``ci_high``, ``sd`` (of the residuals), ``p_value`` and
+    ``q_value``. Where the groups differ in image quality, q is the larger of those with and without it.
+    """
+    estimate, families = (
+        regional_slopes(study, rows, *more, is_member, curved=curved),
+        measure_families(study.regions),
     )
+    q = q_values(estimate.p_value, families)
+    if adjusted := with_quality(study, rows, is_member, *more):
+        q = np.maximum(
+            q, q_values(regional_slopes(adjusted, rows, *more, is_member, curved=curved).p_value, families)
+        )
+    low, high = estimate.value - estimate.margin, estimate.value + estimate.margin
+    columns = {"difference": estimate.value, "ci_low": low, "ci_high": high, "sd": estimate.sd}
+    return pd.DataFrame({**columns, "p_value": estimate.p_value, "q_value": q})

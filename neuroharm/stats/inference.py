@@ -25,6 +25,9 @@ class Estimate(NamedTuple):
     """The degrees of freedom of ``value / se``."""
     sd: FloatArray
     """The residual SD."""
+    pooled_se: FloatArray
+    residual_freedom: FloatArray
+    """The standard error and degrees of freedom of plain least squares, which pools the variance."""
 
     @property
     def margin(self) -> FloatArray:
@@ -86,7 +89,7 @@ def last_slope(model: LinearModel, *, robust: bool = True, clusters: IntArray | 
     and Steigerwald 2017), so that a small group is judged as small however many controls there are.
     """
     residuals = model.residuals()
-    se, freedom, sd = np.full((3, residuals.shape[1]), np.nan)
+    se, freedom, sd, pooled, spares = np.full((5, residuals.shape[1]), np.nan)
     for hat in _hats(model, residuals):
         influence, spare = hat.gain[:, -1], np.round(len(hat.rows) - hat.leverage.sum())
         if spare < 1 or abs(influence @ hat.centred[:, -1] - 1) > 1e-6:
@@ -95,15 +98,16 @@ def last_slope(model: LinearModel, *, robust: bool = True, clusters: IntArray | 
         sd[hat.regions] = np.sqrt(np.einsum("ij,ij->j", errors, errors) / spare)
         cluster = np.unique(hat.rows if clusters is None else clusters[hat.rows], return_inverse=True)[1]
         shares = np.bincount(cluster, influence**2)
+        pooled[hat.regions], spares[hat.regions] = sd[hat.regions] * np.sqrt(shares.sum()), spare
         effective = shares.sum() ** 2 / (shares @ shares)
         if robust and effective >= _FEWEST_FOR_OWN_VARIANCE:
             changes = site_sums(cluster, len(shares), _left_out(hat, influence, cluster), errors)
             se[hat.regions] = np.sqrt(np.einsum("ij,ij->j", changes, changes))
             freedom[hat.regions] = min(effective - 1, spare)
         else:
-            se[hat.regions], freedom[hat.regions] = sd[hat.regions] * np.sqrt(shares.sum()), spare
+            se[hat.regions], freedom[hat.regions] = pooled[hat.regions], spare
     is_known = sd > 1e-9 * np.abs(model.centre)
-    return Estimate(*np.where(is_known, [model.slopes[-1], se, freedom, sd], np.nan))
+    return Estimate(*np.where(is_known, [model.slopes[-1], se, freedom, sd, pooled, spares], np.nan))
 
 
 def _left_out(hat: _Hat, influence: FloatArray, cluster: IntArray) -> FloatArray:
@@ -119,10 +123,15 @@ def _left_out(hat: _Hat, influence: FloatArray, cluster: IntArray) -> FloatArray
     return weights
 
 
-def q_values(p_values: FloatArray) -> FloatArray:
-    """The p-values adjusted for the false discovery rate (Benjamini and Hochberg 1995). NaN is no test."""
-    from scipy.stats import false_discovery_control
+def q_values(p_values: FloatArray, families: IntArray | None = None) -> FloatArray:
+    """The p-values adjusted for the false discovery rate (Benjamini and Hochberg 1995). NaN is no test.
 
-    q, tested = np.array(p_values, dtype=np.float64), ~np.isnan(p_values)
-    q[tested] = false_discovery_control(q[tested])
+    With ``families``, each family of tests is adjusted apart.
+    """
+    q = np.array(p_values, dtype=np.float64)
+    families = np.zeros(len(q), dtype=np.intp) if families is None else families
+    for family in np.unique(families):
+        tested = np.flatnonzero((families == family) & ~np.isnan(q))
+        descending = tested[np.argsort(-q[tested])]
+        q[descending] = np.minimum.accumulate(q[descending] * len(tested) / np.arange(len(tested), 0, -1))
     return q

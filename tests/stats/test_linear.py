@@ -169,3 +169,10 @@ def test_smoothness_maximizes_the_restricted_likelihood():
             deviance += np.linalg.slogdet(information)[1] - np.linalg.slogdet(precision)[1]
             fits.append((deviance, [effects[-1], *(random.T @ precision @ residual / penalty)]))
         np.testing.assert_allclose(slopes[:, region], min(fits)[1], atol=1e-4)
+
+
+def test_each_family_of_tests_is_adjusted_apart():
+    p, families = np.random.default_rng(0).random(30) ** 3, np.arange(30) % 3
+    for family in range(3):
+        expected = multipletests(p[families == family], method="fdr_bh")[1]
+        np.testing.assert_allclose(q_values(p, families)[families == family], expected)
