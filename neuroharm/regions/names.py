@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, lru_cache
+from typing import cast
 
 from neuroharm.regions import vocabulary
 from neuroharm.regions.region import Atlas, Hemisphere, Measure, Region
@@ -109,6 +110,13 @@ def _spellings() -> dict[str, Region]:
         for structure in vocabulary.DESIKAN:
             name = f"wm-{short}-{structure}"
             known[name] = Region(name, structure, f"wm-{structure}", side, "volume", "wmparc")
+    for structure, measure in vocabulary.TOTALS.items():
+        known[structure] = Region(structure, structure, structure, None, cast(Measure, measure))
+        for word, side in SIDES.items() if structure in vocabulary.SIDED_TOTALS else ():
+            name = vocabulary.SIDED_TOTALS[structure].format(_PREFIXES[side][1])
+            total = Region(name, structure, f"{structure}_sides", side, cast(Measure, measure))
+            known |= {f"{word}-{x}": total for x in (structure, *vocabulary.TOTAL_ALIASES[structure])}
+    known["CorticalWhiteMatterVol"] = known["CerebralWhiteMatterVol"]
     return {_region_key(spelling): region for spelling, region in known.items()}
 
 

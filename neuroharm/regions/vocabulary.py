@@ -70,3 +70,22 @@ ASEG_ALIASES = {
     "5th-Ventricle": ("fifth ventricle", "X5th.Ventricle"),
 }
 """What older FreeSurfer, ENIGMA, SynthSeg, freesurfer-post and R call the same structures."""
+
+TOTALS = {
+    "MeanThickness": "thickness", "WhiteSurfArea": "area", "CortexVol": "volume",
+    "CerebralWhiteMatterVol": "volume", "SubCortGrayVol": "volume", "TotalGrayVol": "volume",
+    "SupraTentorialVol": "volume", "BrainSegVol": "volume", "BrainSegVolNotVent": "volume",
+}  # fmt: skip
+"""The sums and means that ``--totals`` adds, and what each measures."""
+SIDED_TOTALS = {
+    "MeanThickness": "{}_MeanThickness_thickness",
+    "WhiteSurfArea": "{}_WhiteSurfArea_area",
+    "CortexVol": "{}CortexVol",
+    "CerebralWhiteMatterVol": "{}CerebralWhiteMatterVol",
+}
+TOTAL_ALIASES = {
+    "MeanThickness": ("Thickness",),
+    "WhiteSurfArea": ("SurfArea",),
+    "CortexVol": ("Cortex", "cerebral cortex"),
+    "CerebralWhiteMatterVol": ("CorticalWhiteMatterVol", "CerebralWhiteMatter"),
+}

@@ -10,6 +10,7 @@ from functools import lru_cache
 from neuroharm.readers import headers
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import words_of
+from neuroharm.readers.measures.wanted import wanted_by
 from neuroharm.readers.options import ROLES, ReadOptions
 from neuroharm.regions import vocabulary
 from neuroharm.regions.names import describe, key_of
@@ -52,16 +53,23 @@ def atlas_named(name: str | None) -> Atlas | None:
 
 def region_columns(table: RawTable, options: ReadOptions, *, guess: bool = True) -> dict[int, Region]:
     """By column. With ``guess``, a table that names no anatomy may offer a numbered series."""
-    measure = table.measure or (options.measure[0] if options.measure else None)
+    wanted = wanted_by(options)
+    asked = [m for m in options.measure or {region.measure for region in wanted} if m != "all"]
+    measure = table.measure or (asked[0] if asked and (options.measure or len(asked) == 1) else None)
     reserved = frozenset(map(key_of, options.columns(ROLES)))
     regions = _described(table.names, table.atlas, atlas_named(options.atlas), measure)
     listed = table.sidecar.get("Regions")
-    if options.regions:
+    if wanted:
+        columns = _asked_for(table, regions, [region.name for region in wanted], reserved)
+    elif options.regions:
         columns = _asked_for(table, regions, options.regions, reserved)
     elif isinstance(listed, list) and (own := set(map(str, listed)).intersection(table.names)):
         columns = [c for c, name in enumerate(table.names) if name in own and table.keys[c] not in reserved]
     else:
         columns = _recognised(table.names, reserved, guess)
+    if options.totals and not wanted:
+        totals = [c for c, region in enumerate(regions) if region.is_total and table.keys[c] not in reserved]
+        columns = sorted({*columns, *totals})
     return {column: regions[column] for column in columns}
 
 

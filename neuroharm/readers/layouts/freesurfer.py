@@ -12,6 +12,7 @@ from neuroharm.readers import limits
 from neuroharm.readers.dialects.region_columns import atlas_named
 from neuroharm.readers.files.stats import StatsError, cut_short, read_stats
 from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.measures.wanted import wanted_by
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.people.ids import parse_name, person_key
 from neuroharm.regions.region import Measure
@@ -20,6 +21,7 @@ from neuroharm.study import FloatArray
 _FASTSURFER = ("aseg+DKT.VINN.stats", "aseg+DKT.stats")
 _ASEG = ("aseg.stats", *_FASTSURFER, "aseg.VINN.stats")
 _WMPARC = ("wmparc.stats", "wmparc.DKTatlas.mapped.stats")
+_OF_A_SIDE = {b"MeanThickness": "MeanThickness_thickness", b"WhiteSurfArea": "WhiteSurfArea_area"}
 _SURFACES = {
     "desikan": ("aparc",),
     "dkt": ("aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped"),
@@ -62,7 +64,7 @@ def read_subjects(
     """The chosen atlas and aseg, and notes. A subject with a damaged file is a faulty row."""
     limits.check_shape(label, len(subjects), 1)
     atlas, notes = _atlas(subjects, label, options)
-    totals = _Part(())
+    totals = {side: _Part(()) for side in ("", "lh", "rh")}
     parts = _parts(atlas, subjects, options)
     if 2 * _count(subjects, _ASEG) >= _count(subjects, _files(atlas)):
         parts.insert(0, _Part(_ASEG))
@@ -81,8 +83,15 @@ def read_subjects(
                 stats = read_stats(f"{subject.stats_folder}/{file}", part.measures)
                 if part is parts[0]:
                     header = stats.totals()
-                    totals.by_layout[tuple(header)][row] = list(header.values())
+                    totals[""].by_layout[tuple(header)][row] = list(header.values())
                     versions[row] = "FastSurfer" if _is_fastsurfer(subject) else stats.version()
+                if part.side and (options.totals or options.regions or wanted_by(options)):
+                    own = {
+                        f"{part.side}_{_OF_A_SIDE[k]}".encode(): x
+                        for k, x in stats.totals().items()
+                        if k in _OF_A_SIDE
+                    }
+                    totals[part.side].by_layout[tuple(own)][row] = list(own.values())
             except StatsError as problem:
                 faults[row] = f"{file or part.spellings[0]} {problem}"
                 break
@@ -93,7 +102,7 @@ def read_subjects(
             for row in part.by_layout.pop(layout):
                 faults.setdefault(row, f"{part.file_of(subjects[row])} is truncated")
     columns: dict[str, np.ndarray] = {"participant_id": np.array([s.name for s in subjects], dtype=object)}
-    for part in (*parts, totals):
+    for part in (*parts, *totals.values()):
         columns |= _columns(part, len(subjects), faults)
     if any(versions):
         columns["freesurfer_version"] = np.array(versions, dtype=object)
@@ -146,7 +155,10 @@ def _atlas(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tup
             others = f" Give --atlas one of: {listing(offered)}." if offered else ""
             raise DataError(f"No subject in {label} has {_files(atlas)[0]}, for the atlas {atlas!r}.{others}")
         return atlas, []
-    atlas = next(name for name in offered if 2 * counts[name] >= max(counts.values()))
+    own = [
+        region.atlas for region in wanted_by(options) if region.atlas in offered and region.atlas != "aseg"
+    ]
+    atlas = own[0] if own else next(name for name in offered if 2 * counts[name] >= max(counts.values()))
     if atlas in ("aseg", "wmparc") and any(counts[name] for name in _SURFACES):
         return atlas, ["Under half of the subjects have cortical stats files. To use those, give --atlas."]
     return atlas, []
@@ -156,7 +168,8 @@ def _parts(atlas: str, subjects: Sequence[Subject], options: ReadOptions) -> lis
     if atlas in ("aseg", "wmparc"):
         return [_Part(_WMPARC)] if atlas == "wmparc" else []
     every = get_args(Measure)
-    measures = (options.measure[0],) if options.measure else every if options.regions else every[:1]
+    is_narrow = not (options.measure or options.regions or wanted_by(options))
+    measures = every[:1] if is_narrow else every
     sides = [_Part(_surface_files(atlas, side), measures, side) for side in ("lh", "rh")]
     sides = [part for part in sides if _count(subjects, part.spellings)]
     # Voxel counts and surface volumes differ, so one study takes one kind.

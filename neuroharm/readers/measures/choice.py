@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 from neuroharm.errors import DataError, NoInputError, UsageError, listing, suggestion
 from neuroharm.readers.dialects.region_columns import atlas_named, matches, region_columns
 from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.measures.wanted import wanted_by
 from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Measure, Region
@@ -31,10 +32,20 @@ class Choice(NamedTuple):
 def choose_regions(tables: Sequence[RawTable], options: ReadOptions) -> Choice:
     offers = _offers(tables, options, guess=False) or _offers(tables, options, guess=True)
     _check_patterns(tables, offers, options)
+    if not offers and (regions := wanted_by(options)):
+        names = listing(region.name for region in regions)
+        raise DataError(f"{_labels(tables)} has none of the model's regions ({names}).")
     if not offers:
         raise _no_regions(tables)
-    in_atlas = _of_one_atlas(offers, options)
-    measured = in_atlas if options.regions and not options.measure else _of_one_measure(in_atlas, options)
+    if wanted := {region.name: region.atlas for region in wanted_by(options)}:
+        own = [o for o in offers if wanted.get(o.region.name) in (None, o.region.atlas)] or offers
+        return Choice(own, [offer for offer in offers if offer not in own], History())
+    totals = [offer for offer in offers if offer.region.is_total and options.totals]
+    if options.totals and not totals:
+        raise DataError(f"{_labels(tables)} has no totals, such as TotalGrayVol. Leave out --totals.")
+    in_atlas = _of_one_atlas([offer for offer in offers if offer not in totals], options) + totals
+    is_all = "all" in (options.measure or ()) or (options.regions and not options.measure)
+    measured = in_atlas if is_all else _of_one_measure(in_atlas, options)
     empty = [o.region.name for o in measured if o.region.name in ASEG_EMPTY and not options.regions]
     used = [offer for offer in measured if offer.region.name not in empty]
     if not used:
@@ -89,7 +100,7 @@ def _atlases(offers: list[Offer]) -> set[str]:
     return {
         offer.region.atlas or offer.table.atlas.partition(" ")[0]
         for offer in offers
-        if offer.region.atlas or offer.table not in own
+        if offer.region.atlas or (offer.table not in own and not offer.region.is_total)
     }
 
 
@@ -139,9 +150,15 @@ def _of_one_measure(offers: list[Offer], options: ReadOptions) -> list[Offer]:
     chosen = [
         o for o in offers if best[o.region.atlas, o.region.hemisphere, o.region.structure] == o.region.measure
     ]
-    if not chosen:
+    if unused := [name for name in options.measure or () if name not in _measures(chosen)]:
+        has = sorted(_measures(offers))
+        if unused[0] in has:
+            raise DataError(
+                f"--measure takes the first of these that a region has, so {unused[0]} would go unused. "
+                f"Give --measure all to analyse them together, or --measure {options.measure[0]}."
+            )
         raise DataError(
-            f"{_labels([offer.table for offer in offers])} has no {' or '.join(options.measure or ())}. "
-            f"Give --measure one of: {listing(sorted(_measures(offers)))}."
+            f"{_labels([offer.table for offer in offers])} has no {' or '.join(unused)}. "
+            f"Give --measure one of: {listing(has)}."
         )
     return chosen

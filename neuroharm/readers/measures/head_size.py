@@ -41,6 +41,10 @@ def plausible_head_size(
     if values and values.is_signed and (np.abs(head) < _LARGEST_SCORE).any():
         return head
     by_key = {key_of(name): column for name, column in columns.items() if isinstance(column, np.ndarray)}
+    if values:
+        by_key |= {
+            key_of(r.name): x for r, x in zip(values.regions, values.by_region, strict=True) if r.is_total
+        }
     brain = np.zeros(len(head))
     # Atlases chosen by hand may overlap, and their sum then bounds nothing.
     atlases = ("aseg",) if catalogue.options.regions else get_args(Atlas)
