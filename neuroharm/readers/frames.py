@@ -14,8 +14,10 @@ from neuroharm.readers.assembly import assemble
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.layouts.inputs import FRAME_NAME, open_input
 from neuroharm.readers.measures.choice import choose_regions
+from neuroharm.readers.measures.wanted import for_regions
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
+from neuroharm.regions.region import Region
 from neuroharm.study import Study
 from neuroharm.study.roles import Roles
 
@@ -23,9 +25,16 @@ REGIONS = "neuroharm_regions"
 """The entry of ``DataFrame.attrs`` that names the regions, split by tabs: pandas would copy a list often."""
 
 
-def read_by_roles(frame: pd.DataFrame, roles: Roles, covariates: Iterable[str], measured: bool) -> Study:
-    """``frame`` as a study, with regions if ``measured``. Each column of ``roles`` is read as before."""
-    options, opened = ReadOptions(covariates=list(covariates)), open_input(frame, ReadOptions())
+def read_by_roles(
+    frame: pd.DataFrame,
+    roles: Roles,
+    covariates: Iterable[str],
+    measured: bool,
+    regions: Iterable[Region] = (),
+) -> Study:
+    """``frame`` as a study, with a model's ``regions`` if ``measured``. ``roles`` are read as before."""
+    options = for_regions(ReadOptions(covariates=list(covariates)), regions)
+    opened = open_input(frame, ReadOptions())
     for column, reading in roles.items():
         if opened.tables[0].named(column) is not None:
             own: dict[str, Any] = {name: value for name, value in reading.items() if value}
