@@ -85,6 +85,10 @@ def suggestion(given: str, known: Iterable[str]) -> str:
     return f"Choose from: {listing(names, most=30)}." if names else "There are none to choose from."
 
 
+def count(n: int, noun: str, plural: str = "") -> str:
+    return f"{int(n):,} {noun if n == 1 else plural or noun + 's'}"
+
+
 def listing(items: Iterable[object], most: int = 6) -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]

@@ -7,20 +7,20 @@ import numpy as np
 
 from neuroharm.errors import DataError, NoInputError, listing
 from neuroharm.readers import headers
+from neuroharm.readers.covariates import other_columns
 from neuroharm.readers.files.table import RawTable
-from neuroharm.readers.layouts.image_lists import image_paths, lists_images
+from neuroharm.readers.ids import session_column_of
 from neuroharm.readers.layouts.inputs import Input
 from neuroharm.readers.measures.choice import Choice, choose_regions
 from neuroharm.readers.measures.head_size import plausible_head_size, read_head_size
+from neuroharm.readers.measures.image_lists import image_paths, lists_images
 from neuroharm.readers.measures.values import Values, read_values
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import NO_COLUMN, ROLES, ReadOptions
 from neuroharm.readers.people.age import read_age
 from neuroharm.readers.people.catalogue import Catalogue
-from neuroharm.readers.people.covariates import other_columns
 from neuroharm.readers.people.fields import Field, Link
 from neuroharm.readers.people.groups import read_groups
-from neuroharm.readers.people.ids import session_column_of
 from neuroharm.readers.people.labels import read_family, read_sex, read_site
 from neuroharm.readers.people.participants import People, link_people
 from neuroharm.readers.people.repeats import with_repeat_scans

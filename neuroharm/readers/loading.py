@@ -11,11 +11,11 @@ import pandas as pd
 from neuroharm.errors import NothingSelectedError, UsageError
 from neuroharm.readers.assembly import assemble
 from neuroharm.readers.combining import combine
+from neuroharm.readers.covariates import with_covariates
 from neuroharm.readers.layouts.inputs import OtherFormats, Source, name_of, open_input, path_of
 from neuroharm.readers.measures.region_groups import with_region_groups
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.people.covariates import with_covariates
 from neuroharm.study import Study
 from neuroharm.study.units import check_units
 from neuroharm.study.usability import without_unreliable_head_size

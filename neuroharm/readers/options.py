@@ -69,6 +69,9 @@ class ReadOptions:
     regions: list[str] | None = _many("NAME", "the columns that are regions; patterns such as 'roi_*' work")
     region_groups: Path | None = _one("FILE", "regions to select together, in place of left/right pairs")
     participant_label: list[str] = _many("LABEL", "only these people, with or without sub-", list)
+    exclude: list[str] = _many(
+        "RULE", "leave out the scans that match, such as 'age>40', qc=fail or flagged", list
+    )
     mask: Path | None = _one("FILE", "read one NIfTI map per scan, within this mask")
     image_pattern: str | None = _one("GLOB", "which maps to read, such as '*label-GM_probseg.nii.gz'")
 

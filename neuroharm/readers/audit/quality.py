@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import listing
+from neuroharm.errors import count, listing
 from neuroharm.results import Table
 from neuroharm.stats.robust import median, robust_z
 from neuroharm.study import HEAD_SIZE, BoolArray, Factor, FloatArray, Study
@@ -17,6 +17,13 @@ _EULER_SDS = 5
 _GROSS_SDS, _GROSS_SHARE, _ABSURD_SDS = 5, 0.1, 25
 _SITE_SCALE = 2
 
+FLAGS = {
+    "euler": "an Euler number far below the site's",
+    "outlier": "many regions far from the site's",
+    "value": f"a value over {_ABSURD_SDS} robust SDs from the site's median",
+    "negative": "a negative volume, thickness or area",
+    "duplicate": "exactly the values of another person",
+}
 _QUALITY_COLUMNS = {
     "scans": "Scans analysed.",
     "freesurfer_versions": "Each FreeSurfer version, with its number of scans.",
@@ -30,41 +37,44 @@ _QUALITY_COLUMNS = {
 }
 
 
-def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
-    """The tables ``audit_quality`` and ``audit_flags``, and their warnings."""
-    sites = {site: np.flatnonzero(study.site.is_in(site)) for site in study.site.present}
-    euler = study.columns.get(EULER)
-    euler = euler if isinstance(euler, np.ndarray) else np.full(len(study), np.nan)
+def flagged_scans(study: Study) -> dict[str, BoolArray]:
+    """The scans that deserve a look, under each key of ``FLAGS``."""
     # Voxels are many and alike, so an even sample of them tells as much.
-    values = study.values[:, :: 1 + len(study.regions) // _MOST_REGIONS]
+    values, euler = study.values[:, :: 1 + len(study.regions) // _MOST_REGIONS], _euler(study)
     low_euler, gross, absurd = np.zeros((3, len(study)), dtype=bool)
-    for rows in sites.values():
-        if len(rows) >= _FEWEST_SCANS:
+    for rows in map(study.site.is_in, study.site.present):
+        if rows.sum() >= _FEWEST_SCANS:
             low_euler[rows] = robust_z(euler[rows]) < -_EULER_SDS
             distance = np.abs(robust_z(values[rows]))
             gross[rows] = (distance > _GROSS_SDS).mean(axis=1) > _GROSS_SHARE
             absurd[rows] = (distance > _ABSURD_SDS).any(axis=1) & (study.grid is None)
-    flags = {
-        "an Euler number far below the site's": low_euler,
-        "many regions far from the site's": gross,
-        f"a value over {_ABSURD_SDS} robust SDs from the site's median": absurd & ~gross,
-        "a negative volume, thickness or area": _negative_sizes(study),
-        "exactly the values of another person": _copies(values, study),
-    }
+    flags = low_euler, gross, absurd & ~gross, _negative_sizes(study), _copies(values, study)
+    return dict(zip(FLAGS, flags, strict=True))
+
+
+def _euler(study: Study) -> FloatArray:
+    euler = study.columns.get(EULER)
+    return euler if isinstance(euler, np.ndarray) else np.full(len(study), np.nan)
+
+
+def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
+    """The tables ``audit_quality`` and ``audit_flags``, and their warnings."""
+    flags, euler = flagged_scans(study), _euler(study)
     missing = np.isnan(study.values).sum(axis=1)
     head = study.columns.get(HEAD_SIZE)
     by_site = [
         (
             site,
-            len(rows),
+            rows.sum(),
             _versions(study, rows),
             float(median(euler[rows])),
-            np.nan if np.isnan(euler[rows]).all() else low_euler[rows].sum(),
-            gross[rows].sum(),
+            np.nan if np.isnan(euler[rows]).all() else flags["euler"][rows].sum(),
+            flags["outlier"][rows].sum(),
             missing[rows].sum(),
             np.isnan(head[rows]).sum() if isinstance(head, np.ndarray) else np.nan,
         )
-        for site, rows in sites.items()
+        for site in study.site.present
+        for rows in [study.site.is_in(site)]
     ]
     frame = pd.DataFrame(by_site, columns=["site", *_QUALITY_COLUMNS])
     tables = {
@@ -72,7 +82,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
         "audit_flags": _flag_table(study, flags),
     }
     notes = [
-        f"{flagged.sum()} scan(s) have {flag}. They were kept: see audit_flags.tsv and inspect them."
+        f"To inspect: {count(flagged.sum(), 'scan')} with {FLAGS[flag]}. See audit_flags.tsv."
         for flag, flagged in flags.items()
         if flagged.any()
     ]
@@ -96,9 +106,7 @@ def _copies(values: FloatArray, study: Study) -> BoolArray:
 
 def _flag_table(study: Study, flags: dict[str, BoolArray]) -> Table:
     scans = study.scan_table()
-    frame = pd.concat(
-        [scans[flagged].assign(flag=flag) for flag, flagged in flags.items()], ignore_index=True
-    )
+    frame = pd.concat([scans[rows].assign(flag=FLAGS[x]) for x, rows in flags.items()], ignore_index=True)
     return Table(frame, "Scans that were kept but deserve a look.", {"flag": "What is unusual."})
 
 
@@ -107,7 +115,7 @@ def _versions(study: Study, rows: np.ndarray) -> str | None:
     if not isinstance(version, Factor):
         return None
     counted = zip(version.levels, version[rows].counts, strict=True)
-    return ", ".join(f"{level} ({count})" for level, count in counted if count) or None
+    return ", ".join(f"{level} ({n})" for level, n in counted if n) or None
 
 
 def _version_notes(study: Study) -> list[str]:

@@ -16,7 +16,7 @@ from neuroharm.readers.files.numbers import PLAIN, DoubtfulNumberError, Marks, m
 from neuroharm.readers.files.text import cleaned, factor_of
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Measure
-from neuroharm.study import Factor, FloatArray, IntArray
+from neuroharm.study import Account, Factor, FloatArray, IntArray
 
 TEXT = np.dtypes.StringDType()
 
@@ -38,6 +38,8 @@ class RawTable:
     """Text that may name the atlas: a file's name, or a cell."""
     measure: Measure | None = None
     """What was measured, for the columns that do not say."""
+    accounts: tuple[Account, ...] = ()
+    """What became of the files and rows that it was made from."""
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, label: str) -> Self:

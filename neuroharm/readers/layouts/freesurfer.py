@@ -12,9 +12,9 @@ from neuroharm.readers import limits
 from neuroharm.readers.dialects.region_columns import atlas_named
 from neuroharm.readers.files.stats import StatsError, cut_short, read_stats
 from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.ids import parse_name, person_key
 from neuroharm.readers.measures.wanted import wanted_by
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.people.ids import parse_name, person_key
 from neuroharm.regions.region import Measure
 from neuroharm.study import FloatArray
 

@@ -16,11 +16,11 @@ from neuroharm.readers.dialects.shapes import other_measure, widened
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.tables import absolute, peek_tables, read_tables
 from neuroharm.readers.files.text import words_of
+from neuroharm.readers.ids import id_column_of
 from neuroharm.readers.layouts.freesurfer import read_subjects
 from neuroharm.readers.layouts.person_tables import read_person_tables
 from neuroharm.readers.layouts.search import Found, search
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.people.ids import id_column_of
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 OtherFormats: TypeAlias = Callable[[Path], RawTable | None]

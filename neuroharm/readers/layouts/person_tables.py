@@ -13,9 +13,9 @@ from neuroharm.readers.dialects.shapes import layout_of, widened
 from neuroharm.readers.files.stats import cut_short
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.tables import read_tables
+from neuroharm.readers.ids import parse_name, person_key
 from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
 from neuroharm.readers.options import ReadOptions
-from neuroharm.readers.people.ids import parse_name, person_key
 from neuroharm.regions.region import Measure
 
 _SCAN_ENTITIES = re.compile(r"(?:sub|ses|run|acq|rec|long)-[a-zA-Z0-9+]+_?")

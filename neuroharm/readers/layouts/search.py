@@ -8,8 +8,8 @@ from pathlib import Path
 
 from neuroharm.errors import NeuroharmError
 from neuroharm.readers.files.tables import absolute, read_sidecar
+from neuroharm.readers.ids import name_from_path
 from neuroharm.readers.layouts.freesurfer import Subject
-from neuroharm.readers.people.ids import name_from_path
 
 _DEEPEST = 10
 _DESCRIPTION = "dataset_description.json"

@@ -14,11 +14,11 @@ from neuroharm.readers import headers
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.tables import absolute, peek_tables, read_sidecar, read_tables
 from neuroharm.readers.files.text import relabelled
+from neuroharm.readers.ids import Identities, id_column_of, identify, person_key, session_key
 from neuroharm.readers.layouts.inputs import Input, has_use_for
 from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.people.fields import Link
-from neuroharm.readers.people.ids import Identities, id_column_of, identify, person_key, session_key
 from neuroharm.readers.people.scans import ScanIds
 from neuroharm.study import Exclusion, Factor
 

@@ -12,10 +12,10 @@ from neuroharm.errors import DataError, NothingSelectedError, listing
 from neuroharm.readers import limits
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import factor_of, relabelled
+from neuroharm.readers.ids import Identities, id_column_of, identify, person_key, session_key
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.people.fields import Link
-from neuroharm.readers.people.ids import Identities, id_column_of, identify, person_key, session_key
 from neuroharm.study import BoolArray, Exclusion, Factor, History, IntArray
 
 _SUMMARY_ROWS = (
