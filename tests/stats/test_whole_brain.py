@@ -1,0 +1,106 @@
+"""Conditional z and the whole-brain p-value, against dense algebra, simulated nulls and planted change."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from neuroharm.stats.covariance import Covariance
+from neuroharm.stats.whole_brain import WholeBrain
+
+
+def brains(n, regions=40, seed=0, pairing=0.6):
+    """Unit variances, a factor that all regions share, and pairs of neighbouring columns."""
+    rng = np.random.default_rng(seed)
+    pairs = rng.normal(size=(n, regions // 2)).repeat(2, axis=1)
+    own = np.sqrt(pairing) * pairs + np.sqrt(1 - pairing) * rng.normal(size=(n, regions))
+    return np.sqrt(0.3) * rng.normal(size=(n, 1)) + np.sqrt(0.7) * own
+
+
+def fitted(z):
+    return WholeBrain.fit(z, np.ones(len(z), dtype=bool), np.arange(len(z)) % 10)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fitted(brains(1500))[0]
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(1, 8), st.integers(0, 7), st.integers(0, 1000))
+def test_conditioning_matches_the_inverse_of_the_observed_block(regions, rank, seed):
+    rng = np.random.default_rng(seed)
+    covariance = Covariance(rng.normal(size=(regions, rank)), rng.uniform(0.1, 1, regions))
+    dense = covariance.loadings @ covariance.loadings.T + np.diag(covariance.noise)
+    z = np.where(rng.random((6, regions)) < 0.3, np.nan, rng.normal(size=(6, regions)))
+    found, filled = covariance.condition(z), covariance.filled(z)
+    assert (np.isnan(found.z) == np.isnan(z)).all()
+    for row, seen in enumerate(~np.isnan(z)):
+        if seen.any():
+            block = dense[np.ix_(seen, seen)]
+            precision = np.linalg.inv(block)
+            pulled = precision @ z[row, seen]
+            assert found.z[row, seen] == pytest.approx(pulled / np.sqrt(np.diag(precision)))
+            assert found.overall[row] == pytest.approx(z[row, seen].sum() / np.sqrt(block.sum()))
+            assert filled[row] == pytest.approx(dense[:, seen] @ pulled)
+
+
+@pytest.mark.parametrize(("people", "regions", "fits"), [(15, 40, 60), (60, 40, 20), (60, 1200, 15)])
+def test_new_controls_are_calibrated_however_few_were_learnt_from(people, regions, fits):
+    scores = [fitted(brains(people, regions, k))[0].scores(brains(100, regions, 99 + k)) for k in range(fits)]
+    assert np.std([each.conditional for each in scores]) == pytest.approx(1, abs=0.05)
+    assert 0.015 < np.mean([each.p_value <= 0.05 for each in scores]) < 0.07
+
+
+@pytest.mark.parametrize("kept", [40, 12, 2])
+def test_missing_cells_leave_the_scores_calibrated(model, kept):
+    z = brains(1500, seed=1)
+    z[np.random.default_rng(2).random(z.shape).argsort(axis=1) >= kept] = np.nan
+    scores = model.scores(z)
+    assert np.nanstd(scores.conditional) == pytest.approx(1, abs=0.05)
+    assert 0.02 < np.mean(scores.p_value <= 0.05) < 0.07
+
+
+def test_controls_with_holes_can_be_learnt_from():
+    z = brains(400)
+    z[:100, :20], z[:, -1], z[0] = np.nan, np.nan, np.nan
+    model, held_out = fitted(z)
+    assert np.isnan(held_out.p_value).tolist() == [True] + [False] * 399
+    assert np.std(model.scores(brains(1000, seed=1)).conditional) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("columns", "size", "kind"),
+    [([3], 4, "focal"), (range(0, 40, 4), 1.8, "scattered"), (range(40), 2, "overall")],
+)
+def test_each_kind_of_change_is_found_and_named(model, columns, size, kind):
+    z = brains(200, seed=1)
+    z[:, list(columns)] -= size
+    scores = model.scores(z)
+    assert np.mean(scores.p_value <= 0.05) > 0.8
+    assert max(set(scores.kind), key=scores.kind.count) == kind
+
+
+def test_change_in_both_of_a_close_pair_is_found():
+    z = brains(200, seed=1, pairing=0.95)
+    z[:, :2] -= 5
+    assert np.mean(fitted(brains(600, pairing=0.95))[0].scores(z).p_value <= 0.05) > 0.8
+
+
+def test_learners_and_others_are_scored_alike():
+    z = brains(2060, regions=100)
+    scores = WholeBrain.fit(z, np.arange(len(z)) < 60, np.arange(len(z)) % 10)[1]
+    assert scores.conditional[:60].std() == pytest.approx(scores.conditional[60:].std(), abs=0.04)
+
+
+def test_a_noisier_site_gets_scales_of_its_own(model):
+    z = brains(1030, seed=1, pairing=0.3)
+    assert np.mean(model.scores(z).p_value <= 0.05) > 0.2
+    sites = [model.at_site(z, np.arange(len(z)) // 10 == k)[0] for k in range(30)]
+    scores = [model.scores(z[300:], scales) for scales in sites]
+    assert np.std([each.conditional for each in scores]) == pytest.approx(1, abs=0.05)
+    assert np.mean([each.p_value <= 0.05 for each in scores]) < 0.07
+
+
+def test_the_axes_are_too_few_to_span_the_people():
+    assert np.linalg.matrix_rank(fitted(brains(12))[0].covariance.loadings) <= 4
