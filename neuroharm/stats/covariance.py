@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from neuroharm.stats.arrays import missing_patterns, ratio
 from neuroharm.study import BoolArray, FloatArray, IntArray
@@ -68,7 +67,7 @@ class Covariance:
         return loadings @ (axes / np.sqrt(spectrum + 1))
 
     def _residuals(self, z: FloatArray) -> Iterator[tuple[BoolArray, IntArray, FloatArray, FloatArray]]:
-        """For the rows that have the same regions: those regions, the rows, and in those units Pz and P_jj."""
+        """For rows with the same regions: those regions, the rows, and in those units Pz and P_jj."""
         whole = self._explained
         diagonal = 1 - np.einsum("ij,ij->i", whole, whole)
         for seen, rows in missing_patterns(z.T):
@@ -87,6 +86,8 @@ def cross_fitted(z: FloatArray, fold: IntArray) -> Callable[[int | None], Covari
     The axes are principal components. The variance along each is that of people who had no part in finding
     it, which shrinks the eigenvalues as far as their error calls for (Abadir, Distaso and Žikeš 2014).
     """
+    from scipy.optimize import isotonic_regression
+
     rank = min(z.shape[1] - 1, len(z) // _PEOPLE_PER_AXIS)
     if z.shape[1] > _MANY_REGIONS:
         step = -(-len(z) // _PEOPLE_OF_MANY)
