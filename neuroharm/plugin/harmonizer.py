@@ -27,6 +27,11 @@ class Harmonizer(TransformerMixin, StudyModel):
 
     needs_site_controls: bool = True
     """Whether a site is learnt from its own controls. Then a run leaves out the sites that have too few."""
+    only_shifts_sites: bool = False
+    """Whether it adds one constant to each site and region, and does nothing else. A classification removes
+    such constants itself, so it need not fit this harmonizer again in every fold of every resample."""
+    feeds_classifiers: bool = True
+    """If false, it only makes the harmonized table, and a run classifies after plain site offsets."""
 
     @abstractmethod
     def harmonize(self, study: Study) -> FloatArray:

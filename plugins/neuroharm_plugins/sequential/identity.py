@@ -7,6 +7,7 @@ class NoHarmonization(Harmonizer):
     """Leaves the measures as they are."""
 
     needs_site_controls = False
+    only_shifts_sites = True
 
     def learn(self, study: Study) -> None:
         """There is nothing to learn."""

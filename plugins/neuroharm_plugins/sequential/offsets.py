@@ -13,6 +13,8 @@ from neuroharm_plugins.references import ZHANG
 class Sequential(Harmonizer):
     """Subtracts one offset per site and region, estimated on controls beside their covariates."""
 
+    only_shifts_sites = True
+
     def learn(self, study: Study) -> None:
         design = Design.of(study)
         regression = design.fit(study)
