@@ -12,3 +12,4 @@ from neuroharm.stats.differences import (
 from neuroharm.stats.inference import Estimate, inflation, last_slope, leverages, q_values
 from neuroharm.stats.linear import LinearModel, NormalEquations, least_squares
 from neuroharm.stats.quality import with_quality
+from neuroharm.stats.splines import SplineCoder
