@@ -22,10 +22,18 @@ def write_bids(frame: pd.DataFrame, folder: str | os.PathLike[str], name: str = 
     The stats files have columns that were not simulated; those hold typical or derived values.
     """
     first_region = frame.columns.get_loc("eTIV") + 1
-    root = start_data_set(folder, frame.iloc[:, : first_region - 1], Name=name, DatasetType="raw")
+    scans, folders = frame.iloc[:, : first_region - 1], frame["participant_id"]
+    by_visit = ["session_id", "site", "age"] if "session_id" in scans else []
+    people = scans.drop(columns=by_visit).drop_duplicates()
+    root = start_data_set(folder, people, Name=name, DatasetType="raw")
+    if by_visit:
+        folders = folders + "_" + frame["session_id"]
+        for subject, visits in scans.groupby("participant_id"):
+            (root / subject).mkdir(exist_ok=True)
+            visits[by_visit].to_csv(root / subject / f"{subject}_sessions.tsv", sep="\t", index=False)
     regions = describe_regions(frame.columns[first_region:])
     rows = frame.iloc[:, first_region:].to_numpy().tolist()
-    for subject, head, row in zip(frame["participant_id"], frame["eTIV"], rows, strict=True):
+    for subject, head, row in zip(folders, frame["eTIV"], rows, strict=True):
         stats = root / "derivatives" / "freesurfer" / subject / "stats"
         stats.mkdir(parents=True, exist_ok=True)
         values = dict(zip(regions, row, strict=True))

@@ -10,6 +10,7 @@ import nibabel as nib
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from neuroharm.errors import UsageError
 from neuroharm.simulate.bids import start_data_set
 from neuroharm.simulate.cohorts import Cohort, simulate_frame
 from neuroharm.study import BoolArray, FloatArray, Study, VoxelGrid
@@ -53,6 +54,8 @@ def simulate_images(
     ``site_shift`` and ``site_scale`` are as for :func:`simulate_frame`.
     """
     lesion, grid, rng = lesion or Lesion(), _ellipsoid(voxel_mm), np.random.default_rng([seed, 1])
+    if any(cohort.follow_up or cohort.family_size > 1 for cohort in cohorts):
+        raise UsageError("Simulated images have no visits or relatives. Use simulate_frame for those.")
     plain = [Cohort(cohort.site, cohort.n, None, cohort.ages, cohort.male_share) for cohort in cohorts]
     scans = simulate_frame(plain, regions=1, seed=seed)[["participant_id", "site", "group", "age", "sex"]]
     scans["group"] = [c.disease.name if c.disease else "control" for c in cohorts for _ in range(c.n)]
