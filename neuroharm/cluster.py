@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import pickle
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -14,6 +15,7 @@ from neuroharm.errors import ClusterError, UsageError
 from neuroharm.execution import Item, Outcome
 
 _CONNECT_SECONDS = 10
+_ADDRESS = re.compile(r"(?:[a-z]+://)?(?:[\w.-]+|\[[\da-fA-F:.]+\]):(?P<port>[0-9]{1,5})")
 log = logging.getLogger(__name__)
 
 
@@ -63,8 +65,19 @@ async def _greet(address: str) -> None:
     await comm.close()
 
 
+def checked_address(address: str) -> str:
+    """Dask would take any word for a host, look it up on the network, and guess the port."""
+    if not ((match := _ADDRESS.fullmatch(address)) and 0 < int(match["port"]) < 2**16):
+        raise UsageError(
+            f"--scheduler needs a host and a port, such as tcp://127.0.0.1:8786, not {address!r}. "
+            "For this machine's cores, use --nprocs."
+        )
+    return address
+
+
 @contextmanager
 def connected(address: str) -> Iterator[DaskWorkers]:
+    checked_address(address)
     try:
         from distributed import Client
     except ImportError:

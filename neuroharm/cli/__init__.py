@@ -1,5 +1,6 @@
 """The ``neuroharm`` command. Nothing heavy is imported until there is work to do."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -13,10 +14,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     options: dict[str, object] = {}
     try:
-        options = parse(arguments)
-        from neuroharm.cli.commands import dispatch
+        try:
+            options = parse(arguments)
+            from neuroharm.cli.commands import dispatch
 
-        dispatch(dict(options), arguments)
+            dispatch(dict(options), arguments)
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader such as ``head`` has all it wants. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except NeuroharmError as error:
         if options.get("debug"):
             raise

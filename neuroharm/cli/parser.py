@@ -71,6 +71,14 @@ def _add_methods(add: Any) -> None:
     add("--metric", metavar="PLUGIN", help=f"default: {defaults.METRIC}")
     add("--model", metavar="FILE", help="score with a saved normative model; group level adapts new sites")
     add(
+        "--same-site",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="these sites are the very scanners that --model knows by these names",
+    )
+    add("--same-sex-codes", action="store_true", help="unexplained codes of sex mean what they do in --model")
+    add(
         "--set",
         nargs="+",
         action="extend",
@@ -86,7 +94,7 @@ def _add_running(add: Any) -> None:
     add("--config", metavar="FILE", help="a TOML file of options; flags override it")
     add("--dry-run", action="store_true", help="read and audit the study, and write nothing")
     add("--nprocs", type=int, metavar="N", help="local processes (default: every core)")
-    add("--scheduler", metavar="ADDRESS", help="send the work to this Dask scheduler")
+    add("--scheduler", metavar="HOST:PORT", help="send the work to this Dask scheduler")
     add("--device", metavar="NAME", help="where a normative model computes, such as cuda (default: cpu)")
     add("--quiet", action="store_true", help="print only warnings and errors")
     add("--debug", action="store_true", help="show the traceback of an error")

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable
 from dataclasses import astuple
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neuroharm._version import __version__
-from neuroharm.errors import NoInputError
+from neuroharm.errors import DataError, NoInputError
 from neuroharm.outputs.transaction import recover
 from neuroharm.outputs.tsv import read_json, read_tsv, text_columns, write_json, write_tsv
 from neuroharm.regions.region import Region
@@ -33,12 +34,14 @@ _SCAN_COLUMNS = {
 
 
 def write_description(folder: Path, sources: Iterable[str]) -> None:
+    # Only whole BIDS data sets: the name of any other file or folder may hold someone's id.
+    datasets = [Path(path).resolve() for path in sources if Path(path, DATASET_FILES[0]).is_file()]
     description = {
         "Name": "neuroharm",
         "BIDSVersion": "1.11.0",
         "DatasetType": "derivative",
         "GeneratedBy": [{"Name": "neuroharm", "Version": __version__}],
-        "SourceDatasets": [{"URL": Path(path).resolve().as_uri()} for path in sources if Path(path).exists()],
+        "SourceDatasets": [{"URL": path.as_uri()} for path in datasets],
     }
     write_json(description, folder / "dataset_description.json")
     (folder / ".bidsignore").write_text("".join(f"{pattern}\n" for pattern in _NOT_IN_BIDS))
@@ -99,6 +102,10 @@ def read_results(output: str | os.PathLike[str]) -> Results:
         raise NoInputError(
             f"{folder} does not hold a whole group-level run: {error.filename} is missing. Run it first."
         ) from None
+    except (JSONDecodeError, UnicodeDecodeError, KeyError) as error:
+        raise DataError(
+            f"The saved results in {folder} are damaged ({error}). Run the analysis again."
+        ) from error
     regions = grid.regions() if grid else tuple(Region(*fields) for fields in index["Regions"])
     return Results(analyses, index["Skipped"], regions, index["Provenance"], grid)
 

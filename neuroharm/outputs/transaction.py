@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
@@ -68,7 +69,22 @@ def recover(output: Path) -> None:
 def written_files(output: Path) -> dict[str, str]:
     """The checksum of every file in ``output`` that we wrote, by relative path."""
     record = output / _RECORD
-    return json.loads(record.read_bytes()) if record.exists() else {}
+    return dict(_read_record(output, record, dict)) if record.exists() else {}
+
+
+def _read_record(output: Path, path: Path, kind: type) -> Any:
+    """A list of names within ``output``, or their checksums. Files are moved and deleted on its word."""
+    with suppress(ValueError, TypeError):
+        record = json.loads(path.read_bytes())
+        names = map(PurePosixPath, record)
+        if isinstance(record, kind) and all(
+            n.parts and not n.is_absolute() and ".." not in n.parts for n in names
+        ):
+            return record
+    raise OutputError(
+        f"{path} is damaged, so neuroharm cannot tell its own files in {output} from anyone else's. Nothing "
+        f"was changed. Choose another OUTPUT, or move the earlier results away together with {_HOME}."
+    )
 
 
 @contextmanager
@@ -134,7 +150,7 @@ def _roll_back(output: Path, work: Path) -> None:
     journal = work / "journal.json"
     if not journal.exists():
         return
-    for name in json.loads(journal.read_bytes()):
+    for name in _read_record(output, journal, list):
         if not (work / "new" / name).exists() and (output / name).exists():
             _move(output / name, work / "new" / name)
     for name in _files(work / "old"):

@@ -49,8 +49,11 @@ def choose(config: Config) -> Choices:
 def saved_model(config: Config) -> NormativeModel | None:
     options = config.options
     if options.model is None:
+        if options.same_site or options.same_sex_codes:
+            raise UsageError("--same-site and --same-sex-codes have no effect without --model.")
         return None
-    model = load_model(options.model)
+    same = options.same_site or ()
+    model = load_model(options.model, same_sites=same, same_sex_codes=options.same_sex_codes)
     if not isinstance(model, NormativeModel):
         raise UsageError(f"--model needs a normative model, but {options.model} holds {name_of(model)}.")
     if options.normative_model not in (None, name_of(model)):

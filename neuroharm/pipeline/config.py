@@ -15,6 +15,7 @@ from neuroharm.errors import NoInputError, UsageError, suggestion
 from neuroharm.options import checked_options, options_of
 from neuroharm.plugin import defaults
 from neuroharm.plugin.registry import installed
+from neuroharm.readers.layouts.inputs import path_of
 from neuroharm.readers.options import ReadOptions
 
 Source: TypeAlias = Path | pd.DataFrame
@@ -22,7 +23,7 @@ Settings = dict[str, dict[str, Any]]
 
 _PATHS = (
     *("input", "add_input", "path", "output", "participants", "freesurfer_dir", "region_groups", "mask"),
-    *("model", "atlas_image", "atlas_labels", "atlas_background"),
+    *("column_names", "model", "atlas_image", "atlas_labels", "atlas_background"),
 )
 
 
@@ -39,6 +40,8 @@ class RunOptions:
     normative_model: str | None = None
     metric: str = defaults.METRIC
     model: Path | None = None
+    same_site: list[str] | None = None
+    same_sex_codes: bool = False
     resamples: Annotated[int, Field(ge=0)] = 199
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     save_training_data: bool = False
@@ -78,7 +81,7 @@ def resolve(given: Mapping[str, Any]) -> Config:
     """Check and merge the options. Those given directly override those of the ``config`` file."""
     given = {name: value for name, value in given.items() if value is not None}
     saved = _read_config(Path(given.pop("config"))) if "config" in given else {}
-    settings = _settings(saved.pop("set", {}))
+    settings = _without_retired(_settings(saved.pop("set", {})))
     direct = _settings(given.pop("set", {}))
     flagged = [(name, flag.option) for name, flag in installed().flags if flag.option not in _host_options()]
     flags = {option: (saved | given)[option] for _, option in flagged if option in saved or option in given}
@@ -95,10 +98,22 @@ def resolve(given: Mapping[str, Any]) -> Config:
     if "output" not in merged or not ("input" in merged or blocks):
         raise UsageError("Give INPUT and OUTPUT, on the command line or in the config file.")
     run_options = {name: value for name, value in merged.items() if name in for_run}
+    if (sites := run_options.get("same_site")) is not None:
+        run_options["same_site"] = list(map(str, [sites] if isinstance(sites, str | int) else sites))
     reading = {name: value for name, value in merged.items() if name in for_reading}
     inputs = _inputs(merged.get("input"), merged.get("add_input", []), blocks, reading, overriding=given)
     options = RunOptions(**checked_options(RunOptions, run_options, "neuroharm"))
     return Config(inputs, options, settings, frozenset(direct), frozenset(flags))
+
+
+def _without_retired(saved: Settings) -> Settings:
+    """A saved config lists every option of its release, also those that have since lost their meaning."""
+    plugins = installed().plugins
+    retired = {name: plugins[name].load().retired_options for name in saved.keys() & plugins.keys()}
+    return {
+        name: {option: value for option, value in values.items() if option not in retired.get(name, ())}
+        for name, values in saved.items()
+    }
 
 
 def _host_options() -> list[str]:
@@ -135,7 +150,7 @@ def _inputs(
 def _listed(first: Any, added: list[Any], reading: dict[str, Any]) -> list[tuple[Source, ReadOptions]]:
     options = ReadOptions.checked(reading, "neuroharm")
     inputs = [(first, options), *((source, options.for_added_input()) for source in added)]
-    return [(source if isinstance(source, pd.DataFrame) else Path(source), own) for source, own in inputs]
+    return [(source if isinstance(source, pd.DataFrame) else path_of(source), own) for source, own in inputs]
 
 
 def _refuse_unknown(given: Iterable[str], known: list[str], complaint: str) -> None:

@@ -141,7 +141,9 @@ def provenance(study: Study, choices: Choices, options: RunOptions) -> dict[str,
         if options.model
         else {}
     )
-    return {"Seed": options.seed, "Versions": versions, "Sources": study.history.sources, **saved}
+    # Folders, in which the report looks for atlases. The list of files stays in group/.
+    folders = [source for source in study.history.sources if Path(source).is_dir()]
+    return {"Seed": options.seed, "Versions": versions, "Sources": folders, **saved}
 
 
 def write_models(results: Results, choices: Choices, folder: Path) -> None:

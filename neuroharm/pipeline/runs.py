@@ -11,7 +11,7 @@ import pandas as pd
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from neuroharm.cluster import connected
+from neuroharm.cluster import checked_address, connected
 from neuroharm.errors import UsageError
 from neuroharm.execution import Context
 from neuroharm.loading import load_inputs
@@ -21,8 +21,10 @@ from neuroharm.outputs.transaction import staged, written_files
 from neuroharm.pipeline import group
 from neuroharm.pipeline.choices import choose, saved_model
 from neuroharm.pipeline.config import Config, RunOptions, resolve, saved_options
+from neuroharm.pipeline.model_inputs import read_for_model
 from neuroharm.pipeline.run_log import RunLog, log, recording
 from neuroharm.plugin.registry import installed
+from neuroharm.plugin.report.wording import count
 from neuroharm.readers.audit import audit, usable
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.results import STUDY, Result, Results
@@ -33,7 +35,8 @@ _WORKER_START_SECONDS = 3.0
 _ATLAS_OPTIONS = ("atlas_image", "atlas_labels", "atlas_background")
 _SAVED_MODEL_NOTE = (
     "The saved model keeps its own covariates, and gives a z to every scan that has them, even to one that "
-    "the other analyses leave out."
+    "the other analyses leave out. Unless --measure, --atlas or --regions chose others, every analysis used "
+    "the model's regions."
 )
 
 
@@ -66,10 +69,14 @@ def execute(config: Config, provenance: Mapping[str, Any]) -> Results | None:
 def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) -> Results:
     options = config.options
     choices, atlas, local = choose(config), _user_atlas(options), _context(options)
-    read = load_inputs(config.inputs)
-    study = usable(read)
-    if options.model and study is not read:
-        study = study.with_history(notes=[_SAVED_MODEL_NOTE])
+    if options.scheduler is not None:
+        checked_address(options.scheduler)
+    if options.model:
+        read, choices.methods["normative_model"] = read_for_model(config, choices.methods["normative_model"])
+        study = usable(read).with_history(notes=[_SAVED_MODEL_NOTE])
+    else:
+        read = load_inputs(config.inputs)
+        study = usable(read)
     if study.grid:
         # Every image of a run is on one mask: that of the voxels that were analysed.
         read = study
@@ -116,10 +123,10 @@ def _participant_level(config: Config, record: RunLog) -> None:
     if config.set_directly:
         raise UsageError("--set has no effect at participant level, which fits nothing. Leave it out.")
     model, atlas = saved_model(config), _user_atlas(options)
-    study = load_inputs(config.inputs)
+    study, model = read_for_model(config, model) if model else (load_inputs(config.inputs), None)
     if atlas and not study.grid:
         atlas.check(study.regions)
-    log.info("Read %d scan(s) and %d regions", len(study), len(study.regions))
+    log.info("Read %s and %s", count(len(study), "scan"), count(len(study.regions), "region"))
     for note in study.history.notes:
         log.info("  %s", note)
     for entry in study.history.exclusions:
@@ -129,8 +136,8 @@ def _participant_level(config: Config, record: RunLog) -> None:
     if options.dry_run:
         return
 
-    people: set[str] = set()
-    with staged(options.output, lambda path: path.parts[0] in people, DATASET_FILES) as folder:
+    visits: set[PurePosixPath] = set()
+    with staged(options.output, lambda path: path.parent in visits, DATASET_FILES) as folder:
         write_participants(
             study,
             model and scored(study, model, with_charts=not options.no_report),
@@ -140,9 +147,9 @@ def _participant_level(config: Config, record: RunLog) -> None:
             atlas=atlas,
             qualify_by_dataset=len(config.inputs) > 1,
         )
-        people.update(path.name for path in folder.glob("sub-*"))
-        # Named after a person, so that jobs running side by side keep their own.
-        job = min(path.name for path in folder.glob("sub-*/"))
+        visits.update(PurePosixPath(*path.relative_to(folder).parts) for path in folder.glob("sub-*/**/anat"))
+        # Named after a visit, so that jobs running side by side keep their own.
+        job = "_".join(min(visits).parent.parts)
         record.write(folder / "logs" / f"participant_{job}.log")
         if DATASET_FILES[0] not in written_files(options.output):
             write_description(folder, study.history.sources)
@@ -217,11 +224,11 @@ def _protect_inputs(config: Config) -> None:
 
 def _log_audit(study: Study, findings: Result) -> None:
     log.info(
-        "Read %d scans of %d people: %d regions, %d site(s). Covariates: %s.",
-        len(study),
-        study.is_first_scan.sum(),
-        len(study.regions),
-        len(study.site.present),
+        "Read %s of %s: %s, %s. Covariates: %s.",
+        count(len(study), "scan"),
+        count(study.is_first_scan.sum(), "person", "people"),
+        count(len(study.regions), "region"),
+        count(len(study.site.present), "site"),
         ", ".join(study.covariates) or "none",
     )
     for name, table in findings.tables.items():

@@ -10,6 +10,7 @@ from neuroharm.outputs.participant.scans import Scored, Scores, most_deviant
 from neuroharm.plotting.centiles import Chart, Curves
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
+from neuroharm.plugin.report.wording import count
 from neuroharm.study import AGE, Study
 
 _CHARTS = 3
@@ -21,21 +22,26 @@ def scored(study: Study, model: NormativeModel, with_charts: bool) -> Scored:
 
 
 def _scores(study: Study, model: NormativeModel, with_charts: bool) -> Iterator[Scores]:
-    z, flags = model.z(study), model.flags(study)
+    z, flags, beyond = model.z(study), model.flags(study), model.beyond_limits(study)
+    for name, rows in beyond.items():
+        flags[f"{name}_out_of_range"] &= ~rows
     for name in flags.columns[flags.any()]:
-        message = f"The results of {flags[name].sum()} scan(s) carry a caution: {_caution(name, model)}"
+        message = (
+            f"The results of {count(flags[name].sum(), 'scan')} carry a caution: {_caution(name, model)}"
+        )
         warnings.warn(message, NeuroharmWarning, stacklevel=2)
     can_chart = with_charts and not study.grid
     for row, (complete, raised) in enumerate(
         zip(study.has_covariates, flags.to_dict("records"), strict=True)
     ):
         charts: list[Chart] = []
-        if can_chart and complete:
+        reasons = [f"No z: {model.why_no_z(name)}." for name, rows in beyond.items() if rows[row]]
+        if can_chart and complete and not reasons:
             try:
                 charts = _charts(study.take(slice(row, row + 1)), model, most_deviant(z[row], _CHARTS))
             except DesignError:
                 can_chart = False
-        cautions = [_caution(name, model) for name, is_raised in raised.items() if is_raised]
+        cautions = reasons + [_caution(name, model) for name, is_raised in raised.items() if is_raised]
         if not complete:
             cautions = [f"The model needs the site and {', '.join(study.covariates)}, and one is missing."]
         yield Scores(study.values[row], z[row], cautions, charts)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sklearn.base import BaseEstimator
 
@@ -22,6 +22,9 @@ class Plugin(BaseEstimator):
 
     holds_participant_data: bool = False
     """Whether a saved model would give away the training scans. Then a run saves it only on request."""
+
+    retired_options: ClassVar[tuple[str, ...]] = ()
+    """Options of earlier versions that mean nothing now. In a config file they are passed over."""
 
     def methods(self) -> Methods | None:
         """A sentence or two for the report's methods paragraph."""

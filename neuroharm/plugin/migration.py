@@ -6,7 +6,7 @@ from neuroharm.plugin.reference import age_span
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 lists a region's fields by position, and has neither roles nor a reference sample."""
+    """Format 1 lists a region's fields by position, and has no roles, reference sample or site records."""
     if "schema_" not in state:
         return state
     names = ("name", "structure", "group", "hemisphere", "measure", "atlas")
@@ -19,7 +19,7 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         "freesurfer_versions": None,
     }
     schema = state["schema_"] | {"regions": regions, "roles": {}}
-    return state | {"schema_": schema, "reference_sample_": sample}
+    return state | {"schema_": schema, "reference_sample_": sample, "site_records_": {}}
 
 
 MIGRATIONS = {1: _from_format_1}

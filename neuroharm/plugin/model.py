@@ -4,25 +4,41 @@ import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError
+from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError, suggestion
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on, checked_cells
+from neuroharm.plugin.namesakes import (
+    FEWEST_PEOPLE,
+    SiteRecord,
+    are_same_scans,
+    is_generic,
+    plain_offset,
+    refuse_doubts,
+    sampled_regions,
+    site_records,
+)
 from neuroharm.plugin.reference import ReferenceSample
 from neuroharm.plugin.registry import name_of
+from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.schema import Schema
 from neuroharm.readers.frames import read_by_roles
 from neuroharm.readers.loading import read_study
 from neuroharm.readers.options import ReadOptions
-from neuroharm.study import AGE, FloatArray, Study
+from neuroharm.study import AGE, SEX, FloatArray, Study
 from neuroharm.study.roles import merged_roles
 from neuroharm.study.sessions import PER_YEAR
+
+# Raw values also move with the people's ages, so they must lie further off than z must.
+_PLAIN_RAW_OFFSET = 1.0
+# What a file of format 1 is taken to have learnt each site from.
+_PEOPLE_UNRECORDED = 10
 
 
 def _read_afresh(frame: pd.DataFrame) -> Study:
@@ -40,8 +56,12 @@ def as_study(data: Study | pd.DataFrame, read: Callable[[pd.DataFrame], Study] =
         reason = next(entry.reason for entry in study.history.exclusions if entry.region is None)
         raise UsageError(f"Not every row of the DataFrame is a usable scan: {reason}")
     cells = Counter(entry.reason for entry in study.history.exclusions if entry.participant_id)
-    for reason, count in cells.items():
-        warnings.warn(f"{count} value(s) count as missing: {reason}.", NeuroharmWarning, stacklevel=4)
+    for reason, n in cells.items():
+        warnings.warn(
+            f"{count(n, 'value counts', 'values count')} as missing: {reason}.",
+            NeuroharmWarning,
+            stacklevel=4,
+        )
     return study
 
 
@@ -52,6 +72,12 @@ class StudyModel(Plugin, ABC):
     sites_: tuple[str, ...]
     """The sites that the model was fitted or adapted to."""
     reference_sample_: ReferenceSample
+    site_records_: dict[str, SiteRecord]
+    """Summaries by which a saved model recognises its own scans, and notices a namesake."""
+
+    # A model from a file has yet to be sure of these. One that was fitted in this process has no doubts.
+    _unconfirmed_sites: tuple[str, ...] = ()
+    _unconfirmed_sex: bool = False
 
     @abstractmethod
     def learn(self, study: Study) -> None:
@@ -72,6 +98,8 @@ class StudyModel(Plugin, ABC):
         training = _complete(study if self.uses_diagnosis else study.controls())
         self.schema_ = Schema.of(training)
         self.sites_, self.reference_sample_ = training.site.present, ReferenceSample.of(training)
+        self.site_records_ = site_records(training)
+        self._unconfirmed_sites, self._unconfirmed_sex = (), False
         with blamed_on(self):
             self.learn(training)
         return self
@@ -85,23 +113,117 @@ class StudyModel(Plugin, ABC):
                 f"The model already knows every site here ({', '.join(study.site.present)}), so there is "
                 "nothing to adapt. If this is another scanner, give it a name of its own in the site column."
             )
-        controls = _complete(study.take(is_new & study.is_control))
+        controls = self._adaptable(_complete(study.take(is_new & study.is_control)))
+        if controls.is_assumed_control.any():
+            message = (
+                "These scans have no groups, so adapt takes them all for controls. If any are patients, "
+                "their disease is learnt as the site's effect, and hidden. Add a group column, or read them "
+                "with neuroharm.load(data, all_controls=True)."
+            )
+            warnings.warn(message, NeuroharmWarning, stacklevel=2)
         adapted = copy.deepcopy(self, {id(self.schema_): self.schema_})
         with blamed_on(self):
             adapted.learn_sites(controls)
         adapted.sites_ = (*self.sites_, *controls.site.present)
         adapted.reference_sample_ = self.reference_sample_.joined(ReferenceSample.of(controls))
+        adapted.site_records_ = self.site_records_ | site_records(controls)
         adapted.schema_ = replace(self.schema_, roles=merged_roles(self.schema_.roles, study.roles))
+        # These controls have just passed that check.
+        adapted._unconfirmed_sex = False
         return adapted
+
+    def _adaptable(self, controls: Study) -> Study:
+        """Those of a new site's controls that it can be learnt from."""
+        return controls
 
     def aligned(self, data: Study | pd.DataFrame) -> Study:
         """``data`` with this model's regions and covariates."""
         if not hasattr(self, "schema_"):
             raise UsageError(f"{name_of(self)} is not fitted yet: call fit first.")
-        return self.schema_.align(as_study(data, self._read))
+        given = as_study(data, self._read)
+        study = self.schema_.align(given)
+        # Scans that already have the model's own regions are part of a study that was checked as a whole.
+        if given.regions is not self.schema_.regions:
+            self._refuse_doubts(study, data)
+        return study
+
+    def doubting(self, same_sites: Iterable[object] = (), same_sex_codes: bool = False) -> Self:
+        """This model as it comes from a file: it checks that new scans' sites and sex codes are its own."""
+        same = [str(site) for site in same_sites]
+        for site in same:
+            if site not in self.sites_:
+                raise UsageError(f"The model knows no site {site!r}. {suggestion(site, self.sites_)}")
+        model = copy.copy(self)
+        model._unconfirmed_sites = tuple(site for site in self.sites_ if site not in same)
+        model._unconfirmed_sex = not same_sex_codes
+        return model
+
+    def confirmed_for(self, data: Study | pd.DataFrame) -> Self:
+        """This model for any part of ``data``, which is checked here, once and as a whole."""
+        with warnings.catch_warnings():
+            # Scoring the scans will give these again.
+            warnings.simplefilter("ignore", NeuroharmWarning)
+            present = self.aligned(data).site.present
+        model = copy.copy(self)
+        model._unconfirmed_sites = tuple(site for site in self._unconfirmed_sites if site not in present)
+        model._unconfirmed_sex = False
+        return model
+
+    def _own_sites(self, study: Study) -> set[str]:
+        """The sites at which these controls are just those that the model learnt from."""
+        records = site_records(study)
+        shared = records.keys() & self.site_records_.keys()
+        own = {site for site in shared if are_same_scans(self.site_records_[site], records[site])}
+        # A site that is too small for a record is vouched for by the rest of its data set.
+        datasets = study.factor("dataset")
+        beside = study.site[datasets.is_in(*datasets[study.site.is_in(*own)].present)].present
+        return own | {s for s in beside if s in self.sites_ and s not in {*self.site_records_, *records}}
+
+    def _refuse_doubts(self, study: Study, data: Study | pd.DataFrame) -> None:
+        sites = [site for site in study.site.present if site in self._unconfirmed_sites]
+        sexes = (self.schema_.levels.get(SEX) or ()) if self._unconfirmed_sex else ()
+        codes = [level for level in sexes if level not in ("F", "M", "O")]
+        if not (sites or codes):
+            return
+        own = self._own_sites(study)
+        sites = [site for site in sites if site not in own]
+        recoded = self._recoded_numbers(data) if isinstance(data, pd.DataFrame) else set()
+        generic = [site for site in sites if is_generic(site) or site in recoded]
+        offsets = {site: self._plain_offset(study, site) for site in sites if site not in generic}
+        datasets = study.factor("dataset")
+        is_own_study = datasets[study.site.is_in(*own)].present == datasets.present
+        misfits = {site: offset for site, offset in offsets.items() if offset}
+        refuse_doubts(generic, misfits, () if is_own_study else codes)
+
+    def _recoded_numbers(self, frame: pd.DataFrame) -> set[str]:
+        """The names that the training scans' recoding gives to this table's numbered sites."""
+        return {
+            new
+            for column, reading in self.schema_.roles.items()
+            if reading.get("site_column") and column in frame
+            for old, new in (reading.get("recode") or {}).items()
+            if is_generic(old) and not frame[column].eq(new).any()
+        }
+
+    def _plain_offset(self, study: Study, site: str) -> float | None:
+        """How far this site's controls lie from the model's site of that name, if they plainly do not fit."""
+        stated = study.is_control & ~study.is_assumed_control & study.has_covariates
+        controls = study.take(study.first_scans(stated & study.site.is_in(site)))
+        record = self.site_records_.get(site)
+        if len(controls) < FEWEST_PEOPLE or not (found := self._misfit(controls, record)):
+            return None
+        return plain_offset(found[0], record.people if record else _PEOPLE_UNRECORDED, found[1])
+
+    def _misfit(self, controls: Study, record: SiteRecord | None) -> tuple[FloatArray, float] | None:
+        """These controls' distances from their site's norm in SDs, and the least offset worth a question."""
+        if record is None:
+            return None
+        with np.errstate(all="ignore"):
+            return (sampled_regions(controls.values) - record.means) / record.sd, _PLAIN_RAW_OFFSET
 
     def _read(self, frame: pd.DataFrame, measured: bool = True) -> Study:
-        study = read_by_roles(frame, self.schema_.roles, self.schema_.levels, measured)
+        regions = () if self.schema_.grid else self.schema_.regions
+        study = read_by_roles(frame, self.schema_.roles, self.schema_.levels, measured, regions)
         for column, options in study.roles.items():
             if (unit := options.get("age_unit")) and (span := self.reference_sample_.ages):
                 # The column's name does not give the unit, so another table may have it in years.
@@ -119,7 +241,9 @@ class StudyModel(Plugin, ABC):
         complete = study.has_covariates
         usable = study if complete.all() else study.take(complete)
         if usable is not study:
-            message = f"{np.sum(~complete)} scan(s) lack a site or a covariate, so their rows are empty."
+            message = (
+                f"Rows that lack a site or a covariate are left empty: {count(np.sum(~complete), 'scan')}."
+            )
             warnings.warn(message, NeuroharmWarning, stacklevel=3)
         if not len(usable):
             return np.full(study.values.shape, np.nan)
@@ -138,11 +262,13 @@ class StudyModel(Plugin, ABC):
 
     def get_state(self) -> dict[str, Any]:
         own = {"schema_": self.schema_.to_state(), "reference_sample_": self.reference_sample_._asdict()}
-        return super().get_state() | own
+        records = {site: record._asdict() for site, record in self.site_records_.items()}
+        return super().get_state() | own | {"site_records_": records}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         schema, sample = Schema.from_state(state["schema_"]), ReferenceSample(**state["reference_sample_"])
-        super().set_state({**state, "schema_": schema, "reference_sample_": sample})
+        records = {site: SiteRecord(**record) for site, record in state["site_records_"].items()}
+        super().set_state({**state, "schema_": schema, "reference_sample_": sample, "site_records_": records})
 
 
 def _complete(controls: Study) -> Study:
@@ -154,6 +280,8 @@ def _complete(controls: Study) -> Study:
         )
     if complete.all():
         return controls
-    message = f"{np.sum(~complete)} scan(s) lack a site or a covariate and were not learnt from."
+    message = (
+        f"Rows that lack a site or a covariate were not learnt from: {count(np.sum(~complete), 'scan')}."
+    )
     warnings.warn(message, NeuroharmWarning, stacklevel=3)
     return controls.take(complete)

@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -16,6 +16,7 @@ from neuroharm.errors import ModelFileError, NoInputError, PluginError, UsageErr
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.migration import MIGRATIONS
+from neuroharm.plugin.model import StudyModel
 from neuroharm.plugin.registry import create, installed
 
 FORMAT_VERSION = 2
@@ -69,8 +70,14 @@ def packed(model: Plugin) -> dict[str, Any]:
     return arrays
 
 
-def load_model(path: str | os.PathLike[str]) -> Any:
-    """Read a model that :func:`save_model` wrote."""
+def load_model(
+    path: str | os.PathLike[str], *, same_sites: Iterable[object] = (), same_sex_codes: bool = False
+) -> Any:
+    """Read a model that :func:`save_model` wrote.
+
+    It refuses scans whose site may only share a name with one of its own, or whose sex is in unexplained
+    codes. ``same_sites`` names the sites that are the model's, and ``same_sex_codes`` vouches for the codes.
+    """
     if not Path(path).is_file():
         raise NoInputError(f"There is no model file at {path}.")
     try:
@@ -88,7 +95,9 @@ def load_model(path: str | os.PathLike[str]) -> Any:
         raise ModelFileError(
             f"{path} is not a neuroharm model file, or is damaged or cut short. Copy or save it again."
         ) from error
-    return model
+    if not isinstance(model, StudyModel):
+        return model
+    return model.doubting([same_sites] if isinstance(same_sites, str | int) else same_sites, same_sex_codes)
 
 
 def _check(manifest: Mapping[str, Any], path: object) -> None:

@@ -1,7 +1,9 @@
 """The normative-model kind."""
 
+import copy
+import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -11,10 +13,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from neuroharm.errors import DesignError, NoInputError, UsageError, listing
+from neuroharm.errors import DataError, DesignError, NeuroharmWarning, NoInputError, UsageError, listing
 from neuroharm.plugin.blame import checked_shape
+from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.model import StudyModel, as_study
+from neuroharm.plugin.namesakes import SiteRecord
 from neuroharm.plugin.registry import name_of
+from neuroharm.plugin.report.wording import count
+from neuroharm.stats.gross import gross_cells
 from neuroharm.study import AGE, BoolArray, Factor, FloatArray, Study
 
 CENTILES = (2.5, 25.0, 50.0, 75.0, 97.5)
@@ -25,6 +31,10 @@ _RANGE_MARGIN = 0.013
 _SLOPE_STEP = 1e-4
 # Bisection runs over asinh(value in SDs), so these bounds lie 10,000 SDs from the mean.
 _SEARCH_BOUND, _BISECTIONS = 10.0, 40
+# Norms reach beyond the training ages by a quarter of their span, kept within these years, and by no more
+# than a fifth of the age itself, since children change faster. Other numbers get half their span.
+_AGE_REACH, _AGE_REACH_YEARS, _AGE_REACH_OF_AGE, _OTHER_REACH = 0.25, (5.0, 10.0), 0.2, 0.5
+_PLAIN_Z_OFFSET = 0.5
 
 
 class NormativeModel(StudyModel):
@@ -39,7 +49,9 @@ class NormativeModel(StudyModel):
     ranges_: dict[str, tuple[float, float]]
     """The training range of each numeric covariate, rounded outward so that it is no one's own value."""
     moments_: FloatArray
-    """The training mean and SD of each region, as two rows."""
+    """The training mean and SD of each region, as two rows, without gross errors."""
+
+    _limits: dict[str, tuple[float, float]] | None = None
 
     @abstractmethod
     def standardize(self, study: Study) -> FloatArray:
@@ -74,12 +86,85 @@ class NormativeModel(StudyModel):
             self.ranges_ = {
                 name: _range_of(c, weights) for name, c in columns.items() if not isinstance(c, Factor)
             }
-            self.moments_ = _moments_of(study.values[rows])
+            values = study.values[rows]
+            values[gross_cells(values)] = np.nan
+            self.moments_, self._limits = _moments_of(values), None
         return super().fit(study, y)
 
     def z(self, data: Study | pd.DataFrame) -> FloatArray:
         """:meth:`zscores` as an array."""
-        return self.cells(self.standardize, data)
+        return self._within_limits(self.standardize, data)
+
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """For each numeric covariate, the values beyond which the model gives no z."""
+        return self._limits or {name: _reach(name, *span) for name, span in self.ranges_.items()}
+
+    def as_fold_of(self, whole: "NormativeModel") -> Self:
+        """This model of part of ``whole``'s controls, with ``whole``'s limits as far as twice its own reach.
+
+        Leaving the oldest control out then seldom costs them, or a patient of their age, their z.
+        """
+        model, limits = copy.copy(self), whole.limits()
+        doubled = {name: _reach(name, *span, times=2) for name, span in self.ranges_.items()}
+        model._limits = {
+            n: (max(low, limits[n][0]), min(high, limits[n][1])) for n, (low, high) in doubled.items()
+        }
+        return model
+
+    def beyond_limits(self, data: Study | pd.DataFrame) -> dict[str, BoolArray]:
+        """By covariate, the scans that it leaves without a z. Head size spares the thicknesses."""
+        study = self._scans_of(data)
+        return {
+            name: (study.numbers(name) < low) | (study.numbers(name) > high)
+            for name, (low, high) in self.limits().items()
+        }
+
+    def why_no_z(self, name: str) -> str:
+        """The reason for the scans that :meth:`beyond_limits` lists under this covariate."""
+        form = ",.0f" if np.ptp(self.ranges_[name]) > 100 or self.ranges_[name][1] > 1000 else ".3g"
+        learnt, reached = (f"{a:{form}} to {b:{form}}" for a, b in (self.ranges_[name], self.limits()[name]))
+        spared = ", for volumes and areas" if name == self.schema_.size_covariate else ""
+        return (
+            f"{name} is too far from the controls' (about {learnt}); the norms reach from {reached}{spared}"
+        )
+
+    def _within_limits(
+        self, compute: Callable[[Study], FloatArray], data: Study | pd.DataFrame
+    ) -> FloatArray:
+        study = self.aligned(data)
+        cells = self.cells(compute, study)
+        for name, rows in self.beyond_limits(study).items():
+            if rows.any():
+                cells = cells.copy()
+                for block in study.blocks:
+                    if name in block.covariates:
+                        cells[np.ix_(rows, block.regions)] = np.nan
+                message = f"No z for {count(rows.sum(), 'scan')}: {self.why_no_z(name)}."
+                warnings.warn(message, NeuroharmWarning, stacklevel=4)
+        return cells
+
+    def _adaptable(self, controls: Study) -> Study:
+        """The error of the norms beyond their limits must not pass for the site's effect."""
+        beyond = {name: rows for name, rows in self.beyond_limits(controls).items() if rows.any()}
+        if not beyond:
+            return controls
+        kept = ~np.any(list(beyond.values()), axis=0)
+        if isinstance(self, Harmonizer):
+            # It must still harmonize a site that lies wholly beyond, whose controls get no z in any case.
+            kept |= ~controls.site.is_in(*controls.site[kept].present)
+        why = "; ".join(map(self.why_no_z, beyond))
+        if not kept.any():
+            raise DesignError(f"No control here can adapt the model: {why}.")
+        if not kept.all():
+            warnings.warn(
+                f"Not adapted on {count(np.sum(~kept), 'scan')}: {why}.", NeuroharmWarning, stacklevel=3
+            )
+        return controls.take(kept)
+
+    def _misfit(self, controls: Study, record: SiteRecord | None) -> tuple[FloatArray, float]:
+        # Beyond the training range, a misfit would speak of age and not of the site.
+        inside = ~self.flags(controls).to_numpy().any(axis=1)
+        return self.z(controls.take(inside)), _PLAIN_Z_OFFSET
 
     def zscores(self, data: Study | pd.DataFrame) -> pd.DataFrame:
         """z-scores: rows in input order, one column per region."""
@@ -103,12 +188,15 @@ class NormativeModel(StudyModel):
             wanted = np.broadcast_to(np.asarray(z, dtype=np.float64), study.values.shape)
         except ValueError:
             raise UsageError(
-                f"z must be a number, or numbers for {len(study)} scan(s) x {len(study.regions)} region(s)."
+                f"z must be a number, or numbers for {count(len(study), 'scan')} x "
+                f"{count(len(study.regions), 'region')}."
             ) from None
         if np.isinf(wanted).any():
             raise UsageError("No value has an infinite z, or a centile of exactly 0 or 100.")
         # The wanted z travel as the study's values, so that they stay with their rows.
-        values = self.cells(lambda scans: self.unstandardize(scans, scans.values), study.with_values(wanted))
+        values = self._within_limits(
+            lambda scans: self.unstandardize(scans, scans.values), study.with_values(wanted)
+        )
         return self.labelled(values, data)
 
     def values_at_centile(
@@ -129,7 +217,7 @@ class NormativeModel(StudyModel):
         """Values by age for the site and other covariates of one scan.
 
         Rows are indexed by (``centile``, ``age``) and columns are regions. The default ages span the
-        training range and the scan's own age.
+        training range and, as far as :meth:`limits` allows, the scan's own age.
         """
         study = self._scans_of(scan)
         if len(study) != 1:
@@ -137,7 +225,7 @@ class NormativeModel(StudyModel):
         if not np.ptp(self.ranges_.get(AGE, 0)):
             raise DesignError("The model was not fitted to a range of ages, so it has no centile curves.")
         if ages is None:
-            span = [*self.ranges_[AGE], study.numbers(AGE)[0]]
+            span = [*self.ranges_[AGE], np.clip(study.numbers(AGE)[0], *self.limits()[AGE])]
             ages = np.linspace(np.nanmin(span), np.nanmax(span), _CURVE_POINTS)
         index = pd.MultiIndex.from_product([centiles, np.atleast_1d(ages)], names=["centile", AGE])
         centile, age = index.to_frame().to_numpy(dtype=np.float64).T
@@ -161,23 +249,33 @@ class NormativeModel(StudyModel):
         return pd.DataFrame(flags, index=data.index if isinstance(data, pd.DataFrame) else None)
 
     def was_fitted_to(self, data: Study | pd.DataFrame) -> bool:
-        """Whether these controls, or those at its sites, are just the ones that the model learnt from."""
-        study = self.aligned(data)
+        """Whether at some site these controls are just the ones that the model learnt from."""
+        return bool(self._own_sites(self.aligned(data)))
+
+    def _own_sites(self, study: Study) -> set[str]:
+        """The moments serve where there are no site records, as in a file of format 1."""
         controls = study.is_control & study.has_covariates
-        return any(
+        is_whole = any(
             np.allclose(_moments_of(study.values[rows]), self.moments_, rtol=1e-9, atol=0)
             for rows in (controls, controls & study.site.is_in(*self.sites_))
         )
+        return super()._own_sites(study) | (set(study.site[controls].present) if is_whole else set())
 
     def _scans_of(self, data: Study | pd.DataFrame) -> Study:
         """:meth:`aligned`, for where measures are not needed."""
-        try:
+        if not (isinstance(data, pd.DataFrame) and hasattr(self, "schema_")):
             return self.aligned(data)
-        except NoInputError:
+        try:
+            study = as_study(data, self._read)
+        except (NoInputError, DataError):
             study = as_study(data, partial(self._read, measured=False))
-        regions, grid = self.schema_.regions, self.schema_.grid
-        empty = np.full((len(study), len(regions)), np.nan)
-        return self.aligned(replace(study, values=empty, regions=regions, grid=grid))
+            regions, grid = self.schema_.regions, self.schema_.grid
+            study = replace(
+                study, values=np.full((len(study), len(regions)), np.nan), regions=regions, grid=grid
+            )
+        study = self.schema_.align(study)
+        self._refuse_doubts(study, data)
+        return study
 
     def _z_at(self, study: Study, values: FloatArray) -> FloatArray:
         return checked_shape(self, self.standardize(study.with_values(values)), values.shape)
@@ -235,6 +333,14 @@ def _range_of(numbers: FloatArray, weights: FloatArray) -> tuple[float, float]:
     below, above = np.ceil(np.array([mean - numbers.min(), numbers.max() - mean]) / step + _RANGE_MARGIN)
     floor = 0.0 if numbers.min() >= 0 else -np.inf
     return float(max(mean - below * step, floor)), float(mean + above * step)
+
+
+def _reach(name: str, low: float, high: float, times: int = 1) -> tuple[float, float]:
+    if name != AGE:
+        return low - times * _OTHER_REACH * (high - low), high + times * _OTHER_REACH * (high - low)
+    years = float(np.clip(_AGE_REACH * (high - low), *_AGE_REACH_YEARS))
+    below, above = (times * min(years, _AGE_REACH_OF_AGE * abs(age)) for age in (low, high))
+    return low - below, high + above
 
 
 def _moments_of(values: FloatArray) -> FloatArray:

@@ -10,6 +10,8 @@ from neuroharm.study.study import Study
 
 # No scanner or disease comes near this factor, and cm² against mm² lies beyond it.
 _OTHER_UNIT = 30
+# One region alone must be further off, and in a few scans: the smallest structures vary that much.
+_OTHER_UNIT_ALONE, _FEWEST_SCANS = 300, 3
 _SCANS_SAMPLED, _FEWEST_REGIONS = 8, 3
 
 
@@ -23,7 +25,7 @@ def magnitudes(values: FloatArray) -> FloatArray:
 def odd_scales(
     study: Study, factor: float, expected: FloatArray | None = None
 ) -> Iterator[tuple[str, str, float]]:
-    """The site, measure and power of ten wherever values are over ``factor`` times off.
+    """The site, measure or lone region, and power of ten wherever values are over ``factor`` times off.
 
     ``expected`` holds each region's magnitude, and is by default the middle site's.
     """
@@ -36,13 +38,22 @@ def odd_scales(
     for site, gaps in zip(study.site.present, by_site - expected, strict=True):
         for measure in np.unique(measures).tolist():
             known = gaps[(measures == measure) & ~np.isnan(gaps)]
-            if len(known) >= _FEWEST_REGIONS and abs(gap := np.median(known)) > np.log10(factor):
+            # A disease can move one or two regions by a small factor, but not by that of a unit.
+            least = factor if len(known) >= _FEWEST_REGIONS else max(factor, _OTHER_UNIT)
+            if len(known) and abs(gap := np.median(known)) > np.log10(least):
                 yield site, measure, gap
+        if study.site.is_in(site).sum() >= _FEWEST_SCANS and factor >= _OTHER_UNIT:
+            for region in np.flatnonzero(np.abs(gaps) > np.log10(_OTHER_UNIT_ALONE)):
+                yield site, study.regions[region].name, gaps[region]
 
 
 def check_units(study: Study, learnt: FloatArray | None = None) -> None:
     """Refuse another unit than the other sites' or a model's. Harmonizing or adapting would hide it."""
-    odd = [entry for entry in odd_scales(study, _OTHER_UNIT, learnt) if entry[1] != "value"]
+    odd = list(odd_scales(study, _OTHER_UNIT, learnt))
+    if learnt is None:
+        # Columns of no known measure may well differ so between sites.
+        unknown = {"value", *(region.name for region in study.regions if not region.measure)}
+        odd = [entry for entry in odd if entry[1] not in unknown]
     if not odd:
         return
     site, measure, gap = odd[0]

@@ -118,7 +118,7 @@ def test_a_site_without_controls_is_scored_flagged_and_not_tested():
     assert_array_equal(summary["unseen_site"], summary["site"] == "c")
     assert frame(result, "deviation_groups")["n"].tolist() == [80, 10]
     assert len(result.exclusions) == 7
-    assert any("7 scan(s) of site c" in note for note in result.notes)
+    assert any("Site c (7 scans)" in note for note in result.notes)
 
 
 def test_empty_regions_and_rare_levels_are_listed_not_fatal(study):

@@ -32,7 +32,8 @@ def coded(frame):
 @pytest.fixture(scope="module")
 def plain():
     return simulate_frame(
-        [Cohort("a", 30, ages=(22, 58)), Cohort("b", 30, ages=(22, 58)), Cohort("b", 9, ILL)], regions=10
+        [Cohort("a", 30, ages=(22, 58)), Cohort("b", 30, ages=(22, 58)), Cohort("b", 9, ILL, ages=(22, 58))],
+        regions=10,
     )
 
 
@@ -52,7 +53,9 @@ def test_a_frame_is_read_by_the_roles_and_else_by_the_usual_names(model, plain):
 
 
 def test_adapting_learns_from_the_controls_alone(model):
-    new = simulate_frame([Cohort("c", 12, ages=(61, 69)), Cohort("c", 20, ILL)], regions=10, seed=1)
+    new = simulate_frame(
+        [Cohort("c", 12, ages=(61, 66)), Cohort("c", 20, ILL, ages=(22, 58))], regions=10, seed=1
+    )
     adapted = model.adapt(coded(new))
     assert_allclose(adapted.z(coded(new)), model.adapt(new).z(new), atol=1e-6)
     assert adapted.reference_sample_ == (72, ("a", "b", "c"), (20, 70), ("aseg",), None)
@@ -60,7 +63,9 @@ def test_adapting_learns_from_the_controls_alone(model):
 
 
 def test_adapting_to_a_study_adds_its_roles(model):
-    new = simulate_frame([Cohort("c", 12)], regions=10, seed=1).rename(columns={"site": "place"})
+    new = simulate_frame([Cohort("c", 12, ages=(22, 58))], regions=10, seed=1).rename(
+        columns={"site": "place"}
+    )
     assert not model.adapt(neuroharm.load(new, site_column="place")).flags(new)["unseen_site"].any()
 
 

@@ -93,7 +93,7 @@ def test_centile_charts_put_the_person_where_their_z_says(model, people):
 
 def test_doubtful_scores_say_why(folder):
     pages = {number: file_of(folder, number, "report.html").read_text() for number in (2, 3, 4)}
-    assert "age is outside the model" in pages[2]
+    assert "could not be scored" in pages[2] and "No z: age is too far" in pages[2]
     assert "could not be scored" in pages[3]
     assert "no controls from this site" in pages[4] and "<i>" not in pages[4]
     assert json.loads(file_of(folder, 4, "zscores.json").read_text())["Cautions"]

@@ -90,14 +90,14 @@ def test_ids_are_removed_from_notes_and_reasons(results):
     ids = ["Pitt_0050003", "007", "a b", *map(str, range(10, 7 + len(results["measures"])))]
     anonymous = anonymizer(with_table(results, "study", "measures", participant_id=ids))
     text = "12 scans (Pitt_0050003, 007, a b) lack /data/sub-9/stats/aseg.stats or Pitt_0050003.nii."
-    assert anonymous(text) == "12 scans ([id], [id], [id]) lack /data/[id]/stats/aseg.stats or [id]."
+    assert anonymous(text) == "12 scans ([id], [id], [id]) lack [file] or [file]."
 
 
 def test_methods_figures_and_provenance_are_there(html, results, output):
     for result in results.analyses.values():
         for methods in result.methods:
             assert all(part in unescape(html) for part in (methods.text, *methods.references))
-    assert results.provenance["Command"] in prose(html)
+    assert "neuroharm --config code/config.toml" in prose(html)
     assert html.count("<figure>") == len(list((output / "figures").glob("*.svg"))) >= 10
 
 
@@ -226,7 +226,7 @@ def test_a_few_scans_under_a_saved_model_are_described_truly_and_not_named(frame
     options = ["--participant_label", "0001", "sub-0002", "--model", output / "group/normative_model.npz"]
     assert main(list(map(str, [tmp_path / "study.csv", tmp_path / "out", "group", *options]))) == 0
     text = prose((tmp_path / "out/report.html").read_text(encoding="utf-8"))
-    assert "--participant_label [id] --model" in text
+    assert not any(word in text for word in ("0001", "0002", "study.csv", "normative_model.npz"))
     assert "The saved normative model used its own covariates: age, sex and eTIV." in text
     assert "The model explained" not in text
 

@@ -21,6 +21,7 @@ from neuroharm.plugin.base import Methods, figures_of, methods_of
 from neuroharm.plugin.linear import DIFFERENCE_METHODS
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
+from neuroharm.plugin.report.wording import count
 
 
 class Deviations(Options, Analysis):
@@ -40,10 +41,14 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
     """Score everyone out of sample. A fitted ``model`` is adapted to new sites; any other is fitted here."""
     get_norms = saved_norms if hasattr(model, "schema_") else own_norms
     norms = get_norms(study, model, options.folds, context)
-    scores, controls = norms.scores, study.is_control & norms.scores.scored
-    fit = fit_frame(norms.study, scores.z, scores.losses, controls)
+    scores, study = norms.scores, replace(study, is_control=norms.study.is_control)
+    study = study.with_columns(group=norms.study.group)
+    has_z = ~np.isnan(scores.z).all(axis=1)
+    controls = study.is_control & has_z
+    sound_z = np.where(norms.gross, np.nan, scores.z) if norms.gross.any() else scores.z
+    fit = fit_frame(norms.study, sound_z, scores.losses, controls)
     tables = curve_tables(
-        norms.model, norms.study, scores.z, fit["explained_variance"].to_numpy(), scores.scored, context
+        norms.model, norms.study, sound_z, fit["explained_variance"].to_numpy(), has_z, context
     )
 
     columns = pd.Index(norms.study.region_names).get_indexer(pd.Index(study.region_names))
@@ -53,7 +58,7 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
     tables["zscores"] = Table(frame, f"Each scan's z in each region. {norms.method}")
     tables["normative_fit"] = fit_table(fit.reset_index(), name_of(model), norms.n_folds)
     if controls.any():
-        tables["normative_calibration"] = calibration_table(study, z, controls)
+        tables["normative_calibration"] = calibration_table(study, sound_z, controls)
 
     poor = _poorly_explained(fit, options.least_explained) & (columns >= 0)
     z = np.where(poor, np.nan, z) if poor.any() else z
@@ -73,16 +78,41 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
         *study.exclusions_of(unseen, "In no normative group statistic: too few controls at its site"),
     ]
     notes = [*norms.notes, *_scan_notes(norms), *_untested_notes(tables.get("deviation_regions"))]
+    for name in scores.beyond.columns[scores.beyond.any()]:
+        rows, why = scores.beyond[name].to_numpy(), norms.model.why_no_z(name)
+        low, high = norms.model.limits()[name]
+        # A lone control at the edge widens the limits of every fold but the one that is without them.
+        alone = rows & (low <= norms.study.numbers(name)) & (norms.study.numbers(name) <= high)
+        for chosen, reason in (
+            (rows & ~alone, why),
+            (alone, f"{name} is too far from the other folds' controls'"),
+        ):
+            exclusions += study.exclusions_of(chosen, f"No z: {reason}")
+            notes += [f"No z for {count(chosen.sum(), 'scan')}: {reason}."] if chosen.any() else []
+    if norms.gross.any():
+        exclusions += _gross_exclusions(norms)
+        where = listing(compress(norms.study.region_names, norms.gross.any(axis=0)))
+        notes.append(
+            f"The fit statistics leave out {count(norms.gross.sum(), 'value')} in {where}, too far from the "
+            "other controls' to be anatomy. Look for an error: exclusions.tsv says whose."
+        )
     unexplained = (
         f"In no normative summary or test: explained variance is not above {options.least_explained}"
     )
     for why, lacking in ((f"No z: {norms.why_left_out}", columns < 0), (unexplained, poor)):
         if names := list(compress(study.region_names, lacking)):
             exclusions += [Exclusion(why, region=name) for name in names]
-            notes.append(f"{why} ({len(names)} region(s): {listing(names)}).")
+            notes.append(f"{why} ({count(len(names), 'region')}: {listing(names)}).")
     return Result(
         tables, tuple(methods), tuple(notes), tuple(exclusions), figures_of(norms.model), norms.model
     )
+
+
+def _gross_exclusions(norms: Norms) -> Iterator[Exclusion]:
+    reason = "In no normative fit statistic: too far from the other controls' values to be anatomy"
+    for region in np.flatnonzero(norms.gross.any(axis=0)):
+        for entry in norms.study.exclusions_of(norms.gross[:, region], reason):
+            yield replace(entry, region=norms.study.region_names[region])
 
 
 def _in_columns(z: FloatArray, columns: IntArray) -> FloatArray:
@@ -110,20 +140,20 @@ def _scan_notes(norms: Norms) -> Iterator[str]:
     study, flags = norms.study, norms.scores.flags
     if unscored := np.sum(~norms.scores.scored):
         yield (
-            f"{unscored} scan(s) have no z: a covariate is missing, or has a level that none of the controls "
-            "behind their model had. Merge rare levels with --recode, or name others with --covariates."
+            f"No z for {count(unscored, 'scan')}: a covariate is missing, or has a level that no "
+            "control behind the model had. Merge rare levels with --recode, or name others with --covariates."
         )
     if (unseen := flags["unseen_site"].to_numpy()).any():
         yield (
-            f"{unseen.sum()} scan(s) of site {listing(study.site[unseen].present)} were scored as from an "
-            "unseen site, for want of controls there. Their z mix the site's effect with the person's, so "
+            f"Site {listing(study.site[unseen].present)} ({count(unseen.sum(), 'scan')}) was scored as an "
+            "unseen site, for want of controls there. Its z mix the site's effect with the person's, so "
             "they are flagged in deviation_summary.tsv and left out of the group statistics."
         )
-    for flag, count in flags.drop(columns="unseen_site").sum().items():
-        if count:
+    for name, beyond in norms.scores.beyond.items():
+        if n := (flags[f"{name}_out_of_range"] & ~beyond).sum():
             yield (
-                f"In {count} scan(s), {flag.removesuffix('_out_of_range')} lies outside the range that their "
-                "model was fitted to. Their norms are extrapolated, and deviation_summary.tsv flags them."
+                f"In {count(n, 'scan')}, {name} lies outside the range that the model was fitted to, but "
+                "near it. The norms are extrapolated there, and deviation_summary.tsv flags those scans."
             )
 
 

@@ -29,7 +29,10 @@ _FIT_COLUMNS = {
 
 def fit_frame(study: Study, z: FloatArray, losses: FloatArray, controls: BoolArray) -> pd.DataFrame:
     count, error, squared_error, loss = losses
-    variance = by_region(lambda y: [column_means((y - column_means(y)) ** 2)], study.values, controls)[0]
+    variance = np.empty(z.shape[1])
+    for block in region_blocks(z.shape[1], len(z)):
+        scored = np.where(np.isnan(z[controls, block]), np.nan, study.values[controls, block])
+        variance[block] = column_means((scored - column_means(scored)) ** 2)
     n, *statistics = by_region(_describe, z, controls)
     names = ["z_mean", "z_sd", "z_skew", "z_kurtosis", *(f"share_beyond_{cut}" for cut in _TAILS)]
     return pd.DataFrame(
@@ -73,11 +76,13 @@ def calibration_table(study: Study, z: FloatArray, controls: BoolArray) -> Table
     for by, level, chosen in _subsets(study, controls):
         count, *totals = sums[:, chosen].sum(axis=1)
         mean, square, *shares = ratio(totals, count)
-        rows.append((by, level, int(chosen.sum()), mean, np.sqrt(max(square - mean**2, 0)), *shares))
+        people = len(np.unique(study.person[chosen]))
+        rows.append((by, level, int(chosen.sum()), people, mean, np.sqrt(max(square - mean**2, 0)), *shares))
     columns = {
         "by": "What the controls are split by: all, site, sex or age.",
         "level": "The site, the sex or the band of ages.",
         "n": "Held-out control scans.",
+        "people": "The people that they are of.",
         **_Z_COLUMNS,
     }
     frame = pd.DataFrame(rows, columns=list(columns))

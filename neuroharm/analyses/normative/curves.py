@@ -1,4 +1,4 @@
-"""Centile curves for the report, and controls to scatter on them."""
+"""Centile curves for the report, and the controls to compare with them."""
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,8 @@ def curve_tables(
     except DesignError:
         return {}
     if controls.any():
-        by_person = np.argsort(typical.person, kind="stable")
+        first = np.flatnonzero(typical.is_first_scan)
+        by_person = first[np.argsort(typical.person[first])]
         shown = context.rng("centile points").permutation(by_person)[:_MOST_POINTS]
         values = model.values_at(typical.take(shown), z[rows[shown]])
         best = np.argsort(-np.nan_to_num(explained, nan=-np.inf), kind="stable")[:_SCATTERED_REGIONS]
@@ -42,7 +43,7 @@ def curve_tables(
         )
         tables["centile_points"] = Table(
             points.dropna().reset_index(drop=True),
-            "Controls as they would be at the site and covariates of the centile curves.",
+            "Controls' first scans as they would be at the site and covariates of the centile curves.",
             {**{name: _COLUMNS[name] for name in who}, "value": "The value there that has the control's z."},
         )
     return tables
@@ -61,7 +62,7 @@ def _made_typical(study: Study, model: NormativeModel) -> tuple[Study, dict[str,
                 fixed[name] = level = _commonest(column)
                 columns[name] = Factor.constant(level, len(study))
         elif name != AGE:
-            fixed[name] = middle = float(np.median(column))
+            fixed[name] = middle = float(f"{np.clip(np.median(column), *model.ranges_[name]):.3g}")
             columns[name] = np.full(len(study), middle)
     return study.with_columns(**columns), {"Site": site, "Covariates": fixed}
 

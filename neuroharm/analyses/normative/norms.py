@@ -1,8 +1,9 @@
 """Gets norms for a study, by fitting them or from a saved model, and scores everyone out of sample."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from sklearn.base import clone
 from neuroharm.plugin import Context, DesignError, NeuroharmWarning, Study, listing
 from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.normative import NormativeModel
-from neuroharm.plugin.stats import by_region, deal_folds, has_unknown_level, strata_of
+from neuroharm.plugin.stats import by_region, deal_folds, gross_cells, has_unknown_level, strata_of
 
 Trainer = Callable[[Study], NormativeModel]
 
@@ -26,6 +27,8 @@ class Scores(NamedTuple):
     flags: pd.DataFrame
     scored: BoolArray
     """False where a covariate is missing, or has a level that the scan's model never saw."""
+    beyond: pd.DataFrame
+    """By covariate, the scans that lie beyond the limits of their model."""
     losses: FloatArray
     """Per region, sums over held-out controls: count, error, squared error, standardized log loss.
 
@@ -38,6 +41,8 @@ class Norms(NamedTuple):
     study: Study
     """With the model's regions and covariates, as in ``scores``."""
     scores: Scores
+    gross: BoolArray
+    """The controls' cells that are in no fit statistic."""
     n_folds: int | None
     method: str
     """How the z were made, as a sentence."""
@@ -66,8 +71,16 @@ def own_norms(study: Study, model: NormativeModel, most_folds: int, context: Con
         f"z-scores came from {n_folds}-fold cross-validation: each model was fitted to the controls of the "
         "other folds, and any patients were dealt to the same folds, so that all were scored alike."
     )
-    scores = cross_validate(study, study.is_control, partial(fitted, model), n_folds, context)
-    return Norms(whole, study, scores, n_folds, method, why)
+    gross = _gross(study)
+    train = partial(_fitted_fold, model, whole)
+    scores = cross_validate(study, study.is_control, gross, train, n_folds, context)
+    return Norms(whole, study, scores, gross, n_folds, method, why)
+
+
+def _gross(study: Study) -> BoolArray:
+    gross = np.zeros(study.values.shape, dtype=bool)
+    gross[study.is_control] = gross_cells(study.values[study.is_control])
+    return gross
 
 
 def _is_learnable(values: FloatArray) -> list[FloatArray]:
@@ -78,13 +91,22 @@ def _is_learnable(values: FloatArray) -> list[FloatArray]:
 
 def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: Context) -> Norms:
     study = model.aligned(study)
-    known = study.site.is_in(*model.sites_)
-    learners = study.is_control & study.has_covariates & ~known
+    known, is_own = study.site.is_in(*model.sites_), model.was_fitted_to(study)
     method, notes = "z-scores came from a saved model.", []
-    if model.was_fitted_to(study):
+    if (assumed := study.is_assumed_control).any():
         notes.append(
-            "The saved model was fitted to these very controls, so their z are in-sample: too small, and not "
-            "comparable with anyone else's. Leave out --model for cross-validated z."
+            "The input has no groups, so its people may be patients: they were scored, but no site was "
+            "adapted on them, and they are not counted as controls. Say who the controls are with "
+            "--group-column, or that everyone is one with --all-controls."
+        )
+        groups = np.where(assumed, None, study.group.labels)
+        study = replace(study.with_groups(groups), is_control=study.is_control & ~assumed)
+    within = ~np.any([np.zeros(len(study), dtype=bool), *model.beyond_limits(study).values()], axis=0)
+    learners, gross = study.is_control & study.has_covariates & within & ~known, _gross(study)
+    if is_own:
+        notes.append(
+            "The saved model was fitted or adapted to these very controls, so their z are in-sample: too "
+            "small, and not comparable with anyone else's. Leave out --model for cross-validated z."
         )
     elif known.any():
         notes.append(
@@ -98,59 +120,84 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
         whole = model
         notes.append(f"The new sites were not adapted to. {error}")
     if whole is model:
-        scores = score(model, study)
+        scores = score(model, study, gross)
     else:
         n_folds = min(most_folds, int(study.family.max()) + 1)
-        scores = cross_validate(study, learners, partial(adapted, model), n_folds, context)
+        scores = cross_validate(study, learners, gross, partial(adapted, model), n_folds, context)
         method += (
             f" Where a new site had enough controls, it was adapted on them, by {n_folds}-fold "
             "cross-validation, so that no one was scored by a model that had seen them."
         )
-    return Norms(whole, study, scores, None, method, "the saved model does not know it", tuple(notes))
+    return Norms(whole, study, scores, gross, None, method, "the saved model does not know it", tuple(notes))
 
 
 def fitted(model: NormativeModel, controls: Study) -> NormativeModel:
     return clone(model).fit(controls)
 
 
+def _fitted_fold(model: NormativeModel, whole: NormativeModel, controls: Study) -> NormativeModel:
+    return fitted(model, controls).as_fold_of(whole)
+
+
+@contextmanager
+def _unwarned() -> Iterator[None]:
+    """For what the analysis has notes of its own: sites too small to learn, and scans without a z."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NeuroharmWarning)
+        yield
+
+
 def adapted(model: NormativeModel, controls: Study) -> NormativeModel:
     if not len(controls):
         return model
-    with warnings.catch_warnings():
-        # A site that is too small to learn ends up flagged, and the analysis has a note for that.
-        warnings.simplefilter("ignore", NeuroharmWarning)
+    with _unwarned():
         return model.adapt(controls)
 
 
 def cross_validate(
-    study: Study, learners: BoolArray, train: Trainer, n_folds: int, context: Context
+    study: Study, learners: BoolArray, gross: BoolArray, train: Trainer, n_folds: int, context: Context
 ) -> Scores:
     """Everyone is dealt to a fold, and scored by a model trained on the ``learners`` of the other folds."""
     strata = strata_of((~learners).astype(np.intp), study.site.codes, study.group.codes)
     fold = deal_folds(study.family, strata, n_folds, context.rng("normative folds"))
     z, scored = np.empty(study.values.shape), np.empty(len(study), dtype=bool)
-    flags, losses = [], np.zeros((4, len(study.regions)))
-    work = partial(_score_fold, study, learners, fold, train)
+    flags, beyond, losses = [], [], np.zeros((4, len(study.regions)))
+    work = partial(_score_fold, study, learners, gross, fold, train)
     for index, part in enumerate(context.map(work, range(n_folds), "Cross-validating norms")):
         rows = np.flatnonzero(fold == index)
         z[rows], scored[rows] = part.z, part.scored
         flags.append(part.flags.set_axis(rows))
+        beyond.append(part.beyond.set_axis(rows))
         losses += part.losses
-    return Scores(z, pd.concat(flags).sort_index(), scored, losses)
+    return Scores(z, pd.concat(flags).sort_index(), scored, pd.concat(beyond).sort_index(), losses)
 
 
-def _score_fold(study: Study, learners: BoolArray, fold: IntArray, train: Trainer, index: int) -> Scores:
-    return score(train(study.take(learners & (fold != index))), study.take(fold == index))
+def _score_fold(
+    study: Study, learners: BoolArray, gross: BoolArray, fold: IntArray, train: Trainer, index: int
+) -> Scores:
+    return score(
+        train(study.take(learners & (fold != index))), study.take(fold == index), gross[fold == index]
+    )
 
 
-def score(model: NormativeModel, study: Study) -> Scores:
+def score(model: NormativeModel, study: Study, gross: BoolArray) -> Scores:
     """``study`` has the model's regions and covariates."""
     scored = study.has_covariates & ~has_unknown_level(study, model.schema_.levels)
     usable = model.aligned(study if scored.all() else study.take(scored))
     z = np.full(study.values.shape, np.nan)
-    z[scored] = model.z(usable)
-    flags = model.flags(usable).set_axis(np.flatnonzero(scored)).reindex(range(len(study)), fill_value=False)
-    return Scores(z, flags, scored, _losses(model, usable.controls()))
+    controls = usable.controls()
+    if gross.any():
+        controls = controls.with_values(np.where(gross[scored & study.is_control], np.nan, controls.values))
+    with _unwarned():
+        z[scored] = model.z(usable)
+        losses = _losses(model, controls)
+    flags, beyond = (
+        pd.DataFrame(part, index=range(len(usable)))
+        .set_axis(np.flatnonzero(scored))
+        .reindex(range(len(study)), fill_value=False)
+        for part in (model.flags(usable), model.beyond_limits(usable))
+    )
+    return Scores(z, flags, scored, beyond, losses)
 
 
 def _losses(model: NormativeModel, controls: Study) -> FloatArray:

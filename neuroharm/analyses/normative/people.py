@@ -45,7 +45,7 @@ def summary_table(
         ],
         **flags,
     )
-    outside = "The covariate lies outside the training range, so the norms are extrapolated."
+    outside = "The covariate lies outside the training range: the norms are extrapolated, or give no z."
     return Table(
         frame,
         "Each scan's extreme deviations.",

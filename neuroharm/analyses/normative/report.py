@@ -1,5 +1,6 @@
 """How well do the norms fit, and where does each group deviate from them?"""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy.special import ndtr
 
 from neuroharm.analyses.normative.figures import draw_calibration
 from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
-from neuroharm.plugin import Results
+from neuroharm.plugin import FloatArray, Results
+from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.report.blocks import (
     Finding,
     Paragraph,
@@ -23,7 +25,7 @@ from neuroharm.plugin.report.numbers import each, intervals, number, percent, pr
 from neuroharm.plugin.report.wording import ALPHA, count, discoveries, joined, text
 
 _CENTILES = ["p2.5", "p25", "p50", "p75", "p97.5"]
-_MOST_CHARTS, _MOST_POINTS, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 400, 30, 8, 2
+_MOST_CHARTS, _MOST_BANDS, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 12, 30, 8, 2
 _CALIBRATED_SD = (0.8, 1.2)
 _FEWEST_TO_JUDGE = 10
 
@@ -35,7 +37,7 @@ def section(results: Results, brains: Brains) -> Section:
         blocks.append(brains.figure(brains.leading, "How well the norms fit", caption))
     if "centiles" in results.tables:
         blocks.append(_centiles(results))
-    if "normative_calibration" in results.tables:
+    if _overall(results) is not None:
         blocks.append(_calibration(results["normative_calibration"]))
     if "deviation_groups" not in results.tables:
         detail = (
@@ -44,7 +46,7 @@ def section(results: Results, brains: Brains) -> Section:
         return Section(
             blocks, [Finding("People were scored, but no group can be summarized.", detail, "caution")]
         )
-    groups, regions = results["deviation_groups"], results["deviation_regions"]
+    groups, regions = results["deviation_groups"], _shown_regions(results)
     threshold = results.tables["deviation_groups"].metadata["Threshold"]
     blocks.append(_groups_table(groups, threshold, brains.unit))
     blocks += _deviation_maps(regions, brains)
@@ -57,11 +59,24 @@ def section(results: Results, brains: Brains) -> Section:
     return Section(blocks, [*_doubts(results), _finding(results, threshold, brains)])
 
 
+def _shown_regions(results: Results) -> pd.DataFrame:
+    """Without the groups that are too small for anything but a count."""
+    groups, regions = results["deviation_groups"], results["deviation_regions"]
+    shown = regions["group"].isin(groups.loc[groups["n"] >= FEWEST_PEOPLE, "group"])
+    few = regions["n"] < FEWEST_PEOPLE
+    numbers = regions.select_dtypes("float").columns
+    return regions.assign(**{name: regions[name].mask(few) for name in numbers})[shown]
+
+
+def _large_levels(levels: pd.DataFrame) -> pd.DataFrame:
+    return levels[levels.get("people", levels["n"]) >= FEWEST_PEOPLE]
+
+
 def _overall(results: Results) -> pd.Series | None:
     if "normative_calibration" not in results.tables:
         return None
-    levels = results["normative_calibration"]
-    return levels[levels["by"] == "all"].iloc[0]
+    levels = _large_levels(results["normative_calibration"])
+    return levels[levels["by"] == "all"].iloc[0] if len(levels) else None
 
 
 def _fit(results: Results, unit: str) -> str:
@@ -100,7 +115,10 @@ def _doubts(results: Results) -> list[Finding]:
 def _finding(results: Results, threshold: float, brains: Brains) -> Finding:
     groups, everyone, unit = results["deviation_groups"], results["audit_groups"], brains.unit
     patients = everyone[~everyone["is_control"]].dropna(subset="group")
-    tested = results["deviation_regions"].dropna(subset="q_value")
+    tested = _shown_regions(results).dropna(subset="q_value")
+    if (groups := groups[groups["n"] >= FEWEST_PEOPLE]).empty:
+        detail = "Every group has under five people, so the report shows only counts. See group/zscores.tsv."
+        return Finding("People were scored.", detail)
     extremes = joined(
         (f"{number(g.mean_n_extreme, 1)} in {g.group}" for g in groups.itertuples()), 4, "more groups"
     )
@@ -116,7 +134,7 @@ def _finding(results: Results, threshold: float, brains: Brains) -> Finding:
         )
     found = (tested["q_value"] <= ALPHA).groupby(tested["group"], sort=False).sum()
     if untested := [group for group in patients["group"] if group not in found.index]:
-        detail += f" Not tested: {joined(untested, most=4)}."
+        detail += f" Not tested, or too small to show: {joined(untested, most=4)}."
     if not found.any():
         verdict = f"No evidence that any {unit} deviates from controls in {joined(found.index, most=3)}."
         return Finding(verdict, f"None passes a false discovery rate of 5%. {detail}", "none")
@@ -140,16 +158,15 @@ def _centiles(results: Results) -> ReportFigure:
     )
     curves, points = (rows if "sex" in rows else rows.assign(sex="") for rows in (curves, points))
     names = (points if len(points) else curves)["region"].unique()[:_MOST_CHARTS]
-    step = 1 + int((points["region"] == names[0]).sum() - 1) // _MOST_POINTS if len(points) else 1
     charts = []
     for name in names:
-        people = points[points["region"] == name][::step]
+        people = points[points["region"] == name]
         lines = [
             Curves(
                 str(sex),
                 rows["age"].to_numpy(),
                 rows[_CENTILES].to_numpy().T,
-                people.loc[people["sex"] == sex, ["age", "value"]].to_numpy(),
+                _age_bands(people[people["sex"] == sex]),
             )
             for sex, rows in curves[curves["region"] == name].groupby("sex")
         ]
@@ -160,14 +177,32 @@ def _centiles(results: Results) -> ReportFigure:
     )
     if len(points):
         caption += (
-            f" Points are {'a sample of ' * (step > 1)}held-out controls, moved to that site and "
-            "those covariates."
-            " These are the regions that the covariates explain best; group/centiles.tsv has all."
+            f" Each point is the mean of {_FEWEST_TO_JUDGE} or more held-out controls of similar age, "
+            "moved to that site and those covariates. These are the regions that the covariates explain "
+            "best; group/centiles.tsv has all."
         )
     return ReportFigure.of("centiles", "Centile curves", caption, draw_centiles(charts))
 
 
-def _calibration(levels: pd.DataFrame) -> ReportFigure:
+def _age_bands(people: pd.DataFrame) -> FloatArray:
+    """Mean age and value in bands of age, since a point for each person would show that person."""
+    points = people.sort_values("age", kind="stable")[["age", "value"]].to_numpy()
+    n_bands = min(len(points) // _FEWEST_TO_JUDGE, _MOST_BANDS)
+    return (
+        np.array([band.mean(axis=0) for band in np.array_split(points, n_bands)]) if n_bands else points[:0]
+    )
+
+
+def _whole_years(band: str) -> str:
+    """The ends of a band are two people's own ages."""
+    ends = re.fullmatch(r"(\S+) to (\S+)", band)
+    return f"{np.floor(float(ends[1])):g} to {np.ceil(float(ends[2])):g}" if ends else band
+
+
+def _calibration(every_level: pd.DataFrame) -> ReportFigure:
+    levels = _large_levels(every_level)
+    ages = levels.loc[levels["by"] == "age", "level"].map(_whole_years)
+    levels = levels.assign(level=levels["level"].mask(levels["by"] == "age", ages))
     sites = levels[levels["by"] == "site"]
     hidden = (
         sites.index if len(sites) == 1 else sites.index.difference(sites["n"].nlargest(_MOST_SITES).index)
@@ -175,6 +210,10 @@ def _calibration(levels: pd.DataFrame) -> ReportFigure:
     caption = "Held-out controls' z, pooled over regions. Dashed lines are ideal; small groups scatter more."
     if len(sites) > _MOST_SITES:
         caption += f" The {_MOST_SITES} largest of {len(sites)} sites are shown."
+    if len(levels) < len(every_level):
+        caption += (
+            f" Not shown, for having under five people: {count(len(every_level) - len(levels), 'row')}."
+        )
     drawn = draw_calibration(levels.drop(hidden))
     return ReportFigure.of("calibration", "Calibration of the norms", caption, drawn)
 
@@ -187,7 +226,8 @@ def _groups_table(groups: pd.DataFrame, threshold: float, unit: str) -> ReportTa
         "By chance": "n_expected",
     }
     columns = {"Group": each(groups["group"], text), "People": each(groups["n"], whole)}
-    columns |= {heading: each(groups[name], lambda n: number(n, 1)) for heading, name in means.items()}
+    shown = groups[list(means.values())].where(groups["n"] >= FEWEST_PEOPLE, axis=0)
+    columns |= {heading: each(shown[name], lambda n: number(n, 1)) for heading, name in means.items()}
     return ReportTable(
         "Extreme deviations per person", columns, f"The mean number of {unit}s beyond the threshold."
     )
@@ -240,9 +280,10 @@ def maps(results: Results) -> Iterator[RegionMap]:
     if (table := results.tables.get("deviation_regions")) is None:
         return
     explained = 100 * results["normative_fit"].set_index("region")["explained_variance"].clip(lower=0)
-    yield RegionMap("explained", "", "Held-out variance explained (%)", explained, signed=False)
+    if _overall(results) is not None:
+        yield RegionMap("explained", "", "Held-out variance explained (%)", explained, signed=False)
     label = f"People with |z| > {table.metadata['Threshold']:g} (%)"
-    for group, rows in table.frame.set_index("region").groupby("group", sort=False):
+    for group, rows in _shown_regions(results).set_index("region").groupby("group", sort=False):
         share = 100 * (rows["share_low"] + rows["share_high"])
         # Stretched over chance's few percent alone, the scale would make noise look like disease.
         yield RegionMap("extreme", group, label, share, signed=False, least_limit=20)

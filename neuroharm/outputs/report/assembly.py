@@ -10,7 +10,7 @@ from neuroharm.execution import Context
 from neuroharm.outputs.labels import bids_label
 from neuroharm.outputs.pages import render
 from neuroharm.outputs.region_maps import region_maps
-from neuroharm.outputs.report.anonymity import anonymizer, anonymous_command
+from neuroharm.outputs.report.anonymity import anonymizer
 from neuroharm.outputs.report.study import covariates_used, overview, study_section
 from neuroharm.plotting.interactive import Page
 from neuroharm.plugin.analysis import Analysis, analyses_of
@@ -74,7 +74,6 @@ def build_report(results: Results, context: Context | None = None, atlas: UserAt
         sections=sections,
         n_notes=sum(len(result.notes) for result in results.analyses.values()),
         provenance=results.provenance,
-        command=anonymous_command(results.provenance.get("Command", "")),
         **_methods(results),
     )
     return Report(html, figures={figure.name: figure.svg for figure in figures})

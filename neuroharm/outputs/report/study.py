@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
+from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.report.blocks import Paragraph, ReportBlock, ReportTable, Section
 from neuroharm.plugin.report.numbers import each, intervals, measured, number, percent, probability, whole
 from neuroharm.plugin.report.wording import BLANK, count, joined, text
@@ -12,6 +14,7 @@ from neuroharm.regions.geometry.placement import ATLAS_TITLES
 from neuroharm.results import STUDY, Results
 
 _MEASURES = {"volume": "volumes", "thickness": "thicknesses", "area": "areas"}
+_SMALL_CELLS = "A row of under five people shows only its count."
 
 
 def overview(results: Results) -> str:
@@ -62,15 +65,25 @@ def study_section(results: Results, anonymous: Callable[[str], str]) -> Section:
     if (groups := tables.get("audit_groups")) is not None:
         groups = groups.sort_values("is_control", ascending=False, kind="stable")
         columns = {"Group": _group_names(groups), "Sites": each(groups["sites"], whole), **_people(groups)}
-        blocks.append(ReportTable("Participants", columns))
+        blocks.append(ReportTable("Participants", columns, _SMALL_CELLS * bool(_is_small(groups).any())))
     if (sites := tables.get("participants_by_site")) is not None and sites["site"].nunique() > 1:
-        columns = {"Site": each(sites["site"], text), "Group": each(sites["group"], text), **_people(sites)}
-        blocks.append(ReportTable("Participants by site", columns, text_columns=2, folded=len(sites) > 8))
+        withheld = sites.groupby("group", dropna=False, group_keys=False)[["people"]].apply(_withheld)[
+            "people"
+        ]
+        columns = {"Site": each(sites["site"], text), "Group": each(sites["group"], text)}
+        columns |= _people(sites, withheld.reindex(sites.index))
+        caption = f"{_SMALL_CELLS} So does one more row, where subtraction would reveal them." * bool(
+            withheld.any()
+        )
+        blocks.append(ReportTable("Participants by site", columns, caption, 2, folded=len(sites) > 8))
     blocks.append(_exclusions(results["exclusions"], anonymous))
     if (confounding := tables.get("audit_confounding")) is not None:
-        blocks.append(_confounding(confounding))
+        small = results["audit_groups"][_is_small(results["audit_groups"])]
+        shown = confounding[~confounding["group"].isin(small["group"])]
+        blocks += [_confounding(shown)] if len(shown) and not small["is_control"].any() else []
     if (quality := tables.get("audit_quality")) is not None:
-        blocks.append(_quality(quality))
+        people = results["participants_by_site"].groupby("site")["people"].sum()
+        blocks.append(_quality(quality, quality["site"].map(people) >= FEWEST_PEOPLE))
     return Section(blocks)
 
 
@@ -81,17 +94,37 @@ def _group_names(groups: pd.DataFrame) -> list[str]:
     ]
 
 
-def _people(rows: pd.DataFrame) -> dict[str, list[str]]:
+def _is_small(rows: pd.DataFrame) -> pd.Series:
+    return rows["people"] < FEWEST_PEOPLE
+
+
+def _withheld(sites: pd.DataFrame) -> pd.DataFrame:
+    """One group's small sites, and the next smallest if those hold under five people in all."""
+    withheld = _is_small(sites)
+    if 0 < sites["people"][withheld].sum() < FEWEST_PEOPLE and not withheld.all():
+        withheld[sites["people"][~withheld].idxmin()] = True
+    return withheld.to_frame()
+
+
+def _people(rows: pd.DataFrame, withheld: pd.Series | None = None) -> dict[str, list[str]]:
+    withheld = _is_small(rows) if withheld is None else withheld
+    described = ("female", "age_mean", "age_sd", "age_min", "age_max")
+    rows = rows.assign(**{name: rows[name].astype(float).mask(withheld) for name in described})
     columns = {"People": each(rows["people"], whole)}
     if (rows["scans"] != rows["people"]).any():
         columns["Scans"] = each(rows["scans"], whole)
     if rows["female"].notna().any():
-        columns["Female"] = [f"{whole(r.female)} ({percent(r.female / r.people)})" for r in rows.itertuples()]
+        columns["Female"] = [
+            BLANK if pd.isna(r.female) else f"{whole(r.female)} ({percent(r.female / r.people)})"
+            for r in rows.itertuples()
+        ]
     if rows["age_mean"].notna().any():
         columns["Age, mean (SD)"] = [
-            f"{number(r.age_mean, 1)} ({number(r.age_sd, 1)})" for r in rows.itertuples()
+            BLANK if pd.isna(r.age_mean) else f"{number(r.age_mean, 1)} ({number(r.age_sd, 1)})"
+            for r in rows.itertuples()
         ]
-        columns["Age range"] = intervals(rows["age_min"], rows["age_max"], lambda age: number(age, 1))
+        # Whole years, since each end is one person's age.
+        columns["Age range"] = intervals(np.floor(rows["age_min"]), np.ceil(rows["age_max"]), whole)
     return columns
 
 
@@ -125,9 +158,9 @@ def _confounding(rows: pd.DataFrame) -> ReportTable:
     return ReportTable("Confounding", columns, "Each patient group against the controls.", 3, folded=True)
 
 
-def _quality(rows: pd.DataFrame) -> ReportTable:
+def _quality(rows: pd.DataFrame, is_large: pd.Series) -> ReportTable:
     columns = {"Site": each(rows["site"], text), "FreeSurfer": each(rows["freesurfer_versions"], text)}
-    columns["Median Euler number"] = each(rows["euler_median"], measured)
+    columns["Median Euler number"] = each(rows["euler_median"].where(is_large), measured)
     counts = {
         "euler_outliers": "Euler outliers",
         "gross_outliers": "Gross outliers",

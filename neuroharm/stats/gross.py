@@ -1,0 +1,27 @@
+"""Cells that no anatomy explains, such as one in another unit or with a slipped decimal point."""
+
+import numpy as np
+
+from neuroharm.stats.arrays import column_means, region_blocks
+from neuroharm.stats.robust import robust_z
+from neuroharm.study import BoolArray, FloatArray
+
+# In robust SDs. Healthy ventricles reach about 15 on their own scale, and 5 as logarithms.
+_FAR, _FAR_IN_LOGS = 20, 8
+_FEWEST_SCANS = 10
+
+
+def gross_cells(values: FloatArray) -> BoolArray:
+    """The cells that lie very far from their column's median, as they are or as logarithms."""
+    gross = np.zeros(values.shape, dtype=bool)
+    if len(values) < _FEWEST_SCANS:
+        return gross
+    # Medians are slow, and needless where no cell stands out by the plain SD, which it inflates itself.
+    standing_out = min(len(values) / 10, 25)
+    for block in region_blocks(values.shape[1], len(values)):
+        squares = (values[:, block] - column_means(values[:, block])) ** 2
+        columns = block.start + np.flatnonzero(np.fmax.reduce(squares) > standing_out * column_means(squares))
+        cells = values[:, columns]
+        logs = np.log(np.where((cells <= 0).any(axis=0), np.nan, cells))
+        gross[:, columns] = (np.abs(robust_z(cells)) > _FAR) | (np.abs(robust_z(logs)) > _FAR_IN_LOGS)
+    return gross
