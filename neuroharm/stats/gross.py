@@ -19,8 +19,10 @@ def gross_cells(values: FloatArray) -> BoolArray:
     # Medians are slow, and needless where no cell stands out by the plain SD, which it inflates itself.
     standing_out = min(len(values) / 10, 25)
     for block in region_blocks(values.shape[1], len(values)):
-        squares = (values[:, block] - column_means(values[:, block])) ** 2
-        columns = block.start + np.flatnonzero(np.fmax.reduce(squares) > standing_out * column_means(squares))
+        with np.errstate(over="ignore"):
+            squares = (values[:, block] - column_means(values[:, block])) ** 2
+            has_suspect = np.fmax.reduce(squares) >= standing_out * column_means(squares)
+        columns = block.start + np.flatnonzero(has_suspect)
         cells = values[:, columns]
         logs = np.log(np.where((cells <= 0).any(axis=0), np.nan, cells))
         gross[:, columns] = (np.abs(robust_z(cells)) > _FAR) | (np.abs(robust_z(logs)) > _FAR_IN_LOGS)

@@ -26,9 +26,9 @@ def test_a_participant_run_replaces_only_its_own_sessions(tmp_path):
         neuroharm.run(visit, tmp_path, "participant", **QUICK)
     sessions = {"/".join(path.parts[-4:-2]) for path in tmp_path.rglob("*_morph.tsv")}
     assert sessions == {"sub-0001/ses-2b", *(f"sub-000{n}/ses-{visit}" for n in "12" for visit in "12")}
-    assert {"participant_sub-0001_ses-1.log", "participant_sub-0001_ses-2.log"} <= set(
+    assert {"participant_sub-0001_ses-1.log", "participant_sub-0001_ses-2.log"} <= {
         path.name for path in (tmp_path / "logs").iterdir()
-    )
+    }
 
 
 def test_a_rerun_of_a_session_leaves_none_of_its_stale_files(tmp_path):
