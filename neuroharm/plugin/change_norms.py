@@ -1,0 +1,215 @@
+"""Norms for change: how far controls' z move between visits. They serve any normative model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.errors import DesignError
+from neuroharm.plugin.repeats import (
+    ALIASED,
+    UNORDERED,
+    count_people,
+    in_time_order,
+    is_scanner_aliased,
+    repeated,
+    steps_of,
+    unordered,
+)
+from neuroharm.plugin.report.wording import count
+from neuroharm.stats.change import ChangeProcess, Timeline
+from neuroharm.stats.folds import deal_folds, strata_of
+from neuroharm.stats.tails import Tails
+from neuroharm.stats.whole_brain import FEWEST_CONTROLS, Scores, WholeBrain
+from neuroharm.study import BoolArray, FloatArray, IntArray, Study
+
+_FEWEST_FAMILIES, _FEWEST_TIMED = 5, 5
+_MOST_FAMILIES = 2000
+"""More would sharpen a region's SD of change by under 2%."""
+# The variance, in z, of the error in a site's offset: where the norms know the site, and where they do not.
+_KNOWN_SITE_ERROR, _UNSEEN_SITE_ERROR = 0.1, 0.5
+_BEYOND_THE_CONTROLS = 2.0
+"""An interval is extrapolated when it is this many times longer, or shorter, than theirs."""
+_BAND_Z = 1.96
+
+
+class ScoredScans(NamedTuple):
+    """A study and its z, from any normative model."""
+
+    study: Study
+    z: FloatArray
+    unseen_site: BoolArray
+
+    @property
+    def repeats(self) -> BoolArray:
+        """The scans of the people who have a z at two visits or more, in a known order."""
+        rows = repeated(self.study, ~np.isnan(self.z).all(axis=1))
+        return rows & ~unordered(self.study, rows)
+
+
+class Change(NamedTuple):
+    """Each scan against the person's earlier ones. A first scan has NaN."""
+
+    z: FloatArray
+    """Scans x regions: the region's z given its own earlier values."""
+    conditional: FloatArray
+    """The same, given also the change in the other regions."""
+    low: FloatArray
+    high: FloatArray
+    """The normative z between which 95% of controls with those earlier scans would lie."""
+    p_value: FloatArray
+    """One for the whole brain."""
+    kind: np.ndarray
+    """Which of ``whole_brain.KINDS`` decides it."""
+    extrapolated: BoolArray
+    """The time since the scan before lies far outside the controls' intervals."""
+
+    @classmethod
+    def empty(cls, n_scans: int, n_regions: int) -> "Change":
+        cells = np.full((4, n_scans, n_regions), np.nan)
+        return cls(*cells, np.full(n_scans, np.nan), np.full(n_scans, None), np.zeros(n_scans, dtype=bool))
+
+
+def why_not_learnable(study: Study, controls: BoolArray) -> str | None:
+    """The reason, if there is one, why these scans of controls cannot give norms for change."""
+    if not (rows := repeated(study, controls)).any():
+        return "No control has a repeat scan."
+    usable = rows & ~unordered(study, rows)
+    if 2 * count_people(study, usable) < count_people(study, rows):
+        return UNORDERED
+    if (people := count_people(study, usable)) < FEWEST_CONTROLS:
+        have = count(people, "control has", "controls have")
+        return f"Only {have} a repeat scan, and it takes {FEWEST_CONTROLS}."
+    if (families := len(np.unique(study.family[usable]))) < _FEWEST_FAMILIES:
+        have = count(families, "family", "families")
+        return f"The controls with repeat scans are of {have}, and it takes {_FEWEST_FAMILIES}."
+    return ALIASED.format("control") if is_scanner_aliased(study, usable) else None
+
+
+@dataclass(frozen=True, eq=False)
+class ChangeNorms:
+    """What one sample of controls with repeat scans taught."""
+
+    regions: tuple[str, ...]
+    site_errors: Mapping[str, float]
+    """For each site with controls. Their order gives the process its site numbers."""
+    sites: tuple[str, ...]
+    """The sites of the repeat scans."""
+    people: int
+    intervals: tuple[float, float] | None
+    """The range of years that they speak for. ``None`` means that visits were counted instead."""
+    process: ChangeProcess
+    tails: Tails
+    whole_brain: WholeBrain
+
+    @classmethod
+    def learn(
+        cls, scans: ScoredScans, n_folds: int, rng: np.random.Generator | None = None
+    ) -> tuple[Self, Change]:
+        """The norms of all the controls, and each scan's change by the norms of the other folds' controls."""
+        study, repeats = scans.study, scans.repeats
+        controls = study.is_control & ~scans.unseen_site & ~np.isnan(scans.z).all(axis=1)
+        if reason := why_not_learnable(study, controls):
+            raise DesignError(reason)
+        learners = repeated(study, controls & repeats)
+        families = np.unique(study.family[learners])
+        learners &= np.isin(study.family, families[:: -(-len(families) // _MOST_FAMILIES)])
+        at_site = study.site[study.first_scans(controls, per_site=True)]
+        errors = {
+            site: 1 / (n + 1) for site, n in zip(at_site.levels, at_site.counts.tolist(), strict=True) if n
+        }
+        intervals = _intervals(study, learners)
+
+        rows, timeline = _timeline(scans, repeats, errors, intervals is not None)
+        z, learns = scans.z[rows], learners[rows]
+        strata = strata_of((~learns).astype(np.intp), timeline.site)
+        fold = deal_folds(study.family[rows], strata, n_folds, rng)
+        mean, sd = np.full((2, *z.shape), np.nan)
+        for own in (fold == index for index in np.unique(fold)):
+            process = ChangeProcess.fit(z[learns & ~own], timeline.take(learns & ~own))
+            mean[own], sd[own] = process.forecast(z[own], timeline.take(own))
+        raw = (z - mean) / sd
+        is_scored = ~np.isnan(raw).all(axis=1)
+        if np.sum(learns & is_scored) < FEWEST_CONTROLS:
+            raise DesignError(f"Fewer than {FEWEST_CONTROLS} controls have the same regions at two visits.")
+        change, reach = np.empty(z.shape), np.empty((len(z), 1))
+        for own in (fold == index for index in np.unique(fold)):
+            tails = Tails.of(raw[learns & ~own])
+            change[own], reach[own] = tails.z(raw[own]), tails.score_at(_BAND_Z)
+        whole_brain, judged = WholeBrain.fit(change[is_scored], learns[is_scored], fold[is_scored])
+
+        process, tails = ChangeProcess.fit(z[learns], timeline.take(learns)), Tails.of(raw[learns])
+        sites, people = study.site[learners].present, count_people(study, learners)
+        norms = cls(study.region_names, errors, sites, people, intervals, process, tails, whole_brain)
+        parts = (part[is_scored] for part in (change, mean, reach * sd))
+        return norms, norms._laid_out(scans, rows[is_scored], judged, *parts)
+
+    def score(self, scans: ScoredScans) -> Change:
+        """Of people whom these norms have not seen. Regions are matched by name."""
+        rows, timeline = _timeline(scans, scans.repeats, self.site_errors, self.intervals is not None)
+        z = _by_name(scans.z[rows], scans.study.region_names, self.regions)
+        mean, sd = self.process.forecast(z, timeline)
+        change = self.tails.z((z - mean) / sd)
+        is_scored = ~np.isnan(change).all(axis=1)
+        parts = [part[is_scored] for part in (change, mean, self.tails.score_at(_BAND_Z) * sd)]
+        return self._laid_out(scans, rows[is_scored], self.whole_brain.scores(parts[0]), *parts)
+
+    def _laid_out(
+        self,
+        scans: ScoredScans,
+        rows: IntArray,
+        judged: Scores,
+        z: FloatArray,
+        mean: FloatArray,
+        reach: FloatArray,
+    ) -> Change:
+        change = Change.empty(*scans.z.shape)
+        for cells, own in zip(change, (z, judged.conditional, mean - reach, mean + reach), strict=False):
+            cells[rows] = _by_name(own, self.regions, scans.study.region_names)
+        change.p_value[rows], change.kind[rows] = judged.p_value, judged.kind
+        if self.intervals:
+            steps, (shortest, longest) = steps_of(scans.study, scans.repeats), self.intervals
+            change.extrapolated[steps.later] = (steps.years < shortest) | (steps.years > longest)
+        return change
+
+    def to_state(self) -> dict[str, Any]:
+        parts = {"process": vars(self.process), "tails": self.tails._asdict()}
+        return vars(self) | parts | {"whole_brain": self.whole_brain.to_state()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        parts = {"process": ChangeProcess(**state["process"]), "tails": Tails(**state["tails"])}
+        return cls(**{**state, **parts, "whole_brain": WholeBrain.from_state(state["whole_brain"])})
+
+
+def _intervals(study: Study, learners: BoolArray) -> tuple[float, float] | None:
+    steps = steps_of(study, learners)
+    is_timed = ~np.isnan(steps.years)
+    if count_people(study, steps.later[is_timed]) < _FEWEST_TIMED:
+        return None
+    # An age that did not change was a short interval. Rounding leaves no one's own interval in a model file.
+    shortest, longest = np.quantile(np.nan_to_num(steps.years), 0.02), np.nanquantile(steps.years, 0.98)
+    return float(np.floor(10 * shortest / _BEYOND_THE_CONTROLS) / 10), float(
+        np.ceil(longest * _BEYOND_THE_CONTROLS)
+    )
+
+
+def _timeline(
+    scans: ScoredScans, chosen: BoolArray, site_errors: Mapping[str, float], is_timed: bool
+) -> tuple[IntArray, Timeline]:
+    study, steps = scans.study, steps_of(scans.study, chosen)
+    clocks, is_known = np.zeros((len(study), 2)), ~np.isnan(steps.years) & is_timed
+    clocks[steps.later] = np.column_stack([np.where(is_known, steps.years, 0.0), ~is_known])
+    rows = in_time_order(study, chosen)
+    years, untimed = pd.DataFrame(clocks[rows]).groupby(study.person[rows]).cumsum().to_numpy().T
+    site = study.site[rows].codes_in(list(site_errors))
+    error = np.array([*site_errors.values(), _KNOWN_SITE_ERROR])[site]
+    error[scans.unseen_site[rows]] = _UNSEEN_SITE_ERROR
+    site = np.where(site < 0, len(site_errors) + study.site.codes[rows], site)
+    return rows, Timeline(study.person[rows], years, untimed, site, error)
+
+
+def _by_name(cells: FloatArray, names: Sequence[str], wanted: Sequence[str]) -> FloatArray:
+    return cells if names == wanted else pd.DataFrame(cells, columns=names).reindex(columns=wanted).to_numpy()
