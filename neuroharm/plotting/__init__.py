@@ -1,8 +1,9 @@
-"""Figures of region values. Each function takes a pandas Series indexed by region name."""
+"""Figures of region values. Most take a pandas Series indexed by region name."""
 
 from neuroharm.plotting.brain import brain_image, plot_brain
+from neuroharm.plotting.forest import plot_forest
 from neuroharm.plotting.interactive import view_brain
 from neuroharm.plotting.regions import plot_regions
 from neuroharm.regions.geometry import UserAtlas
 
-__all__ = ["UserAtlas", "brain_image", "plot_brain", "plot_regions", "view_brain"]
+__all__ = ["UserAtlas", "brain_image", "plot_brain", "plot_forest", "plot_regions", "view_brain"]

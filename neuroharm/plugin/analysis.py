@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from neuroharm.errors import NeuroharmWarning, PluginError, UsageError
 from neuroharm.execution import Context
@@ -17,8 +17,9 @@ from neuroharm.plugin.metric import Metric
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import create, installed, name_of
 from neuroharm.plugin.report.blocks import RegionMap, Section
-from neuroharm.results import STUDY, Result, Results
-from neuroharm.study import Study
+from neuroharm.regions.region import Region
+from neuroharm.results import STUDY, Result, Results, Table
+from neuroharm.study import BoolArray, Study
 
 if TYPE_CHECKING:
     from neuroharm.plugin.report.brains import Brains
@@ -43,6 +44,17 @@ class Inputs:
     contrast: tuple[str, str] | None = None
     as_read: Study | None = None
     """With ``--model``, every scan that was read: a saved model can score more than ``study``."""
+    flagged: BoolArray | None = None
+    """The scans of ``study`` that the audit doubts."""
+
+
+class Pooled(NamedTuple):
+    """What an analysis makes of several runs."""
+
+    result: Result
+    regions: tuple[Region, ...]
+    overview: str
+    """Who was studied, in one sentence."""
 
 
 class Analysis(Plugin, ABC):
@@ -66,6 +78,8 @@ class Analysis(Plugin, ABC):
     """Its place in the run and the report. The built-in analyses have less than the default."""
     model_name: ClassVar[str] = ""
     """The name, without its ending, under which its result's ``model`` is saved."""
+    shared_tables: ClassVar[tuple[str, ...]] = ()
+    """The tables that :meth:`pool` reads. They hold no participant's row, so a consortium can share them."""
 
     def why_not_by_default(self, study: Study) -> str | None:
         """The reason, if there is one, to run on this study only when asked for."""
@@ -74,6 +88,10 @@ class Analysis(Plugin, ABC):
     @abstractmethod
     def run(self, inputs: Inputs) -> Result:
         """Compute the tables. Raise ``DesignError`` if the study cannot answer the question."""
+
+    def pool(self, runs: Mapping[str, Mapping[str, Table]]) -> "Pooled":
+        """For ``--meta``: one result from the ``shared_tables`` of several runs, by the runs' names."""
+        raise NotImplementedError
 
     def maps(self, results: Results) -> Iterable[RegionMap]:
         """The columns of its tables that are brain maps."""

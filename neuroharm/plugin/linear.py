@@ -4,6 +4,7 @@ from neuroharm.stats.arrays import constant_cells, missing_patterns, site_sums
 from neuroharm.stats.design import CovariateCoder, Design, has_ages, indicators, site_slopes, visit_weights
 from neuroharm.stats.differences import (
     DIFFERENCE_METHODS,
+    difference_methods,
     group_differences,
     measure_families,
     regional_models,

@@ -5,4 +5,5 @@ from neuroharm.stats.folds import deal_folds, shuffled_ranks, strata_of
 from neuroharm.stats.gross import gross_cells
 from neuroharm.stats.robust import median, robust_sd
 from neuroharm.stats.whole_brain import WholeBrain
+from neuroharm.study.rules import column_named, matching
 from neuroharm.study.selection import Selection, has_unknown_level, levels_of, people_at_site, scans_only

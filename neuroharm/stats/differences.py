@@ -19,16 +19,24 @@ from neuroharm.study.selection import scans_only
 
 # Each block works out its own hat matrices, so blocks are large.
 _CELLS_AT_ONCE = 2**21
-DIFFERENCE_METHODS = Methods(
-    "Groups were compared in each region by a linear model with site, the covariates and, where age was one, "
-    "its curve and the larger sites' own age slopes. It had one scan per person, and jackknife errors "
-    "(HC3, clustered by family where there were relatives). The false discovery rate was controlled over "
-    "the regions of each measure (Benjamini and Hochberg 1995).",
-    (
-        "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful "
-        "approach to multiple testing. Journal of the Royal Statistical Society B 57:289-300.",
-    ),
+_BENJAMINI = (
+    "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful approach "
+    "to multiple testing. Journal of the Royal Statistical Society B 57:289-300."
 )
+
+
+def difference_methods(curved: bool = True) -> Methods:
+    """The sentences that describe :func:`group_differences`."""
+    trends = ", with a curve in age and the larger sites' own age slopes where age was one" * curved
+    return Methods(
+        f"Each region was tested in a linear model with site and the covariates{trends}. It had one scan per "
+        "person, and jackknife errors (HC3, clustered by family where there were relatives). The false "
+        "discovery rate was controlled over the regions of each measure (Benjamini and Hochberg 1995).",
+        (_BENJAMINI,),
+    )
+
+
+DIFFERENCE_METHODS = difference_methods()
 
 
 def measure_families(regions: Sequence[Region]) -> IntArray:

@@ -88,8 +88,15 @@ class RegionMap:
     """Whether it answers the study's question. The first such map opens the report."""
     least_limit: float = 0.0
     """The colour scale reaches at least this far."""
+    significant: pd.Series | None = None
+    """For a tested map, which regions pass. Figures colour those alone; the NIfTI file has every value."""
     desc: str = ""
     """Its whole ``desc-`` label, which the host fills in."""
+
+    @property
+    def shown(self) -> pd.Series:
+        """The values that a figure colours."""
+        return self.values if self.significant is None else self.values * self.significant
 
 
 @dataclass(frozen=True)

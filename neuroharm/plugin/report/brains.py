@@ -41,7 +41,7 @@ class Brains:
     def figure(self, entry: RegionMap, title: str, caption: str) -> ReportFigure:
         """On the brain if any region can be placed there, else as bars."""
         if self.brain.is_drawable:
-            drawn = draw_rows(self.brain.rows(entry.values), _scale([entry]))
+            drawn = draw_rows(self.brain.rows(entry.shown), _scale([entry]))
             caption = " ".join([caption, *self.brain.caveats])
         else:
             drawn = plot_regions(entry.values, entry.label)
@@ -58,7 +58,7 @@ class Brains:
             return [self.figure(maps[0], title, caption)]
 
         def rows_of(entry: RegionMap) -> list[Row]:
-            return condensed(prefix + entry.of, self.brain.rows(entry.values), same_views=not self.brain.grid)
+            return condensed(prefix + entry.of, self.brain.rows(entry.shown), same_views=not self.brain.grid)
 
         first = rows_of(maps[0])
         shown = maps[: max(2, int(_TALLEST_FIGURE / sum(row.height for row in first)))]
@@ -90,6 +90,11 @@ class Brains:
                 f"{joined(names, most=500)}. To draw another atlas, give --atlas-image and --atlas-labels."
             )
         ]
+
+    def labels(self, names: Iterable[str]) -> list[str]:
+        """Regions as a table or a figure names them."""
+        labels = {} if self.brain.grid else {region.name: region.label for region in self.brain.regions}
+        return [labels.get(name, name) for name in names]
 
     def in_words(self, names: Iterable[str]) -> list[str]:
         """Regions as a sentence names them, with left and right together."""

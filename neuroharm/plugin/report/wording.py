@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from neuroharm.errors import count
+
 ALPHA = 0.05
 BLANK = "–"
+FEWEST_SHOWN = 5
+"""Of fewer people than this, a group report gives only the count."""
 
 
 def text(value: object) -> str:
     return BLANK if pd.isna(value) else str(value)
-
-
-def count(n: int, noun: str, plural: str = "") -> str:
-    return f"{int(n):,} {noun if n == 1 else plural or noun + 's'}"
 
 
 def discoveries(q_values: pd.Series, unit: str) -> str:

@@ -1,0 +1,84 @@
+"""Rules that pick scans, such as ``age>40``, ``qc=fail,maybe`` or ``site=A&sex=F``. None is run as code."""
+
+import operator
+import re
+from difflib import get_close_matches
+
+import numpy as np
+
+from neuroharm.errors import UsageError, listing, suggestion
+from neuroharm.regions.names import describe, key_of
+from neuroharm.study.columns import BoolArray, Column, Factor, is_missing
+from neuroharm.study.study import Study
+
+_CONDITION = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(<=|>=|!=|==?|<|>)\s*([^<>=\s](?:[^<>=]*[^<>=\s])?)\s*")
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_MISSING = ("n/a", "na")
+_ID_PREFIXES = {"participant_id": "sub-", "session_id": "ses-"}
+
+
+def column_named(study: Study, name: str, option: str) -> tuple[str, Column]:
+    """A per-scan column or a region, by its name here or in the input, whatever its case and punctuation."""
+    known = {key_of(column): column for column in study.columns}
+    for column, options in study.roles.items():
+        for role in ("id", "session", "site", "group", "age", "sex"):
+            own = f"{role}_id".replace("id_id", "participant_id") if role in ("id", "session") else role
+            if f"{role}_column" in options and own in study.columns:
+                known.setdefault(key_of(column), own)
+    if found := name if name in study.columns else known.get(key_of(name)):
+        return found, study.columns[found]
+    regions = {key_of(region): index for index, region in enumerate(study.region_names)}
+    if (index := regions.get(key_of(name), regions.get(key_of(describe(name).name)))) is not None:
+        return study.region_names[index], study.values[:, index]
+    raise UsageError(f"{option}: there is no column {name!r}. {suggestion(name, study.columns)}")
+
+
+def matching(study: Study, rule: str, option: str) -> BoolArray:
+    """The scans that meet every condition of ``rule``. A missing value meets only ``=n/a``."""
+    where, matched = f"{option} {rule!r}", np.ones(len(study), dtype=bool)
+    for condition in rule.split("&"):
+        if not (parts := _CONDITION.fullmatch(condition)):
+            raise UsageError(
+                f"{where} is not a rule. Give a column, one of = != < <= > >=, and a value, such as 'age>40' "
+                "or qc=fail. In a shell, put quotes around a rule with < or >."
+            )
+        name, column = column_named(study, parts[1], where)
+        if parts[2] in _ORDERS:
+            if isinstance(column, Factor):
+                raise UsageError(f"{where}: {name} has text ({listing(column.present)}), so use = or !=.")
+            matched &= _ORDERS[parts[2]](column, _number(parts[3], where))
+        else:
+            equal = _equal(name, column, parts[3], where)
+            matched &= ~equal & ~is_missing(column) if parts[2] == "!=" else equal
+    return matched
+
+
+def _equal(name: str, column: Column, wanted: str, where: str) -> BoolArray:
+    def key(label: str) -> str:
+        return label.strip(" '\"").casefold().removeprefix(_ID_PREFIXES.get(name, ""))
+
+    levels = {key(level) for level in column.levels} if isinstance(column, Factor) else set()
+    values = [key(wanted)] if key(wanted) in levels else [key(value) for value in wanted.split(",")]
+    equal = is_missing(column) & any(value in _MISSING for value in values)
+    values = [value for value in values if value not in _MISSING]
+    if not isinstance(column, Factor):
+        return equal | np.isin(column, [_number(value, where) for value in values])
+    # A value that nobody has may be in a rule that several sites share, but one like another is a slip.
+    for value in set(values) - levels:
+        is_code = value.isdigit() and levels and not any(level.isdigit() for level in levels)
+        if name in ("site", "group", *_ID_PREFIXES) or is_code or get_close_matches(value, levels):
+            raise UsageError(
+                f"{where}: no scan has the {name} {value!r}. {suggestion(value, column.present)}"
+            )
+    return equal | column.is_in(*(level for level in column.levels if key(level) in values))
+
+
+def _number(text: str, where: str) -> float:
+    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
+        raise UsageError(f"{where}: that column has numbers, and {text!r} is not one.")
+    return float(text)
+
+
+def without_ids(rule: str) -> str:
+    """The rule as a report may show it."""
+    return re.sub(r"(?i)((?:^|&)[^&<>=!]*(?:id|subject|participant)\s*!?=+)[^&]*", r"\1…", rule)
