@@ -20,13 +20,15 @@ class ReportFigure:
     title: str
     caption: str
     svg: str
+    folded: bool = False
+    """Whether it opens only on a click."""
 
     @classmethod
-    def of(cls, name: str, title: str, caption: str, figure: "Figure") -> Self:
+    def of(cls, name: str, title: str, caption: str, figure: "Figure", folded: bool = False) -> Self:
         """From a matplotlib figure."""
         from neuroharm.plotting.style import to_svg
 
-        return cls(name, title, caption, to_svg(figure))
+        return cls(name, title, caption, to_svg(figure), folded)
 
     @property
     def uri(self) -> str:
