@@ -32,6 +32,8 @@ class Harmonizer(TransformerMixin, StudyModel):
     such constants itself, so it need not fit this harmonizer again in every fold of every resample."""
     feeds_classifiers: bool = True
     """If false, it only makes the harmonized table, and a run classifies after plain site offsets."""
+    keeps_change: bool = False
+    """Whether it allows for time since a person's first scan, so that no scanner is blamed for change."""
 
     @abstractmethod
     def harmonize(self, study: Study) -> FloatArray:

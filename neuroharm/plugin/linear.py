@@ -13,4 +13,11 @@ from neuroharm.stats.differences import (
 from neuroharm.stats.inference import Estimate, inflation, last_slope, leverages, q_values
 from neuroharm.stats.linear import LinearModel, NormalEquations, least_squares
 from neuroharm.stats.quality import with_quality
+from neuroharm.stats.repeats import (
+    aliased_with_time,
+    design_effects,
+    follow_up_years,
+    has_travelled,
+    within_people,
+)
 from neuroharm.stats.splines import SplineCoder

@@ -24,3 +24,7 @@ NUNES = (
     "Nunes A, Trappenberg T, Alda M (2020). Measuring heterogeneity in normative models as the effective "
     "number of deviation patterns. PLoS ONE 15(11): e0242320."
 )
+EFRON = (
+    "Efron B, Morris C (1973). Stein's estimation rule and its competitors: an empirical Bayes approach. "
+    "Journal of the American Statistical Association 68(341), 117-130."
+)

@@ -4,6 +4,7 @@ import neuroharm
 from neuroharm.simulate import Cohort, Disease, simulate_study
 
 VARIANTS = {
+    "partial-pooling": ("partial-pooling", {}),
     "sequential": ("sequential", {}),
     "combat": ("combat", {}),
     "nonparametric": ("combat", {"parametric": False}),

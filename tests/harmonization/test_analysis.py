@@ -122,7 +122,7 @@ def test_impossible_values_are_counted_in_regions_that_cannot_be_negative():
     scans = pd.DataFrame({"site": list("aaabbbb"), "group": ["control"] * 6 + ["patient"]})
     result = run(Study.build(values, ["size", "signed"], scans), "sequential")
     assert list(result.tables["harmonization_regions"].frame["impossible_values"]) == [1, 0]
-    assert "1 value(s) negative, in size" in " ".join(result.notes)
+    assert "1 value negative, in size" in " ".join(result.notes)
 
 
 def test_a_study_too_small_to_check_is_still_harmonized():

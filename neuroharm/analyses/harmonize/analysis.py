@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from sklearn.base import clone
 
 from neuroharm.analyses.harmonize import report
-from neuroharm.analyses.harmonize.eligibility import eligible
+from neuroharm.analyses.harmonize.eligibility import eligible, mixes_site_and_time
 from neuroharm.analyses.harmonize.evidence import evidence_of
 from neuroharm.plugin import Context, Result, Study, Table, defaults, listing, needs
 from neuroharm.plugin.analysis import Analysis, Inputs
@@ -19,6 +19,8 @@ from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.classifier import JointHarmonizer
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.registry import create, name_of
+from neuroharm.plugin.report.wording import count
+from neuroharm.plugin.stats import scans_only
 
 GROUP_TESTS = (
     "Keep site in the model of any group test on this table. A site's offset is an estimate, and everyone at "
@@ -36,6 +38,9 @@ _IMPOSSIBLE = "Negative values in regions that had none before, over all scans"
 class Options:
     folds: Annotated[int, Field(description="Most folds for the held-out evidence; 0 skips it", ge=0)] = 5
     min_controls: Annotated[int, Field(description="Leave out sites with fewer controls", ge=1)] = 2
+    same_time: Annotated[
+        bool, Field(description="Expect no change between a person's scans, as in travelling heads")
+    ] = False
 
 
 class Harmonization(Options, Analysis):
@@ -53,10 +58,10 @@ class Harmonization(Options, Analysis):
     def run(self, inputs: Inputs) -> Result:
         if not isinstance(inputs.harmonizer, JointHarmonizer):
             return harmonize(inputs.study, inputs.harmonizer, self, inputs.context)
-        result = harmonize(inputs.study, create(defaults.HARMONIZER), self, inputs.context)
+        result = harmonize(inputs.study, create(defaults.SITE_OFFSETS), self, inputs.context)
         note = (
             f"The residuals of {name_of(inputs.harmonizer)} carry the diagnosis, so the harmonized table "
-            f"comes from {defaults.HARMONIZER}."
+            f"comes from {defaults.SITE_OFFSETS}."
         )
         table = result.tables["harmonized"]
         table = replace(table, description=f"{table.description} {note}")
@@ -64,6 +69,8 @@ class Harmonization(Options, Analysis):
 
 
 def harmonize(study: Study, harmonizer: Harmonizer, options: Options, context: Context) -> Result:
+    if options.same_time:
+        study = replace(study, visits=replace(study.visits, clocks=np.zeros_like(study.visits.clocks)))
     study, exclusions, notes = eligible(study, harmonizer, options.min_controls)
     model = clone(harmonizer).fit(study)
     evidence = evidence_of(study, harmonizer, options.folds, context)
@@ -75,11 +82,17 @@ def harmonize(study: Study, harmonizer: Harmonizer, options: Options, context: C
     if impossible.any():
         regions = listing(study.regions[column].name for column in np.flatnonzero(impossible))
         notes += (
-            f"Harmonization made {impossible.sum()} value(s) negative, in {regions}. They are not clipped, "
-            "which would bias group means.",
+            f"Harmonization made {count(impossible.sum(), 'value')} negative, in {regions}. They are not "
+            f"clipped, which would bias group means. The harmonizer {defaults.HARMONIZER} makes none.",
         )
     if model.uses_diagnosis:
         notes += (_NO_CLASSIFIERS,)
+    if not model.keeps_change and mixes_site_and_time(scans_only(study).controls()):
+        evidence.metadata["MayRemoveChange"] = True
+        notes += (
+            f"Some sites' controls are later in their follow-up than others', and {name_of(model)} can take "
+            f"their change for a site effect. The harmonizer {defaults.HARMONIZER} allows for it.",
+        )
     evidence.add("impossible_values", 0, impossible.sum(), 0, _IMPOSSIBLE)
     evidence.add_by_region("impossible_values", impossible, _IMPOSSIBLE)
     tables = {"harmonized": _harmonized_table(study, values, model), **evidence.tables(name_of(model))}

@@ -5,8 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from neuroharm.plugin import BoolArray, DesignError, Exclusion, Harmonizer, Study, listing, needs
-from neuroharm.plugin.linear import Design
+from neuroharm.plugin.linear import Design, aliased_with_time, follow_up_years, visit_weights
+from neuroharm.plugin.report.wording import count
+from neuroharm.plugin.site_checks import refuse_aliased_visits
 from neuroharm.plugin.stats import Selection, levels_of, people_at_site, scans_only
+
+_FEW_SCANS = 0.1
+"""Up to this share of the scans, sites that are aliased with visit are left out and the rest harmonized."""
 
 
 def learnt_from(study: Study, harmonizer: Harmonizer) -> BoolArray:
@@ -28,6 +33,7 @@ def eligible(study: Study, harmonizer: Harmonizer, fewest: int) -> tuple[Study, 
     chosen = Selection(study, "Harmonization")
     chosen.keep_sites(~sparse, f"fewer than {fewest} {who}")
     chosen.keep_levels(levels_of(study, training & chosen.keep))
+    _keep_sites_apart_from_time(chosen, harmonizer)
     study, exclusions, notes = chosen.study, chosen.exclusions, chosen.notes
     if harmonizer.needs_site_controls:
         learnt = scans_only(study).take(learnt_from(study, harmonizer))
@@ -39,10 +45,29 @@ def eligible(study: Study, harmonizer: Harmonizer, fewest: int) -> tuple[Study, 
         scans = study.exclusions_of(rows, "Harmonization: no control of its site has this region")
         exclusions += [replace(e, region=study.regions[c].name) for e, c in zip(scans, columns, strict=True)]
         notes.append(
-            f"{len(rows)} cell(s) of harmonized.tsv are empty because no control of their site has the "
+            f"harmonized.tsv has {count(len(rows), 'empty cell')} where no control of the site has the "
             f"region: {listing(study.regions[column].name for column in np.unique(columns))}."
         )
     return study, exclusions, notes
+
+
+def _keep_sites_apart_from_time(chosen: Selection, harmonizer: Harmonizer) -> None:
+    study = scans_only(chosen.whole)
+    learnt = study.take(chosen.keep & learnt_from(study, harmonizer))
+    if not len(learnt):
+        return
+    years = follow_up_years(learnt)
+    aliased = study.site.is_in(*learnt.site[aliased_with_time(learnt, years)].present)
+    if aliased[chosen.keep].mean() > _FEW_SCANS or len(study.site[chosen.keep & ~aliased].present) < 2:
+        refuse_aliased_visits(learnt, years)
+    chosen.keep_sites(~aliased, "later visits, whose change cannot be told from the scanner")
+
+
+def mixes_site_and_time(controls: Study) -> bool:
+    """Whether some sites' controls are later in their follow-up than others', by over three months."""
+    weights, site = visit_weights(controls), controls.site.codes_in(controls.site.present)
+    means = np.bincount(site, weights * follow_up_years(controls)) / np.bincount(site, weights)
+    return len(means) > 1 and bool(np.ptp(means) > 0.25)
 
 
 def _cells_without_reference(study: Study, harmonizer: Harmonizer) -> BoolArray:

@@ -7,9 +7,20 @@ import pandas as pd
 
 from neuroharm.analyses.harmonize.held_out import HeldOut, cross_validate
 from neuroharm.analyses.harmonize.offsets import offset_tables
-from neuroharm.plugin import Context, DesignError, Factor, FloatArray, NeuroharmWarning, Study, Table
+from neuroharm.analyses.harmonize.site_signal import FEWEST_SHOWN, site_variance_within_people, spread_excess
+from neuroharm.plugin import (
+    BoolArray,
+    Context,
+    DesignError,
+    Factor,
+    FloatArray,
+    IntArray,
+    NeuroharmWarning,
+    Study,
+    Table,
+)
 from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.plugin.linear import Design
+from neuroharm.plugin.linear import Design, follow_up_years, has_travelled
 from neuroharm.plugin.stats import column_means, median, people_at_site, ratio
 
 _COLUMNS = {
@@ -54,31 +65,42 @@ class Evidence:
 def evidence_of(study: Study, harmonizer: Harmonizer, most_folds: int, context: Context) -> Evidence:
     evidence, held_out = Evidence(study), None
     unchecked = "Harmonization could not be checked on held-out controls."
-    counted = study.first_scans(study.is_control, per_site=True) & (
-        people_at_site(study, study.is_control) > 1
-    )
+    # At a later visit, change would pass for site.
+    at_start = study.first_scans(study.is_control & (follow_up_years(study) == 0), per_site=True)
+    counted = at_start & (people_at_site(study, at_start) > 1)
     if len(study.site[counted].present) < 2:
-        evidence.notes.append(f"{unchecked} That needs two sites with two controls each.")
+        evidence.notes.append(f"{unchecked} That needs two sites with two controls each at a first visit.")
         return evidence
+    unrelated = _one_per_family(study, counted)
     try:
         with warnings.catch_warnings():
             # The fit to the whole study has already said what the folds would repeat.
             warnings.simplefilter("ignore", NeuroharmWarning)
             if most_folds:
-                held_out = cross_validate(study, counted, harmonizer, max(most_folds, 2), context)
+                held_out = cross_validate(study, unrelated, harmonizer, max(most_folds, 2), context)
     except DesignError as error:
         evidence.notes.append(f"{unchecked} {error}")
     controls, after = study if counted.all() else study.take(counted), None
     if held_out:
-        before = controls if held_out.scored.all() else controls.take(held_out.scored)
+        scored = np.flatnonzero(unrelated)[held_out.scored]
+        before = controls if len(scored) == len(controls) else study.take(scored)
         after = before.with_values(held_out.harmonized)
         people, sites = int(after.is_first_scan.sum()), len(after.site.present)
         evidence.metadata = {"Folds": held_out.n_folds, "HeldOutControls": people, "Sites": sites}
         _add_site_signal(evidence, held_out, sites)
+        _add_spread(evidence, before, after)
         _add_covariate_effects(evidence, before, after)
-        _add_travellers(evidence, before, after)
+        _add_travellers(evidence, before, after, held_out.fold)
     evidence.offsets = offset_tables(controls, after)
     return evidence
+
+
+def _one_per_family(study: Study, counted: BoolArray) -> BoolArray:
+    """Relatives at one site resemble each other, which would pass for an effect of that site."""
+    rows = np.flatnonzero(counted)
+    rows = rows[np.argsort(study.person[rows], kind="stable")]
+    unit = study.family[rows] * len(study.site.levels) + study.site.codes[rows]
+    return np.isin(np.arange(len(study)), rows[np.unique(unit, return_index=True)[1]])
 
 
 def _add_site_signal(evidence: Evidence, held_out: HeldOut, n_sites: int) -> None:
@@ -90,6 +112,12 @@ def _add_site_signal(evidence: Evidence, held_out: HeldOut, n_sites: int) -> Non
     evidence.add("site_accuracy", before.accuracy, after.accuracy, 1 / n_sites, about)
     evidence.add_by_region("site_variance_before", before.variance, f"Before harmonization, the {share}")
     evidence.add_by_region("site_variance_after", after.variance, "The same after harmonization")
+
+
+def _add_spread(evidence: Evidence, before: Study, after: Study) -> None:
+    if not np.isnan(was := spread_excess(before)):
+        about = "Largest difference in spread between one site and the others, beyond chance; 100% is double"
+        evidence.add("site_spread", was, spread_excess(after), 0.0, about)
 
 
 def _add_covariate_effects(evidence: Evidence, before: Study, after: Study) -> None:
@@ -120,17 +148,23 @@ def _add_covariate_effects(evidence: Evidence, before: Study, after: Study) -> N
             evidence.add_by_region(f"{label}_effect_after", now[index], about)
 
 
-def _add_travellers(evidence: Evidence, before: Study, after: Study) -> None:
+def _add_travellers(evidence: Evidence, before: Study, after: Study, fold: IntArray) -> None:
     def variation(study: Study) -> float:
         people = pd.DataFrame(study.values[travelled]).groupby(study.person[travelled])
         return float(median(column_means(ratio(people.std().to_numpy(), people.mean().to_numpy()))))
 
-    if (travelled := np.bincount(before.person)[before.person] > 1).any():
-        about = "Coefficient of variation between sites of controls scanned at several: mean over people"
-        evidence.add(
-            "between_site_cv", variation(before), variation(after), 0.0, f"{about}, median over regions"
-        )
-        evidence.notes.append(
-            "Some controls were scanned at several sites. The variance explained by site is then too low and "
-            "the offsets' intervals too wide; their variation between sites is the better measure."
-        )
+    travelled = has_travelled(before)
+    people = int(np.sum(travelled & before.is_first_scan))
+    if people < FEWEST_SHOWN:
+        return
+    evidence.metadata["Travellers"] = people
+    about = "Coefficient of variation between sites of controls scanned at several: mean over people"
+    evidence.add("between_site_cv", variation(before), variation(after), 0.0, f"{about}, median over regions")
+    was, now = (site_variance_within_people(x.take(travelled), fold[travelled]) for x in (before, after))
+    if not np.isnan(was):
+        about = "Median over regions of the share of the variance within such a person that site explains"
+        evidence.add("site_variance_within_people", was, now, 0.0, about)
+    evidence.notes.append(
+        "Some controls were scanned at several sites, with no time between by their ages or dates. Their "
+        "differences count as the scanners'. If those are follow-up visits, give each scan its own age."
+    )

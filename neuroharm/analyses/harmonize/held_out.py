@@ -33,6 +33,8 @@ class HeldOut(NamedTuple):
     before: SiteSignal
     after: SiteSignal
     n_folds: int
+    fold: IntArray
+    """The fold of each of those controls."""
 
 
 class _Fold(NamedTuple):
@@ -46,7 +48,7 @@ class _Fold(NamedTuple):
 def cross_validate(
     study: Study, is_evidence: BoolArray, harmonizer: Harmonizer, most_folds: int, context: Context
 ) -> HeldOut:
-    """``is_evidence`` marks the controls that give the evidence: one scan for each person and site."""
+    """``is_evidence`` marks the controls that give the evidence: one scan for each family and site."""
     light = scans_only(study).take(is_evidence)
     # Variance within a site needs two of its people in one fold.
     n_folds = int(np.clip(len(light) // (2 * len(light.site.present)), 2, most_folds))
@@ -72,7 +74,8 @@ def cross_validate(
         SiteSignal(site_variance(total), float(np.average(guess[scored] == site, weights=weights)))
         for total, guess in zip(sums, predicted, strict=True)
     )
-    return HeldOut(scored, harmonized if scored.all() else harmonized[scored], before, after, n_folds)
+    dealt = fold_of_family[study.family[is_evidence]][scored]
+    return HeldOut(scored, harmonized if scored.all() else harmonized[scored], before, after, n_folds, dealt)
 
 
 def _run_fold(

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from neuroharm.plugin import FloatArray, Study, Table
-from neuroharm.plugin.linear import Design, LinearModel
+from neuroharm.plugin import FloatArray, IntArray, Study, Table
+from neuroharm.plugin.linear import Design, LinearModel, design_effects
 from neuroharm.plugin.stats import ratio, scans_only
 
 _PRIOR_FREEDOM = 4
@@ -26,11 +26,11 @@ class Offsets(NamedTuple):
         return {"offset": estimate, "ci_low": estimate - margin, "ci_high": estimate + margin}
 
 
-def site_offsets(fit: LinearModel) -> Offsets:
+def site_offsets(fit: LinearModel, family: IntArray) -> Offsets:
     counts, freedom = fit.counts, np.maximum(fit.counts - 1, 0) + _PRIOR_FREEDOM
     variance = (fit.squares + _PRIOR_FREEDOM * fit.sd**2) / freedom
     share = ratio(counts, counts.sum(axis=0))
-    of_level = ratio(variance, counts)
+    of_level = ratio(variance, counts) * design_effects(fit, family)
     of_contrast = of_level * (1 - 2 * share) + np.nansum(share**2 * of_level, axis=0)
     # A site with unusual covariates also inherits the error in their slopes.
     gap = fit.design_means - np.average(fit.design_means, axis=0, weights=fit.sizes)
@@ -45,14 +45,14 @@ def overall_offsets(study: Study, design: Design, fit: LinearModel) -> Offsets:
     deviations = fit.standardized(study.values, fit.design)
     measured = np.sum(~np.isnan(deviations), axis=1, keepdims=True)
     mean = ratio(np.nan_to_num(deviations, copy=False).sum(axis=1, keepdims=True), measured)
-    return site_offsets(design.fit(scans_only(study).with_values(mean)))
+    return site_offsets(design.fit(scans_only(study).with_values(mean)), study.family)
 
 
 def offset_tables(controls: Study, after: Study | None) -> dict[str, Table]:
     """``after`` has the held-out controls as they were harmonized."""
     design = Design.curved(controls)
     fit = design.fit(controls)
-    sites, by_region = np.array(controls.site.present, dtype=object), site_offsets(fit)
+    sites, by_region = np.array(controls.site.present, dtype=object), site_offsets(fit, controls.family)
     overall = overall_offsets(controls, design, fit)
     interval = {"ci_low": "Lower end of the 95% interval of offset", "ci_high": "Upper end of that interval"}
 

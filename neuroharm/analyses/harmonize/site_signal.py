@@ -1,13 +1,18 @@
-"""Two measures of how much site there is in held-out scans whose covariate effects have been removed."""
+"""Measures of how much site there is in held-out scans whose covariate effects have been removed."""
 
 import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
 
-from neuroharm.plugin import FloatArray, IntArray
-from neuroharm.plugin.linear import site_sums
-from neuroharm.plugin.stats import ratio
+from neuroharm.plugin import FloatArray, IntArray, Study
+from neuroharm.plugin.linear import Design, site_sums, within_people
+from neuroharm.plugin.stats import column_means, median, ratio
 
 _PRIOR_PEOPLE = 20
 """A site's variances are shrunk toward the pooled ones with this weight."""
+FEWEST_SHOWN = 5
+"""The report shows nothing but a count for fewer people than this."""
+_FALSE_ALARMS = 0.01
 
 
 def variance_sums(deviations: FloatArray, site: IntArray) -> FloatArray:
@@ -51,3 +56,34 @@ def predicted_sites(training: FloatArray, site: IntArray, held_out: FloatArray) 
     deviance = held_out**2 @ (1 / variances).T - 2 * held_out @ (means / variances).T
     deviance += np.sum(means**2 / variances + np.log(variances), axis=1)
     return known[deviance.argmin(axis=1)]
+
+
+def spread_excess(controls: Study) -> float:
+    """How much the spreads of one site and of all the others differ at most: 1 if one is double the other.
+
+    Differences that chance explains count as none. Each person gives one number, as regions are correlated.
+    """
+    fit = Design.curved(controls).fit(controls)
+    sizes = np.abs(fit.residuals()) / fit.sd * np.sqrt(ratio(fit.counts, fit.counts - 1))[fit.site]
+    sizes = column_means(sizes.T)
+    used = (sizes > 0) & (fit.sizes >= FEWEST_SHOWN)[fit.site]
+    _, site, n = np.unique(fit.site[used], return_inverse=True, return_counts=True)
+    if len(n) < 2:
+        return np.nan
+    logs, others = np.log(sizes[used]), n.sum() - n
+    means, freedom = np.bincount(site, logs) / n, n.sum() - len(n)
+    gaps = np.abs(means - (logs.sum() - n * means) / others)
+    errors = np.sqrt(np.sum((logs - means[site]) ** 2) / freedom * (1 / (n - 1) + 1 / (others - 1)))
+    is_real = gaps > stdtrit(freedom, 1 - _FALSE_ALARMS / (2 * len(n))) * errors
+    return float(np.expm1(gaps[is_real].max(initial=0)))
+
+
+def site_variance_within_people(travellers: Study, fold: IntArray) -> float:
+    """The median region's share of the variance within a person that site explains beyond chance."""
+    sums = np.zeros((4, len(travellers.regions)))
+    for part in (travellers.take(fold == index) for index in np.unique(fold)):
+        fit = within_people(part, part.values)
+        left, spent = fit.squares.sum(axis=0), np.linalg.matrix_rank(fit.gram, tol=1e-9)
+        total = pd.DataFrame(part.values).groupby(part.person).var(ddof=0).to_numpy()
+        sums += left, np.maximum(fit.freedom - spent, 0), np.nansum(total * fit.counts, axis=0), fit.freedom
+    return float(median(np.maximum(1 - ratio(ratio(*sums[:2]), ratio(*sums[2:])), 0)))

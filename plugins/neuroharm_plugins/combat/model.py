@@ -2,18 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from neuroharm.plugin import AGE, DesignError, Study, UsageError, listing
+from neuroharm.plugin import DesignError, Study, UsageError, listing
 from neuroharm.plugin.arrays import BoolArray, Factor, FloatArray, IntArray
 from neuroharm.plugin.base import Methods
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.linear import Design, LinearModel, has_ages
-from neuroharm.plugin.site_checks import site_caveats
+from neuroharm.plugin.site_checks import age_caveats, site_caveats
+from neuroharm.plugin.site_privacy import (
+    shared_centre,
+    with_round_knots,
+    without_lone_cells,
+    without_lone_levels,
+)
 from neuroharm.plugin.stats import row_blocks
 from neuroharm_plugins.combat import shrinkage
 from neuroharm_plugins.combat.covariance import FEWEST_CONTROLS, ScoreAdjustment
@@ -64,9 +70,9 @@ class Combat(Harmonizer):
         self.reference_ = self._reference_row()
         if self.smooth_age and not has_ages(study):
             raise UsageError("combat.smooth_age needs age, in numbers, among the covariates.")
-        design = Design.of(study, self.age_knots if self.smooth_age else None)
+        design = with_round_knots(Design.of(study, self.age_knots if self.smooth_age else None), study)
         self.design_ = design.to_state()
-        self.age_range_ = (study.numbers(AGE).min(), study.numbers(AGE).max()) if has_ages(study) else None
+        self.age_range_ = self.reference_sample_.ages if has_ages(study) else None
 
         regression = design.fit(study)
         design.refuse_aliased(regression)
@@ -88,6 +94,12 @@ class Combat(Harmonizer):
                     residuals, regression.site, regression.weights, self.covariance_share, self.reference_
                 )
             )
+        self.centre_, self.slopes_ = without_lone_levels(design, study, self.centre_, self.slopes_)
+
+    def get_state(self) -> dict[str, Any]:
+        state = without_lone_cells(super().get_state(), location_=0.0, scale_=1.0)
+        has_centre = self.has_centre_ & ~np.isnan(state["centre_"])
+        return state | {"centre_": np.nan_to_num(state["centre_"]), "has_centre_": has_centre}
 
     def learn_sites(self, study: Study) -> None:
         regression = Design.from_state(self.design_).fit(study)
@@ -116,13 +128,8 @@ class Combat(Harmonizer):
 
     def caveats(self, study: Study) -> Iterator[str]:
         yield from site_caveats(study, self.sites_, self.counts_, self.known_)
-        if self.age_range_ and len(self.sites_) > 1 and not self.mean_only:
-            (youngest, oldest), ages = self.age_range_, study.numbers(AGE)
-            if outside := np.sum((ages < youngest) | (ages > oldest)):
-                yield (
-                    f"{outside} scan(s) have ages outside the fitted range, {youngest:g} to {oldest:g}: "
-                    "combat continues the age trend in a straight line for them."
-                )
+        if len(self.sites_) > 1 and not self.mean_only:
+            yield from age_caveats(study, self.age_range_)
         small = (self.counts_.max(axis=1) < FEWEST_CONTROLS) & np.isin(self.sites_, study.site.present)
         if self.covariance and small.any():
             yield (
@@ -178,11 +185,11 @@ class Combat(Harmonizer):
         """α and σ."""
         parts = regression.levels, regression.counts, regression.squares
         if self.reference_ is None:
-            centre, counts, total = regression.centre, *(part.sum(axis=0) for part in parts[1:])
+            centre, counts, total = shared_centre(regression), *(part.sum(axis=0) for part in parts[1:])
         else:
             centre, counts, total = (part[self.reference_] for part in parts)
             # A region that is constant at the reference site is nothing to map the others onto.
-            centre = np.where(counts > 0, centre, np.nan)
+            centre = np.where(counts > 1, centre, np.nan)
         self.has_centre_ = ~np.isnan(centre)
         self.centre_ = np.where(self.has_centre_, centre, 0.0)
         sd = np.sqrt(total / np.where(counts > 0, counts, np.inf))
@@ -198,15 +205,17 @@ class Combat(Harmonizer):
 
     def _site_effects(self, regression: LinearModel) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Sites x regions: γ, δ, and whether there is an estimate."""
-        levels, squares = regression.levels, regression.squares
+        levels = regression.levels
+        # Two controls' mean and spread would give both away, so they take the pooled spread.
+        squares = np.where(
+            regression.counts > 2, regression.squares / self.sd_**2, np.maximum(regression.counts - 1, 0)
+        )
         known = ~np.isnan(levels) & self.has_centre_
         location, variance = np.where(known, levels - self.centre_, 0.0) / self.sd_, np.ones(levels.shape)
         shrink = shrinkage.parametric if self.parametric else shrinkage.nonparametric
         for row, counts in enumerate(regression.counts):
             used = (counts > 0) & self.varies_
-            site = shrinkage.SiteSummary(
-                counts[used], location[row, used], (squares[row] / self.sd_**2)[used]
-            )
+            site = shrinkage.SiteSummary(counts[used], location[row, used], squares[row, used])
             estimate = shrink if self.empirical_bayes and used.sum() > 1 else shrinkage.unshrunk
             location[row, used], variance[row, used] = estimate(site, self.mean_only)
         return location, np.sqrt(variance), known

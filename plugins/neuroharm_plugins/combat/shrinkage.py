@@ -66,9 +66,11 @@ def parametric(site: SiteSummary, mean_only: bool) -> SiteEffect:
         return SiteEffect(location(site.n, variance), variance)
 
     shape, scale = 2 + typical**2 / scatter, typical + typical**3 / scatter
+    # With γ* put in, a sweep is δ² ← floor + gain (δ² / (nτ² + δ²))².
+    freedom, signal = site.n / 2 + shape - 1, site.n * prior_variance
+    floor, gain = (site.squares / 2 + scale) / freedom, site.n * (site.mean - prior_mean) ** 2 / 2 / freedom
     for _ in range(_MOST_SWEEPS):
-        squares = site.squares + site.n * (site.mean - location(site.n, variance)) ** 2
-        previous, variance = variance, (squares / 2 + scale) / (site.n / 2 + shape - 1)
+        previous, variance = variance, floor + gain * (variance / (signal + variance)) ** 2
         if np.abs(variance / previous - 1).max() < _TOLERANCE:
             break
     return SiteEffect(location(site.n, variance), variance)

@@ -1,12 +1,14 @@
 """``sequential``: Eq. 1 of Zhang et al. (2016), for any number of sites and with covariates."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, Methods, Study
 from neuroharm.plugin.linear import CovariateCoder, Design
 from neuroharm.plugin.site_checks import site_caveats
+from neuroharm.plugin.site_privacy import shared_centre, without_lone_cells, without_lone_levels
 from neuroharm_plugins.references import ZHANG
 
 
@@ -19,23 +21,22 @@ class Sequential(Harmonizer):
         design = Design.of(study)
         regression = design.fit(study)
         design.refuse_aliased(regression)
-        self.coder_, self.slopes_ = design.coder.to_state(), regression.slopes
-        self.centre_ = regression.centre if len(self.sites_) > 1 else regression.levels[0]
-        self.offsets_, self.known_ = self._offsets(regression.levels)
+        self.coder_ = design.coder.to_state()
+        centre = shared_centre(regression) if len(self.sites_) > 1 else regression.levels[0]
+        self.offsets_, self.known_ = _offsets(regression.levels, centre)
+        self.centre_, self.slopes_ = without_lone_levels(design, study, centre, regression.slopes)
         self.counts_ = regression.counts
 
     def learn_sites(self, study: Study) -> None:
         regression = Design(CovariateCoder(**self.coder_)).fit(study)
         regression.slopes = self.slopes_
-        offsets, known = self._offsets(regression.levels)
+        offsets, known = _offsets(regression.levels, self.centre_)
         self.offsets_ = np.vstack([self.offsets_, offsets])
         self.known_ = np.vstack([self.known_, known])
         self.counts_ = np.vstack([self.counts_, regression.counts])
 
-    def _offsets(self, levels: FloatArray) -> tuple[FloatArray, BoolArray]:
-        offsets = levels - self.centre_
-        known = ~np.isnan(offsets)
-        return np.where(known, offsets, 0.0), known
+    def get_state(self) -> dict[str, Any]:
+        return without_lone_cells(super().get_state(), offsets_=0.0)
 
     def harmonize(self, study: Study) -> FloatArray:
         offsets = self.offsets_[self.site_rows(study)]
@@ -51,3 +52,9 @@ class Sequential(Harmonizer):
             "al., 2016). Covariate effects were kept.",
             (ZHANG,),
         )
+
+
+def _offsets(levels: FloatArray, centre: FloatArray) -> tuple[FloatArray, BoolArray]:
+    offsets = levels - centre
+    known = ~np.isnan(offsets)
+    return np.where(known, offsets, 0.0), known
