@@ -8,6 +8,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from neuroharm.errors import UsageError
@@ -25,7 +26,7 @@ def dispatch(options: dict[str, Any], arguments: Sequence[str]) -> None:
         return print(json.dumps(descriptor(), indent=2))
 
     options.pop("debug", None)
-    with _printing_log(quiet=options.pop("quiet", False)):
+    with _printing_log(quiet=options.pop("quiet", False)), _font_cache():
         return _run(options, shlex.join(["neuroharm", *arguments]))
 
 
@@ -71,6 +72,20 @@ def _recodings(occurrences: list[list[str]]) -> dict[str, dict[str, str]]:
             else:
                 column = word
     return recodings
+
+
+@contextmanager
+def _font_cache() -> Iterator[None]:
+    """Without a home, matplotlib would warn in every process, and index the fonts again in each."""
+    # Unlike Path.home, this does not fail for a user whom the system does not know, as in a container.
+    if "MPLCONFIGDIR" in os.environ or os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111
+        yield
+        return
+    with TemporaryDirectory(prefix="neuroharm-") as os.environ["MPLCONFIGDIR"]:
+        try:
+            yield
+        finally:
+            del os.environ["MPLCONFIGDIR"]
 
 
 class _Progress(logging.StreamHandler[Any]):

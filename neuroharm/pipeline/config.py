@@ -109,7 +109,9 @@ def resolve(given: Mapping[str, Any]) -> Config:
 def _without_retired(saved: Settings) -> Settings:
     """A saved config lists every option of its release, also those that have since lost their meaning."""
     plugins = installed().plugins
-    retired = {name: plugins[name].load().retired_options for name in saved.keys() & plugins.keys()}
+    retired = {
+        name: getattr(plugins[name].load(), "retired_options", ()) for name in saved.keys() & plugins.keys()
+    }
     return {
         name: {option: value for option, value in values.items() if option not in retired.get(name, ())}
         for name, values in saved.items()

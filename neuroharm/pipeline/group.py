@@ -1,8 +1,9 @@
 """The group level: every analysis that the study's design allows."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import astuple, fields, replace
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from platform import python_version
 from typing import Any
@@ -135,7 +136,11 @@ def study_result(
 
 def provenance(study: Study, choices: Choices, options: RunOptions) -> dict[str, Any]:
     used = [installed().plugins[name].distribution for name in choices.settings]
-    versions = {"Python": python_version(), **{name: version(name) for name in (*_LIBRARIES, *used)}}
+    versions = {"Python": python_version()}
+    for name in (*_LIBRARIES, *used):
+        # The default methods need no torch, which reaches a new Python late.
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
     saved = (
         {"SavedModelCovariates": list(choices.methods["normative_model"].schema_.levels)}
         if options.model

@@ -241,9 +241,8 @@ class StudyModel(Plugin, ABC):
         complete = study.has_covariates
         usable = study if complete.all() else study.take(complete)
         if usable is not study:
-            message = (
-                f"Rows that lack a site or a covariate are left empty: {count(np.sum(~complete), 'scan')}."
-            )
+            lacking = count(np.count_nonzero(~complete), "scan")
+            message = f"Rows that lack a site or a covariate are left empty: {lacking}."
             warnings.warn(message, NeuroharmWarning, stacklevel=3)
         if not len(usable):
             return np.full(study.values.shape, np.nan)
@@ -280,8 +279,7 @@ def _complete(controls: Study) -> Study:
         )
     if complete.all():
         return controls
-    message = (
-        f"Rows that lack a site or a covariate were not learnt from: {count(np.sum(~complete), 'scan')}."
-    )
+    lacking = count(np.count_nonzero(~complete), "scan")
+    message = f"Rows that lack a site or a covariate were not learnt from: {lacking}."
     warnings.warn(message, NeuroharmWarning, stacklevel=3)
     return controls.take(complete)

@@ -22,6 +22,7 @@ from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.report.wording import count
 from neuroharm.stats.gross import gross_cells
 from neuroharm.study import AGE, BoolArray, Factor, FloatArray, Study
+from neuroharm.study.selection import people_at_site
 
 CENTILES = (2.5, 25.0, 50.0, 75.0, 97.5)
 _CURVE_POINTS = 25
@@ -86,7 +87,9 @@ class NormativeModel(StudyModel):
             self.ranges_ = {
                 name: _range_of(c, weights) for name, c in columns.items() if not isinstance(c, Factor)
             }
-            values = study.values[rows]
+            # A site's only control could be read from these moments, less a plugin's of the other sites.
+            shared = rows & (people_at_site(study, rows) > 1)
+            values = study.values[shared if shared.sum() > rows.sum() / 2 else rows]
             values[gross_cells(values)] = np.nan
             self.moments_, self._limits = _moments_of(values), None
         return super().fit(study, y)

@@ -1,7 +1,8 @@
 """Each check takes an unfitted plugin, leaves it so, and raises ``AssertionError`` if it does not conform."""
 
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,16 +13,18 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from neuroharm.errors import PluginError
+from neuroharm.errors import DesignError, NeuroharmWarning, PluginError
 from neuroharm.options import options_of
 from neuroharm.outputs.derivatives import read_results
 from neuroharm.outputs.report import build_report
 from neuroharm.pipeline.runs import run
 from neuroharm.plugin import Analysis, Harmonizer, Methods, Metric, Plugin, Reader
+from neuroharm.plugin.model import StudyModel
 from neuroharm.plugin.model_file import load_model, save_model
 from neuroharm.plugin.registry import name_of
 from neuroharm.study import FloatArray, Study
 from neuroharm.testing import trial
+from neuroharm.testing.privacy import leak_of, lone_study
 from neuroharm.testing.trial import fitted, held_out_study, outputs, training_study, with_region_order
 
 Check = Callable[[Any], None]
@@ -35,7 +38,7 @@ def checks_for(plugin: Plugin) -> list[Check]:
     if not isinstance(plugin, Reader):
         checks += [check_no_mutation, check_order_invariance, check_seeding, check_report]
     if not isinstance(plugin, Reader | Metric):
-        checks += [check_scores_each_scan_alone, check_save_and_load]
+        checks += [check_scores_each_scan_alone, check_save_and_load, check_keeps_no_ones_values]
         # A harmonizer that declares its use of diagnoses never feeds a classifier.
         if not (isinstance(plugin, Harmonizer) and plugin.uses_diagnosis):
             checks.append(check_ignores_held_out_diagnoses)
@@ -118,6 +121,32 @@ def check_save_and_load(plugin: Any) -> None:
         save_model(model, Path(folder, "model.npz"))
         reloaded = outputs(load_model(Path(folder, "model.npz")), study)
     assert_array_equal(reloaded, outputs(model, study), "The loaded model gives other results.")
+
+
+def check_keeps_no_ones_values(plugin: Any) -> None:
+    """No one's values can be read back from a saved model, unless it declares ``holds_participant_data``.
+
+    It is fitted, and then adapted, with a site of one control. A model may refuse such a site.
+    """
+    if plugin.holds_participant_data:
+        return
+    study, secret = lone_study({"a": 28, "b": 27}, "lone", seed=1)
+    new, new_secret = lone_study({"c": 9}, "alone", seed=2)
+    with _failing_on_plugin_errors(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NeuroharmWarning)
+        try:
+            model = fitted(plugin, study)
+        except DesignError:
+            study = study.take(slice(-1))
+            model = fitted(plugin, study)
+        leak = leak_of(model, study, secret)
+        if not leak and isinstance(model, StudyModel):
+            with suppress(DesignError):
+                leak = leak_of(model.adapt(new), new, new_secret)
+    assert not leak, (
+        f"The saved model gives a person away: {leak}. Learn nothing from a site of one control, round what "
+        "is one person's own value, or declare holds_participant_data = True."
+    )
 
 
 def check_report(plugin: Any) -> None:

@@ -4,15 +4,18 @@ import numpy as np
 import pytest
 
 from neuroharm.plugin import Classifier, Harmonizer, Metric, PluginSpec
-from neuroharm.plugin.registry import Registration, installed
+from neuroharm.plugin.registry import Registration, installed, name_of
 from neuroharm.testing import checks, checks_for, parametrize_with_checks
 
 BUILT_INS = [name for name, known in installed().plugins.items() if known.distribution == "neuroharm"]
+STILL_LEAKING = ("sequential", "combat", "gp", "joint")
 
 
 @pytest.mark.filterwarnings("ignore::neuroharm.errors.NeuroharmWarning")
 @parametrize_with_checks(*BUILT_INS)
-def test_built_ins_conform(plugin, check):
+def test_built_ins_conform(plugin, check, request):
+    if check is checks.check_keeps_no_ones_values and name_of(plugin) in STILL_LEAKING:
+        request.applymarker(pytest.mark.xfail(raises=AssertionError))
     check(plugin)
 
 
@@ -106,7 +109,54 @@ class ReportsNoFigure(Sound):
         return {"Means": self.mean_}
 
 
+class KeepsEachSitesOffset(Sound):
+    """As ``sequential`` did in the first release."""
+
+    def levels(self, study):
+        return np.array([np.nanmean(study.values[study.site.is_in(s)], axis=0) for s in study.site.present])
+
+    def learn(self, study):
+        super().learn(study)
+        self.offsets_ = self.levels(study) - self.mean_
+
+
+class ShrinksAndFlattensOffsets(KeepsEachSitesOffset):
+    def learn(self, study):
+        super().learn(study)
+        self.offsets_ = np.tanh(self.offsets_.T / 500).ravel().tolist()
+
+
+class DropsTheOffsetButNotThePerson(KeepsEachSitesOffset):
+    def learn(self, study):
+        super().learn(study)
+        self.offsets_[study.site.counts[study.site.counts > 0] == 1] = 0
+
+
+class LeaksOnlyWhenAdapted(KeepsEachSitesOffset):
+    def learn(self, study):
+        Sound.learn(self, study)
+
+    def learn_sites(self, study):
+        self.new_ = dict(zip(study.region_names, self.levels(study)[0].tolist(), strict=True))
+
+
+class KeepsTheOldestAge(Sound):
+    def learn(self, study):
+        super().learn(study)
+        self.oldest_ = study.numbers("age").max()
+
+
+class KeepsAMedian(Sound):
+    def learn(self, study):
+        self.mean_ = np.quantile(study.values, 0.5, axis=0, method="lower")
+
+
+LEAKERS = (
+    *(KeepsEachSitesOffset, ShrinksAndFlattensOffsets, DropsTheOffsetButNotThePerson, LeaksOnlyWhenAdapted),
+    *(KeepsTheOldestAge, KeepsAMedian),
+)
 BREAKERS = {
+    **dict.fromkeys(LEAKERS, checks.check_keeps_no_ones_values),
     UntypedOption: checks.check_options,
     WorksInConstructor: checks.check_options,
     ReadsDiagnosis: checks.check_ignores_held_out_diagnoses,
@@ -139,6 +189,12 @@ def test_the_breakers_base_passes_every_check(registered):
     assert set(checks_for(plugin)) == set(BREAKERS.values())
     for check in checks_for(plugin):
         check(plugin)
+
+
+def test_a_model_that_declares_its_participants_data_may_keep_it(registered):
+    plugin = registered(KeepsEachSitesOffset)
+    plugin.holds_participant_data = True
+    checks.check_keeps_no_ones_values(plugin)
 
 
 @pytest.mark.parametrize(("kind", "check"), BREAKERS.items())

@@ -89,4 +89,4 @@ def test_without_the_plugin_its_model_says_what_to_install(folder):
 
 def test_its_own_conformance_tests_pass(with_example, tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", EXAMPLE / "tests"]
-    assert "32 passed" in succeed(command, with_example, tmp_path)
+    assert "35 passed" in succeed(command, with_example, tmp_path)

@@ -13,8 +13,10 @@ class Median(Harmonizer):
         slopes = least_squares(design, study.values)[: covariates.shape[1]]
         adjusted = pd.DataFrame(study.values - covariates @ slopes)
         medians = adjusted.groupby(self.site_rows(study)).median()
-        # A site whose controls all lack a region gets no offset there.
-        self.offsets_ = (medians - medians.mean()).fillna(0.0).to_numpy()
+        # The offset of a site with one control would give that person away, so it gets none.
+        medians = medians[pd.Series(study.person).groupby(self.site_rows(study)).nunique() > 1]
+        # Nor does a site in a region that all its controls lack.
+        self.offsets_ = (medians - medians.mean()).reindex(range(len(self.sites_))).fillna(0.0).to_numpy()
         self.spread_ = adjusted.std().to_numpy()
 
     def harmonize(self, study: Study) -> FloatArray:

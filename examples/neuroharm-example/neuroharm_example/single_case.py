@@ -3,10 +3,14 @@ from scipy import stats
 
 from neuroharm.plugin import DesignError, FloatArray, Methods, NormativeModel, Study
 from neuroharm.plugin.linear import CovariateCoder, indicators, least_squares
+from neuroharm.plugin.stats import people_at_site
 
 
 class SingleCase(NormativeModel):
     def learn(self, study: Study) -> None:
+        # The effect of a site with one control would give that person away, so it counts as unseen.
+        study = study.take(people_at_site(study, study.is_control) > 1)
+        self.sites_ = study.site.present
         self.coder_ = CovariateCoder.of(study).to_state()
         design = self.design(study)
         self.freedom_ = np.isfinite(study.values).sum(axis=0) - np.linalg.matrix_rank(design)

@@ -43,7 +43,7 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
     norms = get_norms(study, model, options.folds, context)
     scores, study = norms.scores, replace(study, is_control=norms.study.is_control)
     study = study.with_columns(group=norms.study.group)
-    has_z = ~np.isnan(scores.z).all(axis=1)
+    has_z = np.count_nonzero(~np.isnan(scores.z), axis=1) > 0
     controls = study.is_control & has_z
     sound_z = np.where(norms.gross, np.nan, scores.z) if norms.gross.any() else scores.z
     fit = fit_frame(norms.study, sound_z, scores.losses, controls)
@@ -91,7 +91,7 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
             notes += [f"No z for {count(chosen.sum(), 'scan')}: {reason}."] if chosen.any() else []
     if norms.gross.any():
         exclusions += _gross_exclusions(norms)
-        where = listing(compress(norms.study.region_names, norms.gross.any(axis=0)))
+        where = listing(compress(norms.study.region_names, norms.gross.sum(axis=0)))
         notes.append(
             f"The fit statistics leave out {count(norms.gross.sum(), 'value')} in {where}, too far from the "
             "other controls' to be anatomy. Look for an error: exclusions.tsv says whose."
@@ -138,7 +138,7 @@ def _poorly_explained(fit: pd.DataFrame, least: float | None) -> BoolArray:
 
 def _scan_notes(norms: Norms) -> Iterator[str]:
     study, flags = norms.study, norms.scores.flags
-    if unscored := np.sum(~norms.scores.scored):
+    if unscored := np.count_nonzero(~norms.scores.scored):
         yield (
             f"No z for {count(unscored, 'scan')}: a covariate is missing, or has a level that no "
             "control behind the model had. Merge rare levels with --recode, or name others with --covariates."

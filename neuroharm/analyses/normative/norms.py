@@ -99,7 +99,9 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
             "adapted on them, and they are not counted as controls. Say who the controls are with "
             "--group-column, or that everyone is one with --all-controls."
         )
-        groups = np.where(assumed, None, study.group.labels)
+        groups = [
+            None if unsaid else group for unsaid, group in zip(assumed, study.group.labels, strict=True)
+        ]
         study = replace(study.with_groups(groups), is_control=study.is_control & ~assumed)
     within = ~np.any([np.zeros(len(study), dtype=bool), *model.beyond_limits(study).values()], axis=0)
     learners, gross = study.is_control & study.has_covariates & within & ~known, _gross(study)

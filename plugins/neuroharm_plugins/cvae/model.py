@@ -13,7 +13,7 @@ from neuroharm.plugin import BoolArray, DesignError, Factor, FloatArray, IntArra
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder
 from neuroharm.plugin.normative import NormativeModel
-from neuroharm.plugin.stats import shuffled_ranks
+from neuroharm.plugin.stats import people_at_site, shuffled_ranks
 from neuroharm_plugins.cvae.baseline import Baseline
 from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
 from neuroharm_plugins.cvae.likelihoods import LIKELIHOODS, is_proportion
@@ -67,7 +67,9 @@ class ConditionalVae(NormativeModel):
         device = torch_device(self.device)
         study = study.take(np.lexsort((study.visit, study.person)))
         back = self._held_back(study)
-        fitted, held_back = study.take(~back), study.take(back)
+        # A site's only control would be in the centre but in no offset, and could be read from the gap.
+        shared = people_at_site(study, ~back) >= _FEWEST_AT_A_SITE
+        fitted, held_back = study.take(~back & shared), study.take(back)
         self.likelihood_: str = self.likelihood
         if self.likelihood == "auto":
             self.likelihood_ = "bernoulli" if study.grid and is_proportion(study.values) else "gaussian"
