@@ -14,7 +14,7 @@ from neuroharm.stats.robust import median
 from neuroharm.study import FloatArray, Study
 
 FEWEST_PEOPLE = 5
-"""The fewest people of whom anything but a count is stored or shown."""
+"""The fewest people of whom anything but a count is stored."""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _ANYONES_WORDS = frozenset({

@@ -15,8 +15,9 @@ from scipy.special import ndtr, ndtri
 
 from neuroharm.errors import DataError, DesignError, NeuroharmWarning, NoInputError, UsageError, listing
 from neuroharm.plugin.blame import checked_shape
+from neuroharm.plugin.change import ChangeModel
 from neuroharm.plugin.harmonizer import Harmonizer
-from neuroharm.plugin.model import StudyModel, as_study
+from neuroharm.plugin.model import as_study
 from neuroharm.plugin.namesakes import SiteRecord
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.report.wording import count
@@ -38,7 +39,7 @@ _AGE_REACH, _AGE_REACH_YEARS, _AGE_REACH_OF_AGE, _OTHER_REACH = 0.25, (5.0, 10.0
 _PLAIN_Z_OFFSET = 0.5
 
 
-class NormativeModel(StudyModel):
+class NormativeModel(ChangeModel):
     """Says how far each measure lies from normal. Implement ``learn`` and :meth:`standardize`.
 
     Any fitted model gives :meth:`zscores`, :meth:`centiles` and :meth:`flags`. If a region's z rises with

@@ -10,8 +10,8 @@ from neuroharm.study.study import Study
 
 # No scanner or disease comes near this factor, and cm² against mm² lies beyond it.
 _OTHER_UNIT = 30
-# One region alone must be further off, and in a few scans: the smallest structures vary that much.
-_OTHER_UNIT_ALONE, _FEWEST_SCANS = 300, 3
+# One region among sound ones must be off by about that of ml, in a few scans: the smallest vary a lot.
+_ML, _SLACK, _FEWEST_SCANS = 3, 0.5, 3
 _SCANS_SAMPLED, _FEWEST_REGIONS = 8, 3
 
 
@@ -43,7 +43,7 @@ def odd_scales(
             if len(known) and abs(gap := np.median(known)) > np.log10(least):
                 yield site, measure, gap
         if study.site.is_in(site).sum() >= _FEWEST_SCANS and factor >= _OTHER_UNIT:
-            for region in np.flatnonzero(np.abs(gaps) > np.log10(_OTHER_UNIT_ALONE)):
+            for region in np.flatnonzero(np.abs(np.abs(gaps) - _ML) < _SLACK):
                 yield site, study.regions[region].name, gaps[region]
 
 

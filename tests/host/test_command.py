@@ -15,6 +15,7 @@ from neuroharm.cli.parser import build_parser, parse
 from neuroharm.errors import NeuroharmWarning, UsageError
 from neuroharm.options import options_of
 from neuroharm.pipeline.config import RunOptions, resolve
+from neuroharm.plugin.registry import installed
 from neuroharm.readers.options import ReadOptions
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 
@@ -59,6 +60,7 @@ def test_every_option_has_a_flag_and_every_flag_an_option():
         "debug",
     }
     flags = {action.dest for action in build_parser()._actions} - commands
+    flags -= {flag.option for _, flag in installed().flags} - set(options_of(RunOptions))
     assert flags == {*options_of(RunOptions), *options_of(ReadOptions), "input", "add_input", "set", "config"}
 
 
@@ -98,7 +100,7 @@ def test_a_plugins_options_are_listed(capsys):
         ("study.csv out group --set endves.c=0.1", 64, "Did you mean 'endevs'"),
         ("study.csv out group --set c=0.1", 64, "before the option"),
         ("study.csv out group --set gp-exact.device=cpu", 64, "no effect without --normative-model gp-exact"),
-        ("study.csv out group --analysis harmonize --contrast ill control", 64, "Add classify to --analysis"),
+        ("study.csv out group --analysis harmonize --contrast ill control", 64, "Add compare to --analysis"),
         ("study.csv out group --analysis harmonize --model m.npz", 64, "Add normative to --analysis"),
         ("study.csv out group --recode sex", 64, "COLUMN OLD=NEW"),
         ("study.csv out group --atlas-image study.csv", 64, "--atlas-labels"),

@@ -8,7 +8,7 @@ from neuroharm.plugin.registry import Registration, installed, name_of
 from neuroharm.testing import checks, checks_for, parametrize_with_checks
 
 BUILT_INS = [name for name, known in installed().plugins.items() if known.distribution == "neuroharm"]
-STILL_LEAKING = ("sequential", "combat", "gp", "joint")
+STILL_LEAKING = ("gp", "joint")
 
 
 @pytest.mark.filterwarnings("ignore::neuroharm.errors.NeuroharmWarning")

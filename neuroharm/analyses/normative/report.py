@@ -10,7 +10,6 @@ from scipy.special import ndtr
 from neuroharm.analyses.normative.figures import draw_calibration
 from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
 from neuroharm.plugin import FloatArray, Results
-from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.report.blocks import (
     Finding,
     Paragraph,
@@ -22,7 +21,7 @@ from neuroharm.plugin.report.blocks import (
 )
 from neuroharm.plugin.report.brains import Brains
 from neuroharm.plugin.report.numbers import each, intervals, number, percent, probability, whole
-from neuroharm.plugin.report.wording import ALPHA, count, discoveries, joined, text
+from neuroharm.plugin.report.wording import ALPHA, FEWEST_SHOWN, count, discoveries, joined, text
 
 _CENTILES = ["p2.5", "p25", "p50", "p75", "p97.5"]
 _MOST_CHARTS, _MOST_BANDS, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 12, 30, 8, 2
@@ -62,14 +61,14 @@ def section(results: Results, brains: Brains) -> Section:
 def _shown_regions(results: Results) -> pd.DataFrame:
     """Without the groups that are too small for anything but a count."""
     groups, regions = results["deviation_groups"], results["deviation_regions"]
-    shown = regions["group"].isin(groups.loc[groups["n"] >= FEWEST_PEOPLE, "group"])
-    few = regions["n"] < FEWEST_PEOPLE
+    shown = regions["group"].isin(groups.loc[groups["n"] >= FEWEST_SHOWN, "group"])
+    few = regions["n"] < FEWEST_SHOWN
     numbers = regions.select_dtypes("float").columns
     return regions.assign(**{name: regions[name].mask(few) for name in numbers})[shown]
 
 
 def _large_levels(levels: pd.DataFrame) -> pd.DataFrame:
-    return levels[levels.get("people", levels["n"]) >= FEWEST_PEOPLE]
+    return levels[levels.get("people", levels["n"]) >= FEWEST_SHOWN]
 
 
 def _overall(results: Results) -> pd.Series | None:
@@ -116,7 +115,7 @@ def _finding(results: Results, threshold: float, brains: Brains) -> Finding:
     groups, everyone, unit = results["deviation_groups"], results["audit_groups"], brains.unit
     patients = everyone[~everyone["is_control"]].dropna(subset="group")
     tested = _shown_regions(results).dropna(subset="q_value")
-    if (groups := groups[groups["n"] >= FEWEST_PEOPLE]).empty:
+    if (groups := groups[groups["n"] >= FEWEST_SHOWN]).empty:
         detail = "Every group has under five people, so the report shows only counts. See group/zscores.tsv."
         return Finding("People were scored.", detail)
     extremes = joined(
@@ -226,7 +225,7 @@ def _groups_table(groups: pd.DataFrame, threshold: float, unit: str) -> ReportTa
         "By chance": "n_expected",
     }
     columns = {"Group": each(groups["group"], text), "People": each(groups["n"], whole)}
-    shown = groups[list(means.values())].where(groups["n"] >= FEWEST_PEOPLE, axis=0)
+    shown = groups[list(means.values())].where(groups["n"] >= FEWEST_SHOWN, axis=0)
     columns |= {heading: each(shown[name], lambda n: number(n, 1)) for heading, name in means.items()}
     return ReportTable(
         "Extreme deviations per person", columns, f"The mean number of {unit}s beyond the threshold."
