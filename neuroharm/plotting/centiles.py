@@ -53,6 +53,6 @@ def draw_centiles(charts: Sequence[Chart], one_person: bool = False) -> Figure:
             if one_person:
                 axes.plot(*curves.points.T, "o", color=VERMILION, markersize=6, mec="white", zorder=4)
             else:
-                axes.plot(*curves.points.T, "o", color=colour, markersize=1.8, mew=0, alpha=0.45)
+                axes.plot(*curves.points.T, "o", color=colour, markersize=3.2, mec="white", mew=0.3)
         axes.margins(0.05, 0.08)
     return sheet

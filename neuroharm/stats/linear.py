@@ -64,8 +64,9 @@ class LinearModel:
             self._constants = constant_cells(site, len(self.sizes), values)
             if not np.isnan(self._constants).all():
                 self._unused |= ~np.isnan(self._constants)[site]
-        self._gappy = np.flatnonzero(self._unused.any(axis=0))
-        self._gap_rows = np.flatnonzero(self._unused.any(axis=1))
+        self._gappy = self._gap_rows = np.empty(0, dtype=np.intp)
+        if self._unused.any():
+            self._gappy, self._gap_rows = (np.flatnonzero(self._unused.any(axis=axis)) for axis in (0, 1))
 
         sums, self._moments = np.zeros(self._constants.shape), np.zeros(self.applies.shape)
         for rows in row_blocks(values):
@@ -121,9 +122,11 @@ class LinearModel:
 
     def residuals(self, rows: slice = slice(None)) -> FloatArray:
         """Scans x regions, with NaN in the cells that the fit did not use."""
-        residuals = self.values[rows] - self.levels[self.site[rows]]
+        residuals = self.levels[self.site[rows]]
+        np.subtract(self.values[rows], residuals, out=residuals)
         residuals -= self.design[rows] @ self.slopes
-        residuals[self._unused[rows]] = np.nan
+        if len(self._gappy):
+            residuals[self._unused[rows]] = np.nan
         return residuals
 
     @cached_property
@@ -131,9 +134,10 @@ class LinearModel:
         """Sites x regions: sums of squared residuals."""
         squares = np.zeros(self.counts.shape)
         for rows in row_blocks(self.values):
-            block = np.square(self.residuals(rows))
-            block[self._unused[rows]] = 0.0
-            squares += self._sums(block, rows)
+            block = self.residuals(rows)
+            if len(self._gappy):
+                block[self._unused[rows]] = 0.0
+            squares += self._sums(np.square(block, out=block), rows)
         return squares
 
     @property

@@ -223,3 +223,15 @@ def test_what_cannot_be_answered_is_refused(frame):
         "associations",
         "association_points",
     ]
+
+
+def test_a_slipped_decimal_point_hides_no_effect_and_is_named(frame):
+    slipped, blank = frame.copy(), frame.copy()
+    slipped.loc[3, "Right-Hippocampus"] *= 10
+    blank.loc[3, "Right-Hippocampus"] = np.nan
+    result = neuroharm.create("compare").run(Inputs(neuroharm.load(slipped)))
+    pd.testing.assert_frame_equal(result.tables["differences"].frame, compare(blank)["differences"])
+    assert [(entry.participant_id, entry.region) for entry in result.exclusions] == [
+        (frame["participant_id"][3], "Right-Hippocampus")
+    ]
+    assert "1 value" in result.notes[0]

@@ -16,6 +16,7 @@ from neuroharm.analyses.compare.differences import differences
 from neuroharm.analyses.compare.methods import methods
 from neuroharm.analyses.compare.pooling import meta_columns
 from neuroharm.analyses.compare.sites import site_effects
+from neuroharm.analyses.compare.slips import without_slips
 from neuroharm.analyses.compare.testing import Tester
 from neuroharm.plugin import DesignError, Result, Study, Table, needs
 from neuroharm.plugin.analysis import Analysis, Inputs, Pooled
@@ -54,7 +55,7 @@ class Comparison(Analysis):
     section, maps = staticmethod(report.section), staticmethod(report.maps)
 
     def run(self, inputs: Inputs) -> Result:
-        study = inputs.study
+        study, slips = without_slips(inputs.study)
         if self.interactions or not self.associate:
             needs.two_groups(study)
         pairs = list(pairs_of(study, inputs.contrast))
@@ -99,7 +100,9 @@ class Comparison(Analysis):
         is_pooled = sites is not None and sites.frame["site"].nunique() > 1
         chosen = _left_out(study, pairs)
         described = methods(set(written), tester.curved, has_quality, is_pooled)
-        return Result(written, described, tuple(chosen.notes), tuple(chosen.exclusions))
+        return Result(
+            written, described, (*slips.notes, *chosen.notes), (*slips.exclusions, *chosen.exclusions)
+        )
 
     def pool(self, runs: Mapping[str, Mapping[str, Table]]) -> Pooled:
         return consortium.pooled({name: own["differences_sites"] for name, own in runs.items()})
