@@ -76,6 +76,12 @@ class NeuroharmWarning(UserWarning):
     """Something was left out or assumed. A run copies these into its log and report."""
 
 
+class Caution(str):
+    """A note that qualifies the findings. The terminal and the report set it apart from plain notes."""
+
+    __slots__ = ()
+
+
 def suggestion(given: str, known: Iterable[str]) -> str:
     """A sentence that points from a misspelt name to the likely one, or lists them all."""
     names = sorted(known)

@@ -6,7 +6,15 @@ Importing it is instant: a plugin's ``__init__`` needs only ``PluginSpec`` and `
 from typing import TYPE_CHECKING
 
 from neuroharm._lazy import lazy_attributes
-from neuroharm.errors import DataError, DesignError, NeuroharmError, NeuroharmWarning, UsageError, listing
+from neuroharm.errors import (
+    Caution,
+    DataError,
+    DesignError,
+    NeuroharmError,
+    NeuroharmWarning,
+    UsageError,
+    listing,
+)
 from neuroharm.plugin.hookspecs import API_VERSION, Flag, PluginSpec, hookimpl
 
 if TYPE_CHECKING:
