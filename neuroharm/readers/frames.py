@@ -2,15 +2,16 @@
 
 import warnings
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from neuroharm.errors import NeuroharmWarning, NoInputError, listing
+from neuroharm.errors import NeuroharmWarning, listing
 from neuroharm.readers import headers
 from neuroharm.readers.assembly import assemble
+from neuroharm.readers.dialects.headings import headings_of
+from neuroharm.readers.dialects.region_columns import recognised
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.layouts.inputs import FRAME_NAME, open_input
 from neuroharm.readers.measures.choice import choose_regions
@@ -54,9 +55,10 @@ def feature_columns(frame: pd.DataFrame) -> list[str]:
     chosen = numbers = [name for name, key in named if name in numeric and not headers.describes_scans(key)]
     if marked := set(frame.attrs.get(REGIONS, "").split("\t")).intersection(table.names) - {""}:
         chosen = [name for name in table.names if name in marked]
-    else:
-        with suppress(NoInputError):
-            chosen = [table.names[offer.column] for offer in choose_regions([table], ReadOptions()).used]
+    elif recognised(table, headings_of(table), guess=False):
+        chosen = [table.names[offer.column] for offer in choose_regions([table], ReadOptions()).used]
+    elif columns := recognised(table, headings_of(table), guess=True):
+        chosen = [table.names[column] for column in columns]
     if others := sorted(set(numbers) - set(chosen)):
         message = (
             f"These columns are not among the regions, so they are not features: {listing(others)}. To use "

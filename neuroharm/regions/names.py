@@ -16,6 +16,7 @@ SIDES: dict[str, Hemisphere] = {
 MEASURES: dict[str, Measure] = {
     "volumemm3": "volume", "grayvol": "volume", "volume": "volume", "vol": "volume",
     "thickness": "thickness", "thickavg": "thickness", "thick": "thickness",
+    "thck": "thickness", "thk": "thickness",
     "surfacearea": "area", "surfarea": "area", "surfavg": "area", "area": "area",
 }  # fmt: skip
 _PREFIXES: dict[Hemisphere, tuple[str, str]] = {"left": ("Left", "lh"), "right": ("Right", "rh")}
@@ -110,14 +111,22 @@ def _spellings() -> dict[str, Region]:
         for structure in vocabulary.DESIKAN:
             name = f"wm-{short}-{structure}"
             known[name] = Region(name, structure, f"wm-{structure}", side, "volume", "wmparc")
+    known |= _totals()
+    return {_region_key(spelling): region for spelling, region in known.items()}
+
+
+def _totals() -> dict[str, Region]:
+    totals: dict[str, Region] = {}
     for structure, measure in vocabulary.TOTALS.items():
-        known[structure] = Region(structure, structure, structure, None, cast(Measure, measure))
+        whole = Region(structure, structure, structure, None, cast(Measure, measure))
+        spellings = (structure, *vocabulary.TOTAL_ALIASES[structure])
+        # Without a side, "Thickness" heads a long table's values.
+        totals |= dict.fromkeys(spellings if measure == "volume" else spellings[:1], whole)
         for word, side in SIDES.items() if structure in vocabulary.SIDED_TOTALS else ():
             name = vocabulary.SIDED_TOTALS[structure].format(_PREFIXES[side][1])
-            total = Region(name, structure, f"{structure}_sides", side, cast(Measure, measure))
-            known |= {f"{word}-{x}": total for x in (structure, *vocabulary.TOTAL_ALIASES[structure])}
-    known["CorticalWhiteMatterVol"] = known["CerebralWhiteMatterVol"]
-    return {_region_key(spelling): region for spelling, region in known.items()}
+            half = replace(whole, name=name, group=f"{structure}_sides", hemisphere=side)
+            totals |= {f"{word}-{spelling}": half for spelling in spellings}
+    return totals
 
 
 def _volumes(side: Hemisphere) -> dict[str, Region]:

@@ -87,5 +87,17 @@ TOTAL_ALIASES = {
     "MeanThickness": ("Thickness",),
     "WhiteSurfArea": ("SurfArea",),
     "CortexVol": ("Cortex", "cerebral cortex"),
-    "CerebralWhiteMatterVol": ("CorticalWhiteMatterVol", "CerebralWhiteMatter"),
+    "CerebralWhiteMatterVol": ("CorticalWhiteMatterVol", "CorticalWhiteMatter", "CerebralWhiteMatter"),
+    "SubCortGrayVol": ("SubCortGray",),
+    "TotalGrayVol": ("TotalGray",),
+    "SupraTentorialVol": ("SupraTentorial",),
+    "BrainSegVol": ("BrainSeg",),
+    "BrainSegVolNotVent": ("BrainSegNotVent",),
 }
+"""What FreeSurfer 5, its stats files' headers, ENIGMA and SynthSeg call them."""
+
+SUBCORTICAL = (
+    "Thalamus", "Caudate", "Putamen", "Pallidum", "Hippocampus", "Amygdala", "Accumbens-area",
+    "Lateral-Ventricle",
+)  # fmt: skip
+"""The structures of ENIGMA's subcortical protocol."""

@@ -4,186 +4,151 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from fnmatch import translate
 
 from neuroharm.readers import headers
+from neuroharm.readers.dialects import words
+from neuroharm.readers.dialects.headings import Heading, headings_of
 from neuroharm.readers.files.table import RawTable
-from neuroharm.readers.files.text import words_of
-from neuroharm.readers.measures.wanted import wanted_by
 from neuroharm.readers.options import ROLES, ReadOptions
 from neuroharm.regions import vocabulary
 from neuroharm.regions.names import describe, key_of
-from neuroharm.regions.region import Atlas, Measure, Region
+from neuroharm.regions.region import Atlas, Region
 
-_ATLASES: dict[str, Atlas] = {
-    "desikan": "desikan", "desikankilliany": "desikan", "dk": "desikan", "aparc": "desikan",
-    "dkt": "dkt", "dktatlas": "dkt", "aparcdktatlas": "dkt", "dktatlas40": "dkt",
-    "destrieux": "destrieux", "a2009s": "destrieux", "aparca2009s": "destrieux",
-    "wmparc": "wmparc", "aseg": "aseg",
-}  # fmt: skip
-_LATERAL = re.compile(
-    r"front(?:al|o)|tempor[ao]|pariet|occipit|cingul|insula(?![tn])|cuneus|gyr(?:us|i)|sulc|cortex|lobe"
-    r"|hippocamp|amygdal|thalam|caudate|putamen|pallid|accumbens|striat(?:um|al)|calcarine|rhinal|subicul"
-    r"|opercul|(?:pre|post|para)central|supramarginal|heschl|rolandic|nucle(?:us|i)|fusiform|\d+networks"
-)
-_MIDLINE = re.compile(
-    r"cerebel|vermis|lobule|ventricle|callos|brainstem|midbrain|medulla(?!r)|raphe(?![rd])|hypothalam|fornix"
-    r"|pituitar|periaqueduct"
-)
-_PARCEL_WORDS = frozenset({"roi", "parcel", "region", "ctx", "voxel", "vertex"})
-_NOT_A_MEASURE = frozenset({
-    "total", "sum", "mean", "average", "avg", "global", "whole", "ratio", "asym", "asymmetry", "laterality",
-    "index", "score", "iq", "qc", "quality", "rating", "flag", "outlier", "count", "id", "name", "date",
-    "euler", "holes", "percent", "pct", "std", "sd", "meancurv", "gauscurv", "curv", "foldind", "curvind",
-    "thicknessstd", "thickstd", "nvoxels", "grip", "hand", "ear", "eye", "foot", "arm", "leg", "pegboard",
-    "tapping", "hearing", "acuity", "epilepsy", "dementia", "lesion", "test", "task", "rt", "accuracy",
-})  # fmt: skip
-_SERIES = re.compile(r"(\D*)\d+")
-_FEATURE_STEMS = frozenset(
-    {"", "f", "feat", "feature", "x", "v", "var", "r", "y", "col", "label", "vol", "idp"}
-)
+_SIDE = re.compile(r"(?i)(^|[\W_])(?:(left|right)|[lr](h?))([\W_]|$)")
+_NUMBERED = re.compile(r"([A-Za-z]*)[ _.-]?(\d{1,9})")
 _PAIRS_OF_AN_ATLAS = 10
-_ASEG_ONLY = ("CC_Posterior", "Optic-Chiasm", "Left-choroid-plexus", "WM-hypointensities")
+_FEWEST_CODES = 4
 
 
 def atlas_named(name: str | None) -> Atlas | None:
-    return _ATLASES.get(key_of(name or ""))
+    return words.ATLASES.get(key_of(name or ""))
 
 
-def region_columns(table: RawTable, options: ReadOptions, *, guess: bool = True) -> dict[int, Region]:
-    """By column. With ``guess``, a table that names no anatomy may offer a numbered series."""
-    wanted = wanted_by(options)
-    asked = [m for m in options.measure or {region.measure for region in wanted} if m != "all"]
-    measure = table.measure or (asked[0] if asked and (options.measure or len(asked) == 1) else None)
+def wanted_by(options: ReadOptions) -> tuple[Region, ...]:
+    """A saved model's regions, if the input is read for one."""
+    return getattr(options, "wanted", ())
+
+
+def described(table: RawTable, options: ReadOptions) -> list[Heading]:
+    """The table's headings, given what the options say of its measure, atlas and other columns."""
+    asked = [m for m in options.measure or {region.measure for region in wanted_by(options)} if m != "all"]
+    found = list(headings_of(table, asked[0] if asked and (options.measure or len(asked) == 1) else None))
+    is_dkt = _is_dkt(found, table.atlas, atlas_named(options.atlas))
     reserved = frozenset(map(key_of, options.columns(ROLES)))
-    regions = _described(table.names, table.atlas, atlas_named(options.atlas), measure)
-    listed = table.sidecar.get("Regions")
-    if wanted:
-        columns = _asked_for(table, regions, [region.name for region in wanted], reserved)
-    elif options.regions:
-        columns = _asked_for(table, regions, options.regions, reserved)
-    elif isinstance(listed, list) and (own := set(map(str, listed)).intersection(table.names)):
-        columns = [c for c, name in enumerate(table.names) if name in own and table.keys[c] not in reserved]
-    else:
-        columns = _recognised(table.names, reserved, guess)
-    if options.totals and not wanted:
-        totals = [c for c, region in enumerate(regions) if region.is_total and table.keys[c] not in reserved]
-        columns = sorted({*columns, *totals})
-    return {column: regions[column] for column in columns}
-
-
-def matches(pattern: str, name: str, region: Region) -> bool:
-    return describe(pattern).name == region.name or any(
-        (key_of(pattern) == key_of(spelling) and not set(pattern) & set("*?"))
-        or fnmatchcase(spelling.casefold(), pattern.casefold())
-        for spelling in (name, region.name)
-    )
-
-
-def _asked_for(
-    table: RawTable, regions: Sequence[Region], patterns: list[str], reserved: frozenset[str]
-) -> list[int]:
-    exact = {key_of(describe(pattern).name) for pattern in patterns if not set(pattern) & set("*?")}
-    wildcards = [pattern for pattern in patterns if set(pattern) & set("*?")]
-    return [
-        column
-        for column, (name, key, region) in enumerate(zip(table.names, table.keys, regions, strict=True))
-        if key not in reserved
-        and (
-            not exact.isdisjoint((key, key_of(region.name)))
-            or (any(matches(x, name, region) for x in wildcards) and not _is_something_else(name, key))
-        )
-    ]
-
-
-@lru_cache(maxsize=32)
-def _described(
-    names: tuple[str, ...], hint: str, asked: Atlas | None, measure: Measure | None
-) -> list[Region]:
-    atlas = _desikan_or_dkt(names, hint, asked)
-    return [describe(name, atlas, measure) for name in names]
-
-
-def _desikan_or_dkt(names: tuple[str, ...], hint: str, asked: Atlas | None) -> Atlas:
-    """The two share 31 names. Only Desikan-Killiany has three more."""
-    structures = {region.structure for region in map(describe, names) if region.atlas == "desikan"}
-    if not structures.isdisjoint(vocabulary.DESIKAN_ONLY):
-        return "desikan"
-    if "dkt" in hint.casefold():
-        return "dkt"
-    if re.search(r"(?i)desikan|[lr]h\.aparc\.[a-z]+$", hint):
-        return "desikan"
-    if asked in ("desikan", "dkt"):
-        return asked
-    return "dkt" if len(structures) == len(vocabulary.DKT) else "desikan"
-
-
-def _is_something_else(name: str, key: str) -> bool:
-    return headers.has_other_meaning(key) or (headers.is_stats_corner(name) and not describe(name).atlas)
-
-
-@lru_cache(maxsize=32)
-def _recognised(names: tuple[str, ...], reserved: frozenset[str], guess: bool) -> list[int]:
-    regions = {
-        column: describe(name)
-        for column, (name, key) in enumerate(zip(names, map(key_of, names), strict=True))
-        if key not in reserved
-        and not (headers.has_other_meaning(key) or (column == 0 and _is_something_else(name, key)))
-    }
-    known = {column for column, region in regions.items() if region.atlas}
-    if not any(regions[column].name in _ASEG_ONLY for column in known):
-        # Outside aseg, as in SynthSeg and CAT12, CSF is a total: all the fluid in the skull.
-        known = {column for column in known if regions[column].name != "CSF"}
-    others = {
-        column: replace(region, name=names[column])
-        for column, region in regions.items()
-        if not region.atlas and _NOT_A_MEASURE.isdisjoint(words_of(names[column]))
-    }
-    anatomical = _anatomical(others, is_sided=bool(known) or any(r.hemisphere for r in others.values()))
-    if known and len(anatomical) < _PAIRS_OF_AN_ATLAS:
-        # A few strays among FreeSurfer's regions are most likely sums or scores made from them.
-        anatomical = {column for column in anatomical if others[column].hemisphere and others[column].measure}
-    found = known | anatomical | _paired(others, alone=not known and (guess or bool(anatomical)))
-    return sorted(found or (_series(others) if guess else ()))
-
-
-def _anatomical(regions: dict[int, Region], is_sided: bool) -> set[int]:
-    """Where regions have sides, a column without one must be a midline structure."""
-    found = set()
-    for column, region in regions.items():
-        key, words = key_of(region.name), words_of(region.name)
-        is_parcel = not _PARCEL_WORDS.isdisjoint(words) and (
-            region.hemisphere or any(map(str.isdigit, words))
-        )
-        is_lateral = _LATERAL.search(key) and (region.hemisphere or not is_sided)
-        if (
-            is_parcel
-            or is_lateral
-            or _MIDLINE.search(key)
-            or "pons" in words
-            or (region.hemisphere and region.measure)
-        ):
-            found.add(column)
+    for column, (heading, key) in enumerate(zip(found, table.keys, strict=True)):
+        if key in reserved or (heading.role == "total" and key_of(heading.region.name) in reserved):
+            found[column] = heading._replace(role="scan", reason="")
+        elif is_dkt and heading.region.atlas == "desikan":
+            found[column] = heading._replace(region=replace(heading.region, atlas="dkt"))
     return found
 
 
-def _paired(regions: dict[int, Region], alone: bool) -> set[int]:
-    """Sided columns, where there are too many to be grip strength or hearing, or there is nothing else."""
-    sided = {c: r for c, r in regions.items() if r.hemisphere}
-    sides = Counter(group for group, _ in {(region.group, region.hemisphere) for region in sided.values()})
-    pairs = {group for group, count in sides.items() if count == 2}
-    if not any(re.search("[a-zA-Z]", group) for group in pairs):
-        return set()
-    if len(pairs) >= _PAIRS_OF_AN_ATLAS:
-        return set(sided)
-    return {column for column, region in sided.items() if alone and region.group in pairs}
+def _is_dkt(found: list[Heading], hint: str, asked: Atlas | None) -> bool:
+    """DKT and Desikan-Killiany share 31 names. Only the latter has three more."""
+    structures = {heading.region.structure for heading in found if heading.region.atlas == "desikan"}
+    if not structures.isdisjoint(vocabulary.DESIKAN_ONLY):
+        return False
+    if "dkt" in hint.casefold() or re.search(r"(?i)desikan|[lr]h\.aparc\.[a-z]+$", hint):
+        return "dkt" in hint.casefold()
+    return asked == "dkt" if asked in ("desikan", "dkt") else len(structures) == len(vocabulary.DKT)
 
 
-def _series(regions: dict[int, Region]) -> list[int]:
+def region_columns(table: RawTable, options: ReadOptions, *, guess: bool = True) -> list[int]:
+    """The columns by which a table holds measures. With ``guess``, coded ones count too."""
+    found = described(table, options)
+    patterns = [region.name for region in wanted_by(options)] or options.regions or ["known"]
+    columns = [column for own in matching(table, found, patterns).values() for column in own]
+    if not columns and not words.REGION_SETS.isdisjoint(patterns):
+        columns = recognised(table, found, guess)
+        if guess and not columns and not table.atlas.startswith("participants"):
+            return coded(table, found)
+    return columns
+
+
+def matching(table: RawTable, found: Sequence[Heading], patterns: Sequence[str]) -> dict[str, list[int]]:
+    """The columns that each entry of ``--regions`` means: a name, a pattern, or a range ``FIRST..LAST``."""
+    reserved = {c for c, h in enumerate(found) if h.role == "scan" and h.region.name not in patterns}
+    by_name: dict[str, list[int]] = defaultdict(list)
+    for column, heading in enumerate(found):
+        own = (key_of(heading.region.name),) if heading.role != "repeat" and not heading.reason else ()
+        for spelling in {table.names[column], heading.region.name, table.keys[column], *own}:
+            by_name[spelling] += [] if column in reserved else [column]
+    chosen: dict[str, list[int]] = {}
+    for pattern in patterns:
+        ends = [
+            table.names.index(end) for end in pattern.split("..") if ".." in pattern and end in table.names
+        ]
+        if pattern in by_name or not (len(ends) == 2 or "*" in pattern or "?" in pattern):
+            keys = (pattern, key_of(pattern), key_of(describe(pattern).name))
+            chosen[pattern] = next((by_name[key] for key in keys if key in by_name), [])
+            continue
+        fits = re.compile(translate(pattern), re.I).match
+        within = [c for c, h in enumerate(found) if fits(table.names[c]) or fits(h.region.name)]
+        chosen[pattern] = [
+            column
+            for column in (range(min(ends), max(ends) + 1) if len(ends) == 2 else within)
+            if found[column].role not in ("scan", "total", "head size")
+            and not headers.has_other_meaning(table.keys[column])
+        ]
+    return chosen
+
+
+def recognised(table: RawTable, found: Sequence[Heading], guess: bool) -> list[int]:
+    """With ``guess``, a table that has nothing better may offer a few pairs or a numbered series."""
+    listed = table.sidecar.get("Regions")
+    if isinstance(listed, list) and (own := set(map(str, listed)).intersection(table.names)):
+        return [c for c, name in enumerate(table.names) if name in own and found[c].role != "scan"]
+    unknown = {column: heading.region for column, heading in enumerate(found) if heading.role == "unknown"}
+    sided = {column: region for column, region in unknown.items() if region.hemisphere}
+    columns = {column for column, heading in enumerate(found) if heading.role == "region"}
+    columns |= {column for column, region in sided.items() if describe(table.names[column]).measure}
+    has_sides = any(found[column].region.hemisphere for column in columns)
+    anatomical = {column for column in unknown if words.ANATOMY.search(table.keys[column])}
+    if paired := _paired(table, sided, alone=not has_sides and (guess or not anatomical.isdisjoint(sided))):
+        columns |= paired
+    if columns and not all(found[column].region.atlas for column in columns):
+        columns |= {c for c, region in unknown.items() if words.MIDLINE.fullmatch(key_of(region.structure))}
+    if not (has_sides or paired):
+        # Structures without a side, such as both hippocampi together.
+        whole = {c for c, region in unknown.items() if describe(f"left {region.structure}").atlas}
+        columns |= anatomical if len(anatomical) == len(unknown) else whole
+    return sorted(columns or (_series(table, list(unknown)) if guess else ()))
+
+
+def side_form(name: str) -> tuple[object, ...]:
+    """How a heading writes its side, alike for left and right. It is empty for a side glued to the name."""
+    side = _SIDE.search(name)
+    return (side[1], bool(side[2]), (side[3] or "").lower(), side[4]) if side else ()
+
+
+def _paired(table: RawTable, sided: dict[int, Region], alone: bool) -> set[int]:
+    """Sided columns of one form, where there are too many to be clinical, or there is nothing else."""
+    form = {column: side_form(table.names[column]) for column in sided}
+    sides = Counter(key[:2] for key in {(form[c], r.group, r.hemisphere) for c, r in sided.items()})
+    pairs = Counter(own for (own, group), n in sides.items() if n == 2 and re.search("[a-zA-Z]", group))
+    if atlases := {own for own, n in pairs.items() if n >= _PAIRS_OF_AN_ATLAS}:
+        return {column for column in sided if form[column] in atlases}
+    return {c for c, r in sided.items() if alone and form[c] in pairs and sides[form[c], r.group] == 2}
+
+
+def _series(table: RawTable, columns: list[int]) -> list[int]:
     """Columns such as f0, f1 ... Questionnaire items are numbered too, so the stem must be a neutral one."""
-    series = defaultdict(list)
-    for column, region in regions.items():
-        if (numbered := _SERIES.fullmatch(key_of(region.name))) and numbered[1] in _FEATURE_STEMS:
-            series[numbered[1]].append(column)
-    return next(iter(series.values())) if len(series) == 1 else []
+    series: dict[str, dict[int, int]] = defaultdict(dict)
+    for column in columns:
+        numbered = _NUMBERED.fullmatch(table.names[column])
+        if numbered and (stem := numbered[1].lower()) in words.PARCEL_STEMS | words.NEUTRAL_STEMS:
+            series[stem][column] = int(numbered[2])
+    for stem, own in series.items() if len(series) == 1 else ():
+        if stem in words.PARCEL_STEMS or (min(own.values()) <= 1 and max(own.values()) < 2 * len(own)):
+            return list(own)
+    return []
+
+
+def coded(table: RawTable, found: Sequence[Heading]) -> list[int]:
+    """Headings that differ only in their numbers, as UK Biobank's field ids and ADNI's ``ST29SV`` do."""
+    shapes = defaultdict(list)
+    for column, name in enumerate(table.names):
+        if found[column].role == "unknown" and re.search(r"\d", name):
+            shapes[re.sub(r"\d+", "0", name)].append(column)
+    return sorted(column for own in shapes.values() if len(own) >= _FEWEST_CODES for column in own)

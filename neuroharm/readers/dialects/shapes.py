@@ -9,6 +9,7 @@ import pandas as pd
 
 from neuroharm.errors import DataError
 from neuroharm.readers import headers, limits
+from neuroharm.readers.dialects.headings import headings_of
 from neuroharm.readers.files.table import TEXT, RawTable
 from neuroharm.readers.files.tables import measure_named_in
 from neuroharm.readers.files.text import label_key, relabelled
@@ -67,12 +68,11 @@ def _is_transposed(table: RawTable) -> bool:
     is_lookup = table.find(("color", "colour", "abbreviation", "index", "mapping")) is not None
     if len(table.names) < 2 or table.columns[0].dtype.kind in "fiu" or is_lookup:
         return False
-    regions = [describe(str(cell).strip()) for cell in table.columns[0][:20].tolist()]
+    found = headings_of(replace(table, names=tuple(filter(None, table.text(0).labels[:20])), atlas=""))
+    known = sum(heading.role == "region" for heading in found)
     if headers.is_stats_corner(table.names[0]) or table.keys[0] in _NAME_KEYS:
-        return any(region.atlas for region in regions) or 2 * sum(bool(r.hemisphere) for r in regions) > len(
-            regions
-        )
-    return 2 * sum(bool(region.atlas) for region in regions) > len(regions)
+        return known > 0 or 2 * sum(bool(heading.region.hemisphere) for heading in found) > len(found)
+    return 2 * known > len(found) and not any(heading.role == "region" for heading in headings_of(table))
 
 
 def _transposed(table: RawTable) -> RawTable:
@@ -93,10 +93,10 @@ def _pivoted(
     table: RawTable, name: int, values: dict[int, Measure | None], options: ReadOptions
 ) -> Iterator[RawTable]:
     side, measure, atlas = (table.find(keys) for keys in (_SIDE_KEYS, _MEASURE_KEYS, _ATLAS_KEYS))
-    regions = _region_names(table, name, side)
     given = [table.named(column) for column in (options.id_column, options.session_column) if column]
     keys = (headers.ID_KEYS, headers.SESSION_KEYS, headers.RUN_KEYS, headers.DATASET_KEYS)
     scan = _combined(table, [*given, *map(table.find, keys)])
+    regions = _region_names(table, name, side, scan)
     first = np.unique(scan, return_index=True)[1]
     limits.check_shape(table.label, len(first), len(regions.levels))
     carried = _per_scan_columns(table, scan, first, {name, side, measure, atlas, *values})
@@ -125,15 +125,18 @@ def _pivoted(
             )
 
 
-def _region_names(table: RawTable, name: int, side: int | None) -> Factor:
+def _region_names(table: RawTable, name: int, side: int | None, scan: IntArray) -> Factor:
     names = table.text(name)
-    if side is None:
+    if side is not None:
+        sides = relabelled(table.text(side), lambda x: SIDES.get(key_of(x))).labels
+    elif table.keys[name] == "labelname" and "parcellation-" in table.atlas:
+        # Clinica lists a parcellation's left side and then its right, under the same names.
+        rows = pd.Series(scan).groupby([scan, names.codes])
+        sides = np.where(rows.transform("size") == 2, np.where(rows.cumcount(), "right", "left"), "")
+    else:
         return names
-    prefixes = relabelled(
-        table.text(side), lambda x: {"left": "lh_", "right": "rh_"}.get(SIDES.get(key_of(x), ""))
-    )
-    pairs = zip(prefixes.labels, names.labels, strict=True)
-    return Factor.of(prefix + x if prefix and x and not describe(x).hemisphere else x for prefix, x in pairs)
+    pairs = zip(sides, names.labels, strict=True)
+    return Factor.of(f"{s[0]}h_{x}" if s and x and not describe(x).hemisphere else x for s, x in pairs)
 
 
 def _combined(table: RawTable, columns: list[int | None]) -> IntArray:

@@ -17,6 +17,7 @@ _COLUMNS: dict[Measure, tuple[bytes, ...]] = {
 # One line of version 6 lacks the comma after its short name, so the value is taken from the right.
 _TOTAL = re.compile(rb"# Measure ([^,\n]+), *([^,\s]+)[^\n]*, *([-+.\deE]+) *,")
 _VERSION = re.compile(rb"# cvs_version +(?:\$Id: \S+ \S+ (\d{4})/|\D*(\d+\.\d+(?:\.\d+)?))")
+_SUBFIELDS = re.compile(rb"#[^\n]*\n *1 +1 +0 ")
 _ROWS = re.compile(rb"# NRows +(\d{1,9})")
 # Before version 7 the header dates the program, not the release.
 _RELEASE_OF_YEAR = {b"2010": "5.0", b"2011": "5.1", b"2012": "5.2", b"2013": "5.3", b"2016": "6.0"}
@@ -71,6 +72,10 @@ def read_stats(path: str, measures: Iterable[Measure]) -> Stats:
 
 
 def parse_stats(content: bytes, measures: Iterable[Measure]) -> Stats:
+    if _SUBFIELDS.match(content):
+        content = b"# ColHeaders Index SegId NVoxels Volume_mm3 StructName\n" + content.partition(b"\n")[2]
+    elif b",total intracranial," in content[:100]:
+        content = _as_stats(content)
     start = content.rfind(b"# ColHeaders")
     if start < 0:
         raise StatsError("is truncated, or not a stats file" if content.strip() else "is empty")
@@ -82,8 +87,8 @@ def parse_stats(content: bytes, measures: Iterable[Measure]) -> Stats:
     width = len(columns)
     structures = tuple(cells[columns.index(b"StructName") :: width])
     declared = _ROWS.match(header, max(header.rfind(b"# NRows"), 0))
-    is_cut_in_a_value = not body[-1:].isspace() and any(columns[-1] in names for names in _COLUMNS.values())
-    if is_cut_in_a_value or (declared and int(declared[1]) > len(structures)):
+    is_cut = not body[-1:].isspace() and any(columns[-1] in x for x in (*_COLUMNS.values(), [b"StructName"]))
+    if is_cut or (declared and int(declared[1]) > len(structures)):
         raise StatsError("is truncated")
     values: list[float] = []
     for measure in measures:
@@ -95,6 +100,14 @@ def parse_stats(content: bytes, measures: Iterable[Measure]) -> Stats:
         except ValueError:
             raise StatsError(f"has a {measure} that is not a number") from None
     return Stats(header, structures, values)
+
+
+def _as_stats(synthseg: bytes) -> bytes:
+    """SynthSeg's table of one scan, which recon-all-clinical writes in place of aseg.stats."""
+    lines = [line.split(b",")[1:] for line in synthseg.replace(b" ", b"_").splitlines()]
+    if len(lines) != 2 or len(lines[0]) != len(lines[1]) or not synthseg[-1:].isspace():
+        raise StatsError("is truncated or damaged")
+    return b"\n".join([b"# ColHeaders StructName Volume_mm3", *map(b" ".join, zip(*lines, strict=True)), b""])
 
 
 def cut_short(layouts: Counter[tuple]) -> set[tuple]:

@@ -1,25 +1,30 @@
 """FreeSurfer subject folders, as one table."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from neuroharm.errors import DataError, listing
 from neuroharm.readers import limits
-from neuroharm.readers.dialects.region_columns import atlas_named
+from neuroharm.readers.dialects.region_columns import atlas_named, wanted_by
 from neuroharm.readers.files.stats import StatsError, cut_short, read_stats
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.ids import parse_name, person_key
-from neuroharm.readers.measures.wanted import wanted_by
 from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.region import Measure
 from neuroharm.study import FloatArray
 
 _FASTSURFER = ("aseg+DKT.VINN.stats", "aseg+DKT.stats")
 _ASEG = ("aseg.stats", *_FASTSURFER, "aseg.VINN.stats")
+_SYNTHSEG = ("synthseg.vol.csv",)
+_SUBFIELDS = re.compile(r"((?:hipposubfields|amygdalar-nuclei|thalamic-nuclei)\.([lr]h)|brainstem)\..*stats")
 _WMPARC = ("wmparc.stats", "wmparc.DKTatlas.mapped.stats")
 _OF_A_SIDE = {b"MeanThickness": "MeanThickness_thickness", b"WhiteSurfArea": "WhiteSurfArea_area"}
 _SURFACES = {
@@ -42,6 +47,7 @@ class _Part:
     spellings: tuple[str, ...]
     measures: tuple[Measure, ...] = ("volume",)
     side: str = ""
+    prefix: str = ""
     only: str = ""
     """The start of the rows to take, from a file that also holds aseg's."""
     by_layout: dict[tuple[bytes, ...], dict[int, Sequence[float]]] = field(
@@ -55,6 +61,8 @@ class _Part:
         rows = [name.decode(errors="replace") for name in layout]
         if self.side:
             return [f"{self.side}_{row}_{measure}" for measure in self.measures for row in rows]
+        if self.prefix:
+            return [self.prefix + row.removeprefix(self.prefix) for row in rows]
         return [row if row.startswith("ctx-") == (self.only == "ctx-") else "" for row in rows]
 
 
@@ -66,8 +74,14 @@ def read_subjects(
     atlas, notes = _atlas(subjects, label, options)
     totals = {side: _Part(()) for side in ("", "lh", "rh")}
     parts = _parts(atlas, subjects, options)
-    if 2 * _count(subjects, _ASEG) >= _count(subjects, _files(atlas)):
-        parts.insert(0, _Part(_ASEG))
+    # recon-all-clinical has SynthSeg's volumes in place of aseg's. One study takes one kind.
+    volumes = (
+        _Part(x)
+        for x in (_ASEG, _SYNTHSEG)
+        if 2 * _count(subjects, x) >= (_count(subjects, _files(atlas)) or 1)
+    )
+    parts = [*islice(volumes, 1), *parts]
+    subjects = _with_templates(subjects) if any(map(_is_fastsurfer, subjects)) else subjects
     if labels := {person_key(label) for label in options.participant_label}:
         subjects = [subject for subject in subjects if person_key(parse_name(subject.name).person) in labels]
 
@@ -110,6 +124,17 @@ def read_subjects(
     return RawTable(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas), notes
 
 
+def _with_templates(subjects: Sequence[Subject]) -> list[Subject]:
+    """FastSurfer's time points, which each template lists, under FreeSurfer's longitudinal names."""
+    by_folder = {Path(subject.stats_folder).parent: subject for subject in subjects}
+    for folder in list(by_folder):
+        with suppress(OSError):
+            for name in (folder / "base-tps.fastsurfer").read_text(errors="replace").split():
+                visit = by_folder.get(folder.parent / name) or Subject(name, "", frozenset())
+                by_folder[folder.parent / name] = visit._replace(name=f"{name}.long.{folder.name}")
+    return list({subject.name: subject for subject in by_folder.values()}.values())
+
+
 def _columns(part: _Part, n: int, faults: dict[int, str]) -> dict[str, FloatArray]:
     columns: dict[str, FloatArray] = {}
     for layout, by_row in sorted(part.by_layout.items(), key=lambda item: -len(item[1])):
@@ -149,6 +174,8 @@ def _is_fastsurfer(subject: Subject) -> bool:
 def _atlas(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tuple[str, list[str]]:
     counts = {atlas: _count(subjects, _files(atlas)) for atlas in (*_SURFACES, "aseg", "wmparc")}
     offered = [atlas for atlas, count in counts.items() if count]
+    if options.atlas == "subfields" and _parts("subfields", subjects, options):
+        return options.atlas, []
     if options.atlas or not offered:
         atlas = atlas_named(options.atlas) or options.atlas or "desikan"
         if not _count(subjects, _files(atlas)):
@@ -167,6 +194,11 @@ def _atlas(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tup
 def _parts(atlas: str, subjects: Sequence[Subject], options: ReadOptions) -> list[_Part]:
     if atlas in ("aseg", "wmparc"):
         return [_Part(_WMPARC)] if atlas == "wmparc" else []
+    if atlas == "subfields":
+        kinds = defaultdict(list)
+        for file in filter(None, map(_SUBFIELDS.fullmatch, sorted({x for s in subjects for x in s.files}))):
+            kinds[file[1], {"lh": "Left-", "rh": "Right-"}.get(file[2], "")].append(file[0])
+        return [_Part(tuple(files), prefix=prefix) for (_, prefix), files in kinds.items()]
     every = get_args(Measure)
     is_narrow = not (options.measure or options.regions or wanted_by(options))
     measures = every[:1] if is_narrow else every

@@ -3,12 +3,15 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from neuroharm.errors import DataError, NeuroharmError
 from neuroharm.readers import headers
+from neuroharm.readers.dialects.headings import headings_of
 from neuroharm.readers.dialects.shapes import layout_of, widened
 from neuroharm.readers.files.stats import cut_short
 from neuroharm.readers.files.table import RawTable
@@ -18,6 +21,11 @@ from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
 from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.region import Measure
 
+PERSON_TABLE = re.compile(
+    r"(?i).*(_morph|_surfacestats|_brainmeasures|_desc-FreeSurfer_qc|_segmentationVolumes"
+    r"|_parcellation-\w+_(volume|thickness|area))\.tsv|.*vol.*\.csv"
+)
+_FAULTS = ("truncated", "empty", "a dangling link")
 _SCAN_ENTITIES = re.compile(r"(?:sub|ses|run|acq|rec|long)-[a-zA-Z0-9+]+_?")
 
 
@@ -36,13 +44,27 @@ def read_person_tables(
         scan = scan_name_in(name)
         if not labels or person_key(parse_name(scan).person) in labels:
             kinds[_SCAN_ENTITIES.sub("", path.name)].append((scan, path))
-    return [table for kind, own in kinds.items() for table in _stacked(kind, own, folder, options)]
+    tables = [table for kind, own in kinds.items() for table in _stacked(kind, own, folder, options)]
+    # Head size and Euler numbers are in one kind of file, and serve whichever kinds are used.
+    whole = [t for t in tables if any(heading.role == "head size" for heading in headings_of(t))]
+    return [table if table in whole or not whole else _with_totals(table, whole[-1]) for table in tables]
+
+
+def _with_totals(table: RawTable, source: RawTable) -> RawTable:
+    rows = pd.Index(source.columns[0]).get_indexer_for(table.columns[0])
+    added = {
+        name: np.append(source.columns[column], np.nan)[rows]
+        for column, (name, heading) in enumerate(zip(source.names, headings_of(source), strict=True))
+        if heading.role in ("head size", "total", "other") or "holes" in name
+        if name not in table.names and len(rows) == len(table)
+    }
+    return replace(table, names=(*table.names, *added), columns=[*table.columns, *added.values()])
 
 
 def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: ReadOptions) -> list[RawTable]:
     rows: dict[tuple[str, Measure | None], dict[int, dict[str, float]]] = defaultdict(dict)
     faults: dict[int, str] = {}
-    layouts = {}
+    layouts, first = {}, None
     for row, (_, path) in enumerate(files):
         try:
             (table,) = read_tables(path, options.decimal, MOST_SMALL_FILE_BYTES)
@@ -53,11 +75,14 @@ def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: Re
                 atlas = kind if wide.atlas == table.atlas else wide.atlas
                 rows[atlas, wide.measure][row] = _only_row(wide)
         except NeuroharmError as problem:
-            faults[row] = str(problem).replace(str(path), f"its {kind}").rstrip(".")
+            first = first or problem
+            faults[row] = "its table is " + next(
+                (x for x in _FAULTS if f"is {x}" in str(problem)), "unreadable"
+            )
     short = cut_short(Counter(layouts.values()))
-    faults |= {row: f"its {kind} is truncated" for row, layout in layouts.items() if layout in short}
+    faults |= {row: "its table is truncated" for row, layout in layouts.items() if layout in short}
     if not rows:
-        raise DataError(f"No *{kind} under {folder} can be read. For {files[0][0]}, {faults[0]}.")
+        raise DataError(f"No *{kind} under {folder} can be read. {first}")
 
     ids = np.array([scan for scan, _ in files], dtype=object)
     tables = []
@@ -66,17 +91,8 @@ def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: Re
         records = [by_row.get(row, {}) for row in range(len(files))]
         columns = [np.array([record.get(name, np.nan) for record in records]) for name in names]
         label, lines = f"{folder}/**/*{kind}", np.arange(1, len(files) + 1)
-        tables.append(
-            RawTable(
-                label,
-                ("participant_id", *names),
-                [ids, *columns],
-                lines,
-                faults=faults,
-                atlas=atlas,
-                measure=measure,
-            )
-        )
+        table = RawTable(label, ("participant_id", *names), [ids, *columns], lines, faults=faults)
+        tables.append(replace(table, atlas=atlas, measure=measure))
     return tables
 
 

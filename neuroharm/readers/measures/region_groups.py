@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from neuroharm.errors import DataError, listing
+from neuroharm.errors import DataError, count, listing
 from neuroharm.readers.files.tables import read_tables
 from neuroharm.regions.names import describe, key_of
 from neuroharm.study import Study
@@ -36,7 +36,6 @@ def with_region_groups(study: Study, path: Path) -> Study:
             f"{path} names none of the regions ({listing(unlisted)}). It needs the columns region and group."
         )
     note = (
-        f"{len(unlisted)} region(s) are not in {path.name} and keep their left/right pairs: "
-        f"{listing(unlisted)}."
+        f"--region-groups leaves {count(len(unlisted), 'region')} in left/right pairs: {listing(unlisted)}."
     )
     return replace(study, regions=tuple(regions)).with_history(notes=[note] if unlisted else [])

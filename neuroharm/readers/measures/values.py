@@ -1,20 +1,27 @@
 """The scans x regions matrix, with NaN for whatever is not a measurement."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from neuroharm.errors import DataError, listing
+from neuroharm.errors import DataError, count, listing
 from neuroharm.readers import limits
 from neuroharm.readers.measures.choice import Offer
 from neuroharm.readers.people.fields import LARGEST_NUMBER, MISSING_CODES, Link, conflict
 from neuroharm.readers.people.scans import ScanIds
 from neuroharm.regions.region import Region
-from neuroharm.study import BoolArray, Exclusion, FloatArray, History, IntArray
+from neuroharm.study import BoolArray, FloatArray, History, IntArray
 
-_SMALL_CODES = (-99, -88, -77, -9, -1)
 _LARGE_CODES = (99, 999, 9999, 99999, 999999)
+_CODES = (-99, -88, -77, -9, -1, *_LARGE_CODES)
+_BLANK, _TEXT, _ZERO, _CODE, _THICK = range(1, 6)
+_REASONS = (
+    "", "no value in the input", "not a number", "a zero, so a failed segmentation", "a missing-value code",
+    "an impossible thickness",
+)  # fmt: skip
 _MAY_BE_ZERO = ("vessel", "hypointensities", "5th-Ventricle")
 _THICKEST = 20
 _FAR_SDS = 5
@@ -50,50 +57,71 @@ def read_values(
         values[index] = column
 
     sample = values[:, :: 1 + len(scans) // 1000]
-    is_signed = (
-        bool(((sample < 0) & (sample != np.rint(sample))).mean() > _SIGNED_SHARE) if sample.size else False
-    )
-    exclusions: list[Exclusion] = []
-    counts: dict[str, int] = {}
-    filler = _filler_rows(values)
-    # One pass finds the few regions that need a closer look.
-    lowest, highest = values.min(axis=1, initial=np.inf), values.max(axis=1, initial=0)
-    is_suspect = ~(lowest > 0) | (highest > LARGEST_NUMBER)
-    is_thickness = np.array([region.measure == "thickness" for region in regions]) & (not is_signed)
-    is_suspect |= is_thickness & (highest >= _THICKEST)
-    for code in _LARGE_CODES:
-        for index in np.flatnonzero((lowest <= code) & (code <= highest) & ~is_suspect).tolist():
-            is_suspect[index] = (values[index] == code).any()
-    for index in np.flatnonzero(is_suspect).tolist():
-        column, region = values[index], regions[index]
-        is_text = np.isin(np.arange(len(scans)), unreadable.get(index, ())) & np.isnan(column)
-        reasons = [
-            ("not a number", is_text | (np.abs(column) > LARGEST_NUMBER)),
-            *_false_values(column, region, is_signed, filler),
-        ]
-        if is_thickness[index]:
-            is_known = ~np.any([np.isnan(column), *(cells for _, cells in reasons)], axis=0)
-            reasons.append(("an impossible thickness", _too_thick(column, is_known, first[index])))
-        if list_blanks:
-            reasons.append(("no value in the input", np.isnan(column) & ~is_text))
-        for reason, cells in reasons:
-            column[cells] = np.nan
-            exclusions += scans.exclusions(np.flatnonzero(cells & sound), reason, region.name)
-            counts[reason] = counts.get(reason, 0) + int((cells & sound).sum())
-    notes = [f"{count} value(s) count as missing: {reason}." for reason, count in counts.items() if count]
+    is_signed = bool(sample.size and ((sample < 0) & (sample != np.rint(sample))).mean() > _SIGNED_SHARE)
+    reasons = _false_cells(values, list(first.values()), is_signed)
+    for index, junk in unreadable.items():
+        reasons[index, junk[np.isnan(values[index, junk])]] = _TEXT
+    values[reasons > 0] = np.nan
+    listed = (reasons > (0 if list_blanks else _BLANK)) & sound
+    exclusions = [
+        exclusion
+        for index in np.flatnonzero(listed.any(axis=1)).tolist()
+        for code in np.unique(reasons[index, listed[index]]).tolist()
+        for exclusion in scans.exclusions(
+            np.flatnonzero(listed[index] & (reasons[index] == code)), _REASONS[code], regions[index].name
+        )
+    ]
+    counts = enumerate(np.bincount(reasons[listed]).tolist())
+    notes = [f"{count(n, 'value')} counted as missing: {_REASONS[code]}." for code, n in counts if n]
+    if any(offer.factor != 1 for offer in offers):
+        notes.append("FreeSurfer's structures were converted to its units, mm³ and mm².")
     return Values(values, regions, is_signed, History((), tuple(exclusions), tuple(notes)))
+
+
+def _false_cells(values: FloatArray, offers: list[Offer], is_signed: bool) -> NDArray[np.int8]:
+    """For each cell, the number of the reason why it is no measurement, or 0."""
+    reasons = np.isnan(values).astype(np.int8) * _BLANK
+    reasons[np.abs(values) > LARGEST_NUMBER] = _TEXT
+    is_odd = values == 0
+    lowest = np.fmin.reduce(values, axis=None, initial=0)
+    for code in (code for code in (*MISSING_CODES, *_CODES) if code >= lowest):
+        is_odd |= values == code
+    # A scan with such a value in most regions was filled in by hand.
+    filler = (len(values) > 2) & (2 * is_odd.sum(axis=0) > len(values))
+    codes = defaultdict(set)
+    for index in np.flatnonzero(is_odd.any(axis=1)).tolist():
+        column, region = values[index], offers[index].region
+        is_false = _is_far(column, is_odd[index]) | np.isin(column, MISSING_CODES)
+        if region.measure and not is_signed:
+            is_false |= (
+                filler | (column <= 0) | (column >= (_THICKEST if region.measure == "thickness" else 99999))
+            )
+        is_false &= is_odd[index]
+        codes[offers[index].table].update(column[is_false & (column != 0)].tolist())
+        reasons[index, is_false & (column == 0) & (not region.structure.endswith(_MAY_BE_ZERO))] = _ZERO
+    highest = np.fmax.reduce(values, axis=1, initial=0)
+    for index, offer in enumerate(offers):
+        if codes[offer.table] and is_odd[index].any():
+            # A code that is certain in one column is a code in all of its table.
+            reasons[index, np.isin(values[index], list(codes[offer.table]))] = _CODE
+        if offer.region.measure == "thickness" and highest[index] >= _THICKEST and not is_signed:
+            reasons[index, _too_thick(values[index], reasons[index] == 0, offer)] = _THICK
+    return reasons
 
 
 def _column(offer: Offer, link: Link) -> tuple[FloatArray, IntArray]:
     """Per scan, and the scans whose cell is text."""
     table, name = offer.table, offer.table.names[offer.column]
     numbers, junk = table.numbers(offer.column)
-    if len(junk) > max(2, np.isfinite(numbers).sum()) or (len(junk) and len(junk) == len(numbers)):
+    if len(junk) and (len(junk) > max(2, np.isfinite(numbers).sum()) or len(junk) == len(numbers)):
         raise DataError(
             f"{table.place(junk[0])}: column {name!r} holds text "
             f"({listing(table.text(offer.column)[junk].present, 3)}) where numbers are due. Correct it, or "
             "choose the regions with --regions."
         )
+    if offer.factor != 1:
+        is_code = (numbers < 0) | np.isin(numbers, _LARGE_CODES[1:])
+        numbers = np.where(is_code, numbers, (numbers * offer.factor).round(6))
     if len(link.rows) == len(numbers) == link.n_scans and link.is_in_order:
         return numbers, junk
     column, rows = np.full(link.n_scans, np.nan), np.zeros(link.n_scans, dtype=np.intp)
@@ -138,12 +166,6 @@ def _too_thick(column: FloatArray, is_known: BoolArray, offer: Offer) -> BoolArr
     return is_thick
 
 
-def _filler_rows(values: FloatArray) -> BoolArray:
-    """Scans with one value in most regions, which no brain has."""
-    some = values[:: 1 + len(values) // 16]
-    return (len(some) > 2) & (2 * np.isin(some, (0, *_LARGE_CODES, *_SMALL_CODES)).sum(axis=0) > len(some))
-
-
 def _is_far(column: FloatArray, doubtful: BoolArray) -> BoolArray:
     """From the values that are beyond doubt, if there are enough to tell."""
     others = column[(np.abs(column) < LARGEST_NUMBER) & ~doubtful & ~np.isin(column, MISSING_CODES)]
@@ -157,22 +179,5 @@ def _is_far(column: FloatArray, doubtful: BoolArray) -> BoolArray:
 
 def is_lone_code(column: FloatArray) -> BoolArray:
     """Codes such as 999 or -9 that stand far apart. In a covariate, -1 can be a level or an extreme."""
-    doubtful = np.isin(column, (*_LARGE_CODES, *_SMALL_CODES)) & (column != -1)
+    doubtful = np.isin(column, _CODES) & (column != -1)
     return doubtful & _is_far(column, doubtful)
-
-
-def _false_values(
-    column: FloatArray, region: Region, is_signed: bool, filler: BoolArray
-) -> Iterator[tuple[str, BoolArray]]:
-    """A zero or a code such as 999 is false where the measure cannot have it, or it stands far apart."""
-    is_size = region.measure is not None and not is_signed
-    is_zero, is_small, is_large = column == 0, np.isin(column, _SMALL_CODES), np.isin(column, _LARGE_CODES)
-    is_code = np.isin(column, MISSING_CODES)
-    is_far = _is_far(column, is_zero | is_small | is_large)
-    if is_size:
-        is_far |= (
-            filler | is_zero | is_small | (column >= (_THICKEST if region.measure == "thickness" else 99999))
-        )
-    if not region.structure.endswith(_MAY_BE_ZERO):
-        yield "a zero, so a failed segmentation", is_zero & is_far
-    yield "a missing-value code", is_code | ((is_small | is_large) & is_far)

@@ -15,7 +15,3 @@ class _ForModel(ReadOptions):
 def for_regions(options: ReadOptions, regions: Iterable[Region]) -> ReadOptions:
     """Options that read whichever of ``regions`` an input has, and ask about no other column."""
     return _ForModel(**{**vars(options), "wanted": tuple(regions)})
-
-
-def wanted_by(options: ReadOptions) -> tuple[Region, ...]:
-    return options.wanted if isinstance(options, _ForModel) else ()

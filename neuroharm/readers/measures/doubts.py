@@ -1,0 +1,165 @@
+"""Stops where the regions are in doubt. Values are a reason to ask, and never decide."""
+
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import groupby, takewhile
+
+import numpy as np
+
+from neuroharm.errors import DataError, NeuroharmError, NoInputError, listing
+from neuroharm.readers import headers
+from neuroharm.readers.dialects import words
+from neuroharm.readers.dialects.headings import Heading
+from neuroharm.readers.dialects.region_columns import coded, side_form
+from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.files.text import words_of
+from neuroharm.regions.names import MEASURES, SIDES, describe, key_of
+
+_SAMPLE = 64
+_HIGHEST_RATING, _HIGHEST_SCORE = 30, 300
+_MARGIN = 1.5
+_COPY = "named like a copy of a region"
+_RENAME = "say what they are with --column-names FILE, a table of old and new headings"
+
+
+def with_copies(table: RawTable, found: list[Heading], chosen: list[int]) -> list[Heading]:
+    """Marks the columns that are named as a region is, with a word or two before or after."""
+    parts = {c: tuple(words_of(table.names[c])) for c, h in enumerate(found) if h.role == "unknown"}
+    sources = {parts[column]: False for column in chosen if column in parts}
+    for column in (column for column in chosen if column not in parts and parts):
+        own, is_sure = tuple(words_of(table.names[column])), bool(found[column].region.atlas)
+        sources |= dict.fromkeys((own, own[:-1] if own and own[-1] in MEASURES else own), is_sure)
+    by_affix = defaultdict(list)
+    for column, own in parts.items():
+        cuts = [cut for n in (1, 2, 3) for cut in ((own[:-n], own[-n:]), (own[n:], own[:n]))]
+        for source, affix in [cut for cut in cuts if cut[0] and cut[0] in sources][:1]:
+            if not any(word in SIDES for word in affix) and not (len(affix) == 1 and affix[0] in MEASURES):
+                by_affix[affix].append((column, sources[source]))
+    # In another atlas, one region's name may well start with another's.
+    systematic = (own for own in by_affix.values() if own[0][1] or 3 * len(own) >= max(4, len(chosen)))
+    copies = {column for own in systematic for column, _ in own}
+    return [h._replace(role="repeat", reason=_COPY) if c in copies else h for c, h in enumerate(found)]
+
+
+def check_left_over(found: dict[RawTable, list[Heading]], chosen: dict[RawTable, list[int]]) -> None:
+    """Stop if other columns may be regions, or copies or further versions of the regions."""
+    lines, unknown, has_codes = [], [], False
+    for table, columns in chosen.items():
+        doubts = defaultdict(list)
+        for column, heading in enumerate(found[table]):
+            if heading.role == "repeat" and _size(table, column, _HIGHEST_RATING):
+                doubts[heading.reason].append(column)
+        if alike := sorted(_left_over(table, found[table], columns)):
+            doubts["like the regions, but not known by name"] = alike
+            unknown.append(_ranges(table, alike))
+            has_codes |= not set(alike).isdisjoint(coded(table, found[table]))
+        lines += [f"{table.label}: {listing(table.names[c] for c in own)}: {x}." for x, own in doubts.items()]
+        _check_orientation(table, found[table], columns)
+    if lines:
+        more = f"To analyse the unknown ones too, give --regions known {' '.join(dict.fromkeys(unknown))}"
+        remedies = [
+            "To go on without them, give --regions known",
+            f"For codes, {_RENAME}." if has_codes else more,
+        ]
+        raise DataError("\n".join(["Some columns may be regions.", *lines, *remedies[: 1 + bool(unknown)]]))
+
+
+def no_regions(table: RawTable, found: Sequence[Heading]) -> NeuroharmError:
+    numeric = [c for c, h in enumerate(found) if h.role in ("unknown", "other", "unused") and _size(table, c)]
+    numeric = [column for column in numeric if found[column].role == "unknown"] or numeric
+    start = f"{table.label} has no column that is known as a brain region ({listing(table.names, most=10)})."
+    turn = "\nIf each row is a region and each column a scan, give --transpose"
+    turn *= not any(map(headers.describes_people, table.keys))
+    if codes := coded(table, found):
+        return DataError(
+            f"{start} Headings such as {table.names[codes[-1]]} may be codes for age or head size as well as "
+            f"for regions, so {_RENAME}, or name the regions with --regions.{turn}"
+        )
+    likely = [column for column in numeric if words.ANATOMY.search(table.keys[column])]
+    if not likely and sum(_size(table, column, _HIGHEST_SCORE) > 0 for column in numeric) < 4:
+        return NoInputError(f"{start} It holds no measures, unless you name them with --regions.")
+    likely = [*likely, *_left_over(table, found, likely)] if likely else numeric
+    span = [column for column in numeric if min(likely) <= column <= max(likely)]
+    return DataError(f"{start}{turn}\nIf these are the regions, give --regions {_ranges(table, span)}")
+
+
+def _ranges(table: RawTable, columns: list[int]) -> str:
+    """The columns as ``--regions`` takes them, ready for a shell."""
+    entries = []
+    for _, run in groupby(enumerate(columns), lambda pair: pair[1] - pair[0]):
+        names = [table.names[column] for _, column in run]
+        is_range = len(names) > 2 and ".." not in f"{names[0]}. .{names[-1]}"
+        entries += [f"{names[0]}..{names[-1]}"] if is_range else names
+    return shlex.join(entries)
+
+
+def _size(table: RawTable, column: int, highest: float = 0) -> float:
+    """A column's typical size; 0 if it is text, or whole numbers up to ``highest`` as a score is."""
+    with suppress(DataError):
+        numbers, text = table.numbers(column)
+        numbers = np.abs(numbers[np.isfinite(numbers)][:1000])
+        if len(numbers) > len(text) and (np.median(numbers) > highest or (numbers % 1).any()):
+            return float(np.median(numbers))
+    return 0
+
+
+def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> set[int]:
+    """Columns named as the regions are, or that have their size and lie among them or sound like them."""
+    regions, taken = [found[column].region for column in chosen], set(chosen)
+    rest = [c for c, h in enumerate(found) if h.role in ("unknown", "other") and c not in taken]
+    if not rest:
+        return set()
+    sizes: dict[object, list[float]] = defaultdict(list)
+    for column in chosen[:: 1 + len(chosen) // _SAMPLE]:
+        sizes[found[column].region.measure] += [] if found[column].region.is_minor else [_size(table, column)]
+
+    def is_alike(column: int) -> bool:
+        size = _size(table, column, _HIGHEST_SCORE)
+        return any(0 < min(own) / _MARGIN <= size <= max(own) * _MARGIN for own in sizes.values() if own)
+
+    forms = {side_form(table.names[column]) for column in chosen} - {()}
+    structures = {key_of(region.structure) for region in regions if region.hemisphere}
+    twins = Counter(name[1:] for name in table.names if re.match("[LlRr]", name))
+    is_inferred = any(
+        found[column].role != "region" and not re.fullmatch(r"\D*\d+", table.names[column])
+        for column in chosen
+    )
+    left, unknown, codes = set(), set(), set(coded(table, found))
+    for column in rest:
+        name, region = table.names[column], found[column].region
+        is_among, has_form = chosen[0] < column < chosen[-1], side_form(name) in forms
+        whole = describe(f"left {region.structure}")
+        if found[column].role == "other":
+            left |= {column} if is_inferred and is_among and has_form and is_alike(column) else set()
+        elif region.hemisphere or structures.isdisjoint(map(key_of, (region.structure, whole.structure))):
+            unknown.add(column)
+            sounds_alike = (
+                words.ANATOMY.search(table.keys[column]) or region.hemisphere or twins[name[1:]] > 1
+            )
+            if has_form or whole.atlas:
+                left |= {column} if _size(table, column, _HIGHEST_RATING) else set()
+            elif (is_among or sounds_alike or column in codes) and is_alike(column):
+                left.add(column)
+    # Where a partner is missing or the atlas is not known, nothing says where the regions end.
+    if is_inferred or 1 in Counter(region.group for region in regions if region.hemisphere).values():
+        for outwards in (range(chosen[0] - 1, -1, -1), range(chosen[-1] + 1, len(found))):
+            left.update(takewhile(lambda c: c in left or (c in unknown and is_alike(c)), outwards))
+    return left
+
+
+def _check_orientation(table: RawTable, found: Sequence[Heading], chosen: Iterable[int]) -> None:
+    """A bare matrix, as neuroCombat takes it, has a column for each scan."""
+    names = [table.names[column] for column in chosen]
+    is_bare = all(h.role == "unknown" or not name for name, h in zip(table.names, found, strict=True))
+    if not (is_bare and 2 < len(names) < len(table) and all(re.fullmatch(r"[VX]?\d+", x) for x in names)):
+        return
+    cells = np.array([table.numbers(column)[0] for column in chosen])
+    if not names[0].isdigit() or np.nanvar(cells - cells.mean(axis=0)) < 0.05 * np.nanvar(cells):
+        raise DataError(
+            f"{table.label} has only numbered columns, which may be scans or regions.\n"
+            f"If each row is a region, give --transpose\n"
+            f"If each row is a scan, give --regions {_ranges(table, list(chosen))}"
+        )
