@@ -9,6 +9,7 @@ import errno
 import hashlib
 import json
 import shutil
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -17,7 +18,7 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from neuroharm.errors import OutputError, WriteError, listing
+from neuroharm.errors import NeuroharmWarning, OutputError, WriteError, listing
 
 _HOME = ".neuroharm"
 _RECORD = f"{_HOME}/files.json"
@@ -118,6 +119,7 @@ def _refuse_foreign(output: Path, names: Iterable[str]) -> None:
 def _commit(output: Path, work: Path, checksums: dict[str, str], is_replaced: IsReplaced) -> None:
     _refuse_foreign(output, checksums)
     record = written_files(output)
+    kept = [_keep_edits(output, work, name, record[name]) for name in checksums if name in record]
     replaced = {name: record.pop(name) for name in list(record) if is_replaced(PurePosixPath(name))}
     # A stale file that the user has edited since is theirs now.
     stale = [
@@ -127,7 +129,7 @@ def _commit(output: Path, work: Path, checksums: dict[str, str], is_replaced: Is
     ]
     (work / "new" / _HOME).mkdir()
     (work / "new" / _RECORD).write_text(json.dumps(record | checksums, indent=0, sort_keys=True))
-    incoming = [_RECORD, *checksums]
+    incoming = [_RECORD, *checksums, *filter(None, kept)]
     (work / "journal.part").write_text(json.dumps(incoming))
     (work / "journal.part").replace(work / "journal.json")
     try:
@@ -144,6 +146,17 @@ def _commit(output: Path, work: Path, checksums: dict[str, str], is_replaced: Is
         for folder in PurePosixPath(name).parents[:-1]:
             with suppress(OSError):
                 (output / folder).rmdir()
+
+
+def _keep_edits(output: Path, work: Path, name: str, written: str) -> str | None:
+    """If the user has edited a file that is about to be replaced, the name of a copy, which is theirs."""
+    if not (output / name).is_file() or (checksum := _checksum(output / name)) == written:
+        return None
+    path = PurePosixPath(name)
+    copy = str(path.with_name(f"edited-{checksum[:8]}_{path.name}"))
+    shutil.copy2(output / name, work / "new" / copy)
+    warnings.warn(f"{name} had been edited, so it is kept as {copy}.", NeuroharmWarning, stacklevel=2)
+    return copy
 
 
 def _roll_back(output: Path, work: Path) -> None:

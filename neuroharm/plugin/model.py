@@ -241,7 +241,7 @@ class StudyModel(Plugin, ABC):
         complete = study.has_covariates
         usable = study if complete.all() else study.take(complete)
         if usable is not study:
-            lacking = count(np.count_nonzero(~complete), "scan")
+            lacking = count(int(np.sum(~complete)), "scan")
             message = f"Rows that lack a site or a covariate are left empty: {lacking}."
             warnings.warn(message, NeuroharmWarning, stacklevel=3)
         if not len(usable):
@@ -279,7 +279,7 @@ def _complete(controls: Study) -> Study:
         )
     if complete.all():
         return controls
-    lacking = count(np.count_nonzero(~complete), "scan")
+    lacking = count(int(np.sum(~complete)), "scan")
     message = f"Rows that lack a site or a covariate were not learnt from: {lacking}."
     warnings.warn(message, NeuroharmWarning, stacklevel=3)
     return controls.take(complete)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from neuroharm.errors import DataError, listing
-from neuroharm.stats.arrays import column_means, site_sums
+from neuroharm.stats.arrays import column_means, row_blocks, site_sums
 from neuroharm.stats.robust import median
 from neuroharm.study import FloatArray, Study
 
@@ -55,21 +55,29 @@ def sampled_regions(cells: FloatArray) -> FloatArray:
 
 def site_records(study: Study) -> dict[str, SiteRecord]:
     """Of the controls that a run would learn from, by site."""
-    cells = sampled_regions(study.values)
-    known = ~np.isnan(cells)
-    rows = study.is_control & study.has_covariates & (known.mean(axis=1) >= 0.5)
-    if not rows.any():
-        return {}
-    site, n_sites = study.site.codes[rows], len(study.site.levels)
-    known, cells, ones = known[rows], np.where(known, cells, 0.0)[rows], np.ones(len(site))
+    cells, n_sites = sampled_regions(study.values), len(study.site.levels)
+    rows = study.is_control & study.has_covariates
+    # Sums by site in blocks of rows, which stay in the cache: every fit pays for this.
+    counts, sums, squares, sizes = np.zeros((4, n_sites, cells.shape[1]))
+    for block in row_blocks(cells):
+        part, site = cells[block].copy(), np.maximum(study.site.codes[block], 0)
+        missing = np.isnan(part)
+        if missing.any():
+            rows[block] &= missing.mean(axis=1) <= 0.5
+            part[missing] = 0.0
+            counts -= site_sums(site, n_sites, rows[block] * 1.0, missing * 1.0)
+        weights = rows[block] * 1.0
+        counts += np.bincount(site, weights, n_sites)[:, None]
+        sums += site_sums(site, n_sites, weights, part)
+        sizes += site_sums(site, n_sites, weights, np.abs(part, out=part))
+        squares += site_sums(site, n_sites, weights, np.square(part, out=part))
     people = study.site[study.first_scans(rows, per_site=True)].counts
-    counts = site_sums(site, n_sites, ones, known.astype(np.float64))
     with np.errstate(all="ignore"):
-        means = site_sums(site, n_sites, ones, cells) / counts
-        squares = np.sum((cells - means[site]) ** 2, axis=0, where=known)
-        sd = 2 ** (np.round(2 * np.log2(squares / np.maximum(counts - 1, 0).sum(axis=0))) / 4)
+        means = sums / counts
+        within = np.nansum(squares - sums * means, axis=0)
+        sd = 2 ** (np.round(2 * np.log2(within / np.maximum(counts - 1, 0).sum(axis=0))) / 4)
         means = np.round(means / (_STEP_IN_SD * sd)) * _STEP_IN_SD * sd
-        signatures = np.bincount(site, np.abs(cells).sum(axis=1), n_sites) / counts.sum(axis=1)
+        signatures = sizes.sum(axis=1) / counts.sum(axis=1)
     return {
         study.site.levels[code]: SiteRecord(int(people[code]), float(signatures[code]), means[code], sd)
         for code in np.flatnonzero(people >= FEWEST_PEOPLE)

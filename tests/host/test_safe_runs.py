@@ -40,6 +40,16 @@ def test_a_rerun_of_a_session_leaves_none_of_its_stale_files(tmp_path):
     assert not list(tmp_path.rglob("*_zscores.tsv"))
 
 
+def test_a_rerun_keeps_a_file_that_was_edited(tmp_path):
+    neuroharm.run(FRAME.head(1), tmp_path, "participant", **QUICK)
+    (table,) = tmp_path.rglob("*_morph.tsv")
+    written = table.read_text()
+    table.write_text("my notes")
+    for _ in range(2):
+        neuroharm.run(FRAME.head(1), tmp_path, "participant", **QUICK)
+        assert [path.read_text() for path in sorted(tmp_path.rglob("*_morph.tsv"))] == ["my notes", written]
+
+
 @pytest.mark.parametrize("text", ["", '{"a', "[]", "3", "null", '{"../outside.txt": "0"}', "\udcff"])
 @pytest.mark.parametrize("level", ["participant", "group"])
 def test_a_damaged_record_gets_a_clear_error(tmp_path, text, level):

@@ -53,6 +53,12 @@ def test_a_run_adapts_only_on_people_who_are_said_to_be_controls(path, tmp_path)
     assert said["zscores"][HIPPOCAMPI].mean().abs().max() < 0.5
 
 
+def test_a_models_own_controls_do_not_pass_for_held_out(path, reference, tmp_path):
+    results = neuroharm.run(reference, tmp_path, model=path, **QUICK)
+    assert results["zscores"][REGIONS].notna().all(axis=None)
+    assert results["normative_fit"]["msll"].isna().all() and "normative_calibration" not in results.tables
+
+
 @pytest.mark.filterwarnings("error::neuroharm.errors.NeuroharmWarning")
 @pytest.mark.parametrize("name", ["gp", "sequential"])
 def test_adapting_without_groups_says_so(reference, name):

@@ -44,7 +44,7 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
     scores, study = norms.scores, replace(study, is_control=norms.study.is_control)
     study = study.with_columns(group=norms.study.group)
     has_z = np.count_nonzero(~np.isnan(scores.z), axis=1) > 0
-    controls = study.is_control & has_z
+    controls = norms.held_out & has_z
     sound_z = np.where(norms.gross, np.nan, scores.z) if norms.gross.any() else scores.z
     fit = fit_frame(norms.study, sound_z, scores.losses, controls)
     tables = curve_tables(
@@ -138,7 +138,7 @@ def _poorly_explained(fit: pd.DataFrame, least: float | None) -> BoolArray:
 
 def _scan_notes(norms: Norms) -> Iterator[str]:
     study, flags = norms.study, norms.scores.flags
-    if unscored := np.count_nonzero(~norms.scores.scored):
+    if unscored := int(np.sum(~norms.scores.scored)):
         yield (
             f"No z for {count(unscored, 'scan')}: a covariate is missing, or has a level that no "
             "control behind the model had. Merge rare levels with --recode, or name others with --covariates."

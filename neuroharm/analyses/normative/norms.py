@@ -42,7 +42,9 @@ class Norms(NamedTuple):
     """With the model's regions and covariates, as in ``scores``."""
     scores: Scores
     gross: BoolArray
-    """The controls' cells that are in no fit statistic."""
+    """The controls' cells that are too far off to be anatomy, and so are in no fit statistic."""
+    held_out: BoolArray
+    """The controls that their model had not seen."""
     n_folds: int | None
     method: str
     """How the z were made, as a sentence."""
@@ -74,7 +76,7 @@ def own_norms(study: Study, model: NormativeModel, most_folds: int, context: Con
     gross = _gross(study)
     train = partial(_fitted_fold, model, whole)
     scores = cross_validate(study, study.is_control, gross, train, n_folds, context)
-    return Norms(whole, study, scores, gross, n_folds, method, why)
+    return Norms(whole, study, scores, gross, study.is_control, n_folds, method, why)
 
 
 def _gross(study: Study) -> BoolArray:
@@ -105,10 +107,13 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
         study = replace(study.with_groups(groups), is_control=study.is_control & ~assumed)
     within = ~np.any([np.zeros(len(study), dtype=bool), *model.beyond_limits(study).values()], axis=0)
     learners, gross = study.is_control & study.has_covariates & within & ~known, _gross(study)
+    held_out = study.is_control & ~(known & is_own)
+    unjudged = gross | ~held_out[:, None]
     if is_own:
         notes.append(
             "The saved model was fitted or adapted to these very controls, so their z are in-sample: too "
-            "small, and not comparable with anyone else's. Leave out --model for cross-validated z."
+            "small, and not comparable with anyone else's. They are in no fit statistic. "
+            "Leave out --model for cross-validated z."
         )
     elif known.any():
         notes.append(
@@ -122,15 +127,17 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
         whole = model
         notes.append(f"The new sites were not adapted to. {error}")
     if whole is model:
-        scores = score(model, study, gross)
+        scores = score(model, study, unjudged)
     else:
         n_folds = min(most_folds, int(study.family.max()) + 1)
-        scores = cross_validate(study, learners, gross, partial(adapted, model), n_folds, context)
+        scores = cross_validate(study, learners, unjudged, partial(adapted, model), n_folds, context)
         method += (
             f" Where a new site had enough controls, it was adapted on them, by {n_folds}-fold "
             "cross-validation, so that no one was scored by a model that had seen them."
         )
-    return Norms(whole, study, scores, gross, None, method, "the saved model does not know it", tuple(notes))
+    return Norms(
+        whole, study, scores, gross, held_out, None, method, "the saved model does not know it", tuple(notes)
+    )
 
 
 def fitted(model: NormativeModel, controls: Study) -> NormativeModel:
@@ -157,14 +164,17 @@ def adapted(model: NormativeModel, controls: Study) -> NormativeModel:
 
 
 def cross_validate(
-    study: Study, learners: BoolArray, gross: BoolArray, train: Trainer, n_folds: int, context: Context
+    study: Study, learners: BoolArray, unjudged: BoolArray, train: Trainer, n_folds: int, context: Context
 ) -> Scores:
-    """Everyone is dealt to a fold, and scored by a model trained on the ``learners`` of the other folds."""
+    """Everyone is dealt to a fold, and scored by a model trained on the ``learners`` of the other folds.
+
+    The ``unjudged`` cells get a z, but are left out of the losses.
+    """
     strata = strata_of((~learners).astype(np.intp), study.site.codes, study.group.codes)
     fold = deal_folds(study.family, strata, n_folds, context.rng("normative folds"))
     z, scored = np.empty(study.values.shape), np.empty(len(study), dtype=bool)
     flags, beyond, losses = [], [], np.zeros((4, len(study.regions)))
-    work = partial(_score_fold, study, learners, gross, fold, train)
+    work = partial(_score_fold, study, learners, unjudged, fold, train)
     for index, part in enumerate(context.map(work, range(n_folds), "Cross-validating norms")):
         rows = np.flatnonzero(fold == index)
         z[rows], scored[rows] = part.z, part.scored
@@ -175,21 +185,23 @@ def cross_validate(
 
 
 def _score_fold(
-    study: Study, learners: BoolArray, gross: BoolArray, fold: IntArray, train: Trainer, index: int
+    study: Study, learners: BoolArray, unjudged: BoolArray, fold: IntArray, train: Trainer, index: int
 ) -> Scores:
     return score(
-        train(study.take(learners & (fold != index))), study.take(fold == index), gross[fold == index]
+        train(study.take(learners & (fold != index))), study.take(fold == index), unjudged[fold == index]
     )
 
 
-def score(model: NormativeModel, study: Study, gross: BoolArray) -> Scores:
+def score(model: NormativeModel, study: Study, unjudged: BoolArray) -> Scores:
     """``study`` has the model's regions and covariates."""
     scored = study.has_covariates & ~has_unknown_level(study, model.schema_.levels)
     usable = model.aligned(study if scored.all() else study.take(scored))
     z = np.full(study.values.shape, np.nan)
     controls = usable.controls()
-    if gross.any():
-        controls = controls.with_values(np.where(gross[scored & study.is_control], np.nan, controls.values))
+    if unjudged.any():
+        controls = controls.with_values(
+            np.where(unjudged[scored & study.is_control], np.nan, controls.values)
+        )
     with _unwarned():
         z[scored] = model.z(usable)
         losses = _losses(model, controls)
