@@ -15,7 +15,7 @@ from neuroharm.outputs.report.study import study_section
 from neuroharm.plugin.report.blocks import ReportTable
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 
-COMMON, RARE = Disease("common", {"Hippocampus": -1}), Disease("rare", {"Putamen": -6})
+COMMON, RARE = Disease("common", {"Caudate": -1}), Disease("rare", {"Putamen": -6})
 
 
 @pytest.fixture(scope="module")
