@@ -73,7 +73,7 @@ def main():
     everyone = read(options.data)
     rng = np.random.default_rng(options.seed)
     model = neuroharm.create("gp-exact" if options.full else "gp")
-    metric, context = neuroharm.create("endevs"), Context(options.seed)
+    metric, context = neuroharm.create("endevs", c=0.01, q=1), Context(options.seed)
 
     recipe = Options("paper", draws=1000 if options.full else 200)
     paper = heterogeneity(drawn(everyone, rng), model, metric, recipe, context)

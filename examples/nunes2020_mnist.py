@@ -74,7 +74,7 @@ def main():
     model = neuroharm.create(
         "cvae", epochs=epochs, patience=epochs, seed=options.seed, device=options.device, **size
     )
-    metric = neuroharm.create("endevs", thresholds=THRESHOLDS, tails=["abs"])
+    metric = neuroharm.create("endevs", c=0.01, q=1, thresholds=THRESHOLDS, tails=["abs"])
     score, recipe = (paper_z, Options("paper", draws=1000)) if options.full else (quick_z, Options())
 
     tables = []

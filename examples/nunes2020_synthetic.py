@@ -5,6 +5,8 @@ not the paper's own: here each of 30 features is a smooth, non-linear function o
 --full uses an exact Gaussian process and 1,000 bootstrap samples.
 """
 
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -66,7 +68,7 @@ def figure2(clinical, model, z):
     covariates.set(title="A  Covariates", xlabel="Covariate")
     covariates.legend(frameon=False)
     draw_profiles(measured, clinical, clinical.values, "B  Features")
-    draw_profiles(predicted, clinical, model.values_at(clinical, 0.0).to_numpy(), "C  Predictions")
+    draw_profiles(predicted, clinical, model.unstandardize(clinical, np.zeros(z.shape)), "C  Predictions")
     draw_profiles(deviance, clinical, z, "D  Standardized deviance")
     return figure
 
@@ -113,7 +115,8 @@ def main():
         cohort(g, rng) for g in (["unaffected"], ["unaffected"], ["unaffected", "affected"])
     )
     model = neuroharm.create("gp-exact" if options.full else "gp").fit(normative)
-    z = model.z(clinical)
+    # The affected group lies far beyond the normative cohort's covariates, where model.z would give no z.
+    z = model.cells(model.standardize, clinical)
     groups = {"unaffected": z[clinical.is_control], "affected": z[~clinical.is_control], "pooled": z}
     draws = 1000 if options.full else 50
     table = pd.concat(bootstrap(rows, draws, rng).assign(group=group) for group, rows in groups.items())
@@ -121,8 +124,11 @@ def main():
     save(options.output, "fig2", figure2(clinical, model, z))
     save(options.output, "fig3", figure3(groups, table), table)
 
-    metric = neuroharm.create("endevs", thresholds=THRESHOLDS, tails=["abs"])
-    compared = compare_zscores(clinical.with_values(z), metric, Options(), Context(options.seed))
+    metric = neuroharm.create("endevs", c=0.01, q=1, thresholds=THRESHOLDS, tails=["abs"])
+    # Here the covariates are the disease, so the test must not match people on them.
+    compared = compare_zscores(
+        replace(clinical, values=z, covariates=()), metric, Options(), Context(options.seed)
+    )
     save(options.output, "equal_n", table=compared.tables["heterogeneity"].frame)
     print(compared.tables["heterogeneity"].frame.round(3).to_string(index=False))
 

@@ -24,6 +24,10 @@ class Metric(Plugin, ABC):
     def measure(self, z: FloatArray) -> float:
         """The heterogeneity of people x regions of z. Cells may be NaN, but never a whole row."""
 
+    def for_testing(self) -> Self:
+        """The metric as it is used to test groups, if its published defaults are too weak for that."""
+        return self
+
     def settings(self) -> Mapping[str, Any]:
         """The columns that tell this variant from the others in every table. By default, the options."""
         options = self.get_params(deep=False)
@@ -42,7 +46,10 @@ class Metric(Plugin, ABC):
         return -np.inf, np.inf
 
     def measurer(self, z: FloatArray, variants: Sequence[Self]) -> Measurer:
-        """Measures many subsets of the rows of ``z``. Override it to do each person's work only once."""
+        """Measures many subsets of the rows of ``z``. Override it to do each person's work only once.
+
+        The test makes a new one for each shuffle of the labels, and asks it for about ten subsets.
+        """
         return partial(_measure_each, z, variants)
 
     def per_person(self, z: FloatArray) -> Mapping[str, FloatArray]:

@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import neuroharm
 from neuroharm.analyses.heterogeneity.analysis import Options, compare_zscores, heterogeneity
-from neuroharm.analyses.heterogeneity.permutation import comparison
+from neuroharm.analyses.heterogeneity.sampling import Families
+from neuroharm.analyses.heterogeneity.shuffling import Shuffler
 from neuroharm.errors import DesignError, PluginError, UsageError
 from neuroharm.execution import Context
 from neuroharm.plugin import Metric, NormativeModel
@@ -15,7 +20,7 @@ from neuroharm.study import Factor, Study
 SHARED = Disease("shared", {"Hippocampus": -3}, share=0.5)
 NONE = Disease("none", {})
 QUICK = Options(draws=20)
-NEW_CONTROLS = Options(draws=20, new_controls=True, halves=1)
+NEW_CONTROLS = Options(draws=20, new_controls=True)
 ONE_SETTING = {"thresholds": [], "tails": []}
 
 
@@ -25,16 +30,15 @@ class Spread(Metric):
 
 
 class Spy(NormativeModel):
-    """Refuses to score anyone it has learnt from."""
+    """Refuses to learn anyone's group, and takes no account of site or covariates."""
 
     def learn(self, study):
-        self.seen_ = set(study.factor("participant_id").labels)
+        assert study.group.present == ("control",)
 
     def learn_sites(self, study):
-        self.seen_ = self.seen_ | set(study.factor("participant_id").labels)
+        self.learn(study)
 
     def standardize(self, study):
-        assert not self.seen_ & set(study.factor("participant_id").labels)
         return (study.values - self.moments_[0]) / self.moments_[1]
 
 
@@ -65,10 +69,10 @@ def test_layout(result):
         "endevs",
         "control",
         "abs",
-        0.01,
-        1,
+        0.1,
+        2,
     ]
-    assert len(values.drop_duplicates(["group", "tail", "c"])) == len(values) == 45
+    assert len(values.drop_duplicates(["group", "tail", "c"])) == len(values) == 54
     assert set(values["n"]) == {60}
     assert ((values["ci_low"] < values["value"]) & (values["value"] < values["ci_high"])).all()
     assert values["p_value"].isna().equals(values["group"] == "control")
@@ -77,9 +81,12 @@ def test_layout(result):
 
 
 def test_a_pattern_shared_by_half_of_the_patients_is_found_and_mapped(result):
-    tests = table(result, "_tests").query("tail == 'abs' and c == 0.01").set_index("group")
+    tests = table(result, "_tests").query("tail == 'abs' and c == 0.1").set_index("group")
     assert tests.loc["shared", "p_adjusted"] <= 0.05 < tests.loc["none", "p_value"]
     assert tests.loc["shared", "difference"] < tests.loc["shared", "null_mean"]
+    values = table(result).drop_duplicates("group").set_index("group")
+    assert values.loc["shared", "p_value"] == tests.loc["shared", "p_value"]
+    assert values.loc["shared", "ci_high"] < values.loc["control", "value"]
     shares = (
         table(result, "_regions").query("group == 'shared' and tail == 'low'").set_index("region")["share"]
     )
@@ -104,28 +111,98 @@ def test_confounded_null_studies_keep_their_level_and_coverage():
         table(compare_zscores(null_z(rng), metric, QUICK, Context(seed, resamples=39))) for seed in range(60)
     )
     truth = rows.groupby("group")["value"].transform("mean")
-    assert truth.iloc[1] < truth.iloc[0] - 5, "the confounding should fool an unstratified test"
+    assert truth.iloc[1] < truth.iloc[0] - 0.5, "the confounding should fool an unstratified test"
     assert (rows["p_value"] <= 0.05).sum() <= 7
     assert ((rows["ci_low"] <= truth) & (truth <= rows["ci_high"])).mean() >= 0.9
 
 
-@pytest.mark.parametrize("due_to_the_half", [0.0, 0.2, 0.4, 0.8])
-def test_the_mean_over_halves_keeps_its_level(due_to_the_half):
-    rng, studies = np.random.default_rng(0), 4000
-    differences = rng.standard_normal((5, 100, studies))
-    differences[:, 0] *= np.sqrt(due_to_the_half)
-    differences[:, 0] += np.sqrt(1 - due_to_the_half) * rng.standard_normal(studies)
-    assert 0.005 < np.mean(comparison(10, differences).p_value <= 0.05) < 0.06
+def people(values, is_patient, **columns):
+    scans = pd.DataFrame({"group": np.where(is_patient, "patient", "control"), **columns})
+    return Study.build(values, [f"r{index}" for index in range(values.shape[1])], scans)
 
 
-def test_several_halves_make_the_value_depend_less_on_the_seed(study):
-    def spread(halves):
-        options = Options(draws=20, halves=halves)
-        return np.std(
-            [table(run(study, Spy(), options=options, seed=s, resamples=0))["value"][0] for s in range(12)]
+@pytest.mark.parametrize("most_cells", [0, 10**6])
+def test_small_null_studies_have_even_p_values_and_equal_values(most_cells):
+    rng, options = np.random.default_rng(0), Options(draws=20, most_cells=most_cells)
+    studies = (people(rng.standard_normal((40, 30)), np.arange(40) >= 25) for _ in range(40))
+    rows = [
+        table(run(study, Spy(), options=options, seed=s, resamples=39)) for s, study in enumerate(studies)
+    ]
+    p, gaps = np.array([(row["p_value"][1], row["value"].diff()[1]) for row in rows]).T
+    assert 0.38 < p.mean() < 0.65 and np.sum(p <= 0.05) <= 5
+    # Uncorrected, controls who set their own norm would score about one of these SDs higher.
+    assert abs(gaps.mean()) < 0.4 * gaps.std()
+
+
+@pytest.mark.parametrize("most_cells", [0, 10**6])
+def test_private_lesions_are_more_heterogeneous(most_cells):
+    rng, is_patient = np.random.default_rng(0), np.arange(300) >= 200
+    z = rng.standard_normal((300, 60)) - 5 * is_patient[:, None] * (rng.random((300, 60)).argsort() < 2)
+    values = table(run(people(z, is_patient), Spy(), options=Options(draws=20, most_cells=most_cells)))
+    assert values["p_value"][1] <= 0.05 and values["value"][1] > values["value"][0]
+
+
+def test_a_pattern_that_every_patient_has_is_found_when_the_groups_are_equal():
+    """Around the mean of everyone, such patients and their controls are mirror images."""
+    z, is_patient = np.random.default_rng(0).standard_normal((120, 40)), np.arange(120) >= 60
+    z[is_patient, :3] -= 2
+    values = table(run(people(z, is_patient), Spy()))
+    assert values["p_value"][1] <= 0.01 and values["value"][1] < values["value"][0]
+
+
+def test_p_hardly_moves_with_the_seed():
+    study = people(np.random.default_rng(0).standard_normal((90, 20)), np.arange(90) >= 60)
+    p = [table(run(study, Spy(), seed=seed, resamples=999))["p_value"][1] for seed in range(4)]
+    assert 0 < np.ptp(p) <= 0.1
+
+
+def test_a_saved_models_error_in_a_covariate_is_no_pattern():
+    rng, is_patient = np.random.default_rng(0), np.arange(200) >= 130
+    age = rng.normal(40 + 15 * is_patient, 8)
+    values = rng.standard_normal((200, 30)) + np.outer(age - 40, np.arange(30) < 3) / 3
+    saved = Spy().fit(people(values[:60], np.zeros(60), age=np.linspace(15, 85, 60), site="elsewhere"))
+    result = run(people(values, is_patient, age=age), saved)
+    assert table(result)["p_value"][1] > 0.05
+    assert table(result, "_regions").query("group == 'patient'")["share"][:3].sum() < 0.15
+
+
+def test_twins_among_the_patients_are_no_shared_pattern():
+    """Unless they move together, a shuffle parts the twins, and the true labels always look alike."""
+    rng, p = np.random.default_rng(0), {True: [], False: []}
+    family = np.arange(96) // 4
+    for seed in range(12):
+        z = rng.standard_normal((24, 40))[family] + 0.3 * rng.standard_normal((96, 40))
+        for known, found in p.items():
+            study = people(z, family >= 16, **({"family_id": family} if known else {}))
+            found.append(table(run(study, Spy(), seed=seed, resamples=39))["p_value"][1])
+    assert np.sum(np.array(p[True]) <= 0.05) <= 2 < 8 <= np.sum(np.array(p[False]) <= 0.05)
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.booleans(), st.booleans()), min_size=2, max_size=30))
+def test_a_shuffle_keeps_each_groups_families_and_sexes(members):
+    family, is_male, is_patient = np.array(members).T
+    study = people(np.zeros((len(family), 1)), is_patient, family_id=family, sex=np.where(is_male, "M", "F"))
+    shuffler = Shuffler.of(study)
+    true, shuffled = shuffler.groups(None), shuffler.groups(np.random.default_rng(0))
+    assert study.is_control[true[0]].all() and not study.is_control[true[1]].any()
+    assert sorted(np.concatenate(shuffled)) == list(range(len(study)))
+    for before, after in zip(true, shuffled, strict=True):
+        assert is_male[before].sum() == is_male[after].sum()
+        assert sorted(np.bincount(family[before], minlength=8)) == sorted(
+            np.bincount(family[after], minlength=8)
         )
 
-    assert spread(5) < 0.7 * spread(1)
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=12), st.floats(0, 1))
+def test_a_sample_cuts_no_family_but_at_its_ends(sizes, share):
+    family, rng = np.repeat(np.arange(len(sizes)), sizes), np.random.default_rng(0)
+    group, n = Families.of(np.arange(len(family)), family), max(1, round(share * len(family)))
+    for rows in group.subsamples(n, 7, rng):
+        assert len(set(rows)) == n
+        assert np.count_nonzero(np.bincount(family[rows], minlength=len(sizes)) % sizes) <= 2
+    for rows in group.bootstrap(n, 7, rng):
+        assert len(rows) == n
+        assert np.count_nonzero(np.bincount(family[rows], minlength=len(sizes)) % sizes) <= 1
 
 
 def test_people_who_all_differ_do_not_give_a_certain_value():
@@ -144,17 +221,46 @@ def test_curves_level_off_once_every_pattern_is_seen(regions, levelled):
     assert set(curve["levelled_off"]) == {levelled}
 
 
-def test_nobody_is_scored_by_a_model_that_saw_them_and_a_minimal_metric_works(study):
+def test_everyone_is_compared_and_a_minimal_metric_works(study):
     result = run(study, Spy(), Spread(), resamples=19)
-    assert result.tables["heterogeneity"].metadata["GroupSizes"] == {"control": 80, "none": 60, "shared": 80}
-    assert set(result.tables) == {"heterogeneity", "heterogeneity_tests", "heterogeneity_curves"}
+    assert result.tables["heterogeneity"].metadata["GroupSizes"] == {"control": 160, "none": 60, "shared": 80}
+    assert set(result.tables) == {f"heterogeneity{end}" for end in ("", "_tests", "_z", "_curves")}
 
 
-def test_a_saved_model_is_adapted_on_half_of_a_new_sites_controls(study):
+def test_a_large_study_sets_aside_whole_families_of_controls_whatever_the_seed():
+    family, is_patient = np.arange(90) // 2, np.arange(90) >= 61
+    study = people(np.random.default_rng(0).standard_normal((90, 9)), is_patient, family_id=family)
+    options = Options(draws=20, most_cells=800)
+    first, second = (
+        table(run(study, Spy(), options=options, seed=s, resamples=0), "_people") for s in (0, 1)
+    )
+    is_compared = study.factor("participant_id").is_in(*first["participant_id"])
+    assert is_compared[60:].all() and is_compared[:60].sum() == 30
+    assert (is_compared[::2] == is_compared[1::2]).all() and first.equals(second)
+
+
+def test_a_model_that_refuses_so_many_learns_from_a_part(study):
+    class Slow(Spy):
+        def learn(self, study):
+            if len(study) > 100:
+                raise DesignError("Too many.")
+
+    result = run(study, Slow(), resamples=39)
+    assert "of the people" in result.methods[-1].text and table(result)["p_value"][2] <= 0.05
+
+
+def test_a_saved_model_is_adapted_to_a_new_site_and_left_as_it_was(study):
     saved = Spy().fit(study.take(study.site.is_in("a") & (np.arange(len(study)) < 40)))
-    people = table(run(study.take(slice(40, None)), saved, options=NEW_CONTROLS, resamples=0), "_people")
-    assert people.query("group == 'control'")["site"].value_counts().to_dict() == {"a": 40, "b": 40}
-    assert saved.sites_ == ("a",)
+    result = run(study.take(slice(40, None)), saved, options=NEW_CONTROLS, resamples=0)
+    compared = table(result, "_people").query("group == 'control'")
+    assert compared["site"].value_counts().to_dict() == {"a": 40, "b": 80}
+    assert saved.sites_ == ("a",) and "adapted" in result.methods[-1].text
+
+
+def test_a_saved_model_takes_no_unlabelled_people_for_controls(study):
+    unlabelled = replace(study.controls(), is_assumed_control=np.ones(160, dtype=bool))
+    with pytest.raises(DesignError, match="--all-controls"):
+        run(unlabelled, Spy().fit(study))
 
 
 @pytest.mark.parametrize(("skipped", "options"), [(0, NEW_CONTROLS), (1, QUICK)])
@@ -178,7 +284,7 @@ def test_what_is_left_out_is_listed():
     ids[1], sex[45] = ids[0], "X"
     study = study.with_columns(participant_id=Factor.of(ids), sex=Factor.of(sex))
     reasons = pd.Series([entry.reason for entry in run(study).exclusions])
-    expected = {"first scan": 1, "site has no controls": 7, "'rare' has fewer": 2, "level of sex": 1}
+    expected = {"first scan": 1, "fewer than two controls": 8, "'rare' has fewer": 2, "level of sex": 1}
     assert {reason: reasons.str.contains(reason).sum() for reason in expected} == expected
 
 
@@ -205,6 +311,7 @@ def test_results_depend_on_the_seed_but_not_on_row_order_or_workers(study):
 def test_the_papers_recipe(study):
     result = run(study, options=Options("paper", draws=20, folds=3, least_explained=0.5))
     assert table(result).set_index("group")["n"].to_dict() == {"control": 160, "none": 60, "shared": 80}
+    assert table(result).loc[0, ["c", "q"]].tolist() == [0.01, 1]
     assert table(result)["p_value"].isna().all() and "no test" in result.notes[-1]
     dropped = {entry.region for entry in result.exclusions}
     assert dropped and set(table(result, "_regions")["region"]) == set(study.region_names) - dropped
@@ -214,7 +321,7 @@ def test_the_papers_recipe(study):
 
 def test_too_few_controls():
     with pytest.raises(DesignError, match="at least 5 controls"):
-        run(simulate_study([Cohort("a", 8), Cohort("a", 20, NONE)], regions=6))
+        run(simulate_study([Cohort("a", 4), Cohort("a", 20, NONE)], regions=6))
 
 
 def test_a_metric_that_returns_nan_is_blamed(study):
@@ -226,8 +333,7 @@ def test_a_metric_that_returns_nan_is_blamed(study):
         run(study, Spy(), Broken())
 
 
-def test_the_pooled_map_of_voxels_shows_the_lesion(monkeypatch):
-    monkeypatch.setattr("neuroharm_plugins.endevs.patterns.BLOCK_CELLS", 20_000)
+def test_the_pooled_map_of_voxels_shows_the_lesion():
     study = simulate_images([Cohort("a", 60), Cohort("a", 20, NONE)])
     share = table(run(study, resamples=19), "_regions").query("group == 'none'")["share"].to_numpy()
     lesion = Lesion().voxels(study.grid)

@@ -6,69 +6,92 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroharm.analyses.heterogeneity import tables
+from neuroharm.analyses.heterogeneity.checks import Shift, Tests, checked, shifts_of
 from neuroharm.analyses.heterogeneity.estimates import Estimate, bootstrap_estimate, equal_n_estimate
 from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE, Options
-from neuroharm.analyses.heterogeneity.permutation import shuffled_differences
-from neuroharm.analyses.heterogeneity.scoring import Scored, group_rows, measurable
-from neuroharm.plugin import Context, FloatArray, History, IntArray, Metric, Study, Table
-from neuroharm.plugin.blame import blamed_on, checked_finite
-from neuroharm.plugin.metric import Measurer
+from neuroharm.analyses.heterogeneity.permutation import Comparison, checked_measurer
+from neuroharm.analyses.heterogeneity.sampling import Families
+from neuroharm.analyses.heterogeneity.scoring import Scored, group_rows, measurable, standardized
+from neuroharm.plugin import Context, History, Metric, Table
+from neuroharm.plugin.blame import blamed_on
 
 _CURVE_POINTS = 12
 
 
 class Measured(NamedTuple):
+    """Each mapping is by group, the controls first."""
+
     sizes: Mapping[str, int]
-    """Of each group, the controls first."""
-    values: Mapping[str, Mapping[int, Estimate]]
+    values: Mapping[str, tuple[int, Estimate]]
     curves: Mapping[str, Mapping[int, Estimate]]
-    """Both by group and sample size."""
-    differences: Mapping[str, FloatArray]
-    """For each patient group that could be tested, labellings x variants."""
+    """Both with their sample sizes."""
+    shifts: Mapping[str, Shift]
+    tests: Mapping[str, Tests]
     details: Mapping[str, Table]
     history: History
-    method: str
 
 
-def measured(scored: Scored, metric: Metric, options: Options, context: Context) -> Measured:
-    z = measurable(scored.z, options)
-    groups = group_rows(z)
-    (_, controls), *patient_groups = groups.items()
+def measured(
+    scored: Scored, variants: Sequence[Metric], main: Sequence[Metric], options: Options, context: Context
+) -> Measured:
+    given = measurable(scored.z, options)
+    z = (
+        given.with_values(standardized(given.values, given.values[given.is_control]))
+        if scored.restandardize
+        else given
+    )
+    groups, is_paper = group_rows(z), options.recipe == "paper"
     sizes = {name: len(rows) for name, rows in groups.items()}
-    common_n = options.n or (None if options.recipe == "paper" else min(sizes.values()))
-    with blamed_on(metric):
-        variants, main_variants = metric.variants(), metric.main_variants()
-    estimate = bootstrap_estimate if options.recipe == "paper" else equal_n_estimate
+    reported = {name: options.n or (n if is_paper else min(sizes.values())) for name, n in sizes.items()}
 
-    def estimates(purpose: str, name: str, at: Sequence[int], draws: int) -> dict[int, Estimate]:
-        stream = f"heterogeneity {purpose} {name}"
-        return {n: estimate(measure, groups[name], n, draws, context.rng(stream, n)) for n in at}
+    def estimates(
+        purpose: str, of: Sequence[Metric], at: Mapping[str, Sequence[int]], draws: int
+    ) -> dict[str, dict[int, Estimate]]:
+        measure, estimate = (
+            checked_measurer(z.values, of),
+            bootstrap_estimate if is_paper else equal_n_estimate,
+        )
+        return {
+            name: {
+                n: estimate(
+                    measure,
+                    Families.of(rows, z.family),
+                    n,
+                    draws,
+                    context.rng(f"heterogeneity {purpose} {name}", n),
+                )
+                for n in at[name]
+            }
+            for name, rows in groups.items()
+        }
 
-    measure = _checked_measurer(metric, z, variants)
-    values = {name: estimates("value", name, [common_n or n], options.draws) for name, n in sizes.items()}
-    differences = {
-        name: shuffled
-        for name, patients in (patient_groups if options.recipe != "paper" and context.resamples else ())
-        if (shuffled := shuffled_differences(measure, z, controls, patients, context, name)) is not None
-    }
-    measure = _checked_measurer(metric, z, main_variants)
-    curves = {
-        name: estimates("curve", name, _curve_sizes(n), options.draws // 4) for name, n in sizes.items()
-    }
-    details = tables.detail_tables(main_variants, z, groups)
-    return Measured(sizes, values, curves, differences, details, z.history, scored.method)
-
-
-def _checked_measurer(metric: Metric, z: Study, variants: Sequence[Metric]) -> Measurer:
-    """A NaN must be an error here: it never exceeds the observed value, and would give the smallest p."""
-    with blamed_on(metric):
-        measure = metric.measurer(z.values, variants)
-
-    def checked(subsets: IntArray) -> FloatArray:
-        with blamed_on(metric):
-            return checked_finite(metric, measure(subsets), (len(subsets), len(variants)))
-
-    return checked
+    values = estimates("value", variants, {name: [n] for name, n in reported.items()}, options.draws)
+    curves = estimates(
+        "curve", main, {name: _curve_sizes(n) for name, n in sizes.items()}, options.draws // 4
+    )
+    shifts, (controls, *patient_groups) = shifts_of(z, groups), groups
+    tests, notes = {}, []
+    for name in () if is_paper else patient_groups:
+        pair = given if len(groups) == 2 else given.take(np.concatenate([groups[controls], groups[name]]))
+        comparison = Comparison(pair, scored.restandardize, variants, name, context)
+        if not comparison.shuffler.can_shuffle:
+            notes.append(
+                f"The heterogeneity of {name} was not tested, and its value cannot be compared: "
+                "no control is like them in site, sex, other covariates and size of family."
+            )
+            continue
+        test, bias = comparison.test_and_bias(reported[name])
+        if scored.is_corrected:
+            with blamed_on(variants[0]):
+                of_main = [[other.settings() for other in variants].index(own.settings()) for own in main]
+            values[name] = {n: at.less(bias.at(n)) for n, at in values[name].items()}
+            curves[name] = {n: at.less(bias.at(n)[of_main]) for n, at in curves[name].items()}
+        if test:
+            tests[name] = checked(comparison, test)
+    details, history = tables.detail_tables(main, z, groups), z.history.extended((), notes)
+    return Measured(
+        sizes, {name: at.popitem() for name, at in values.items()}, curves, shifts, tests, details, history
+    )
 
 
 def _curve_sizes(n: int) -> list[int]:

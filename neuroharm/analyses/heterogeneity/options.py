@@ -22,9 +22,6 @@ class Options:
             description="People per sample; smaller groups are left out. Default: the smallest group's size",
         ),
     ] = None
-    halves: Annotated[
-        int, Field(ge=1, description="Random halves of the controls to train on, and to average over")
-    ] = 5
     draws: Annotated[int, Field(ge=20, description="Samples behind each value and its interval")] = 200
     plateau: Annotated[
         float,
@@ -36,6 +33,14 @@ class Options:
         bool,
         Field(description="The model given by --model saw none of these controls, even at its own sites"),
     ] = False
+    most_cells: Annotated[
+        int,
+        Field(
+            ge=0,
+            description="With more people times regions, half of the controls are set aside as the "
+            "norm, which is quicker but less powerful",
+        ),
+    ] = 500_000
     folds: Annotated[int, Field(ge=2, description="Folds of the paper's recipe")] = 10
     least_explained: Annotated[
         float | None,

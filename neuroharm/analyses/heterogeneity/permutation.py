@@ -1,117 +1,149 @@
-"""The test of one patient group against the controls: labels are shuffled among comparable people."""
+"""The test of one patient group against the controls, at equal N."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from neuroharm.analyses.heterogeneity.averaging import remaining_sd
-from neuroharm.analyses.heterogeneity.estimates import subsamples
-from neuroharm.plugin import AGE, SEX, Context, Factor, FloatArray, IntArray, Study
+from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE
+from neuroharm.analyses.heterogeneity.sampling import Families
+from neuroharm.analyses.heterogeneity.scoring import standardized
+from neuroharm.analyses.heterogeneity.shuffling import Shuffler
+from neuroharm.plugin import Context, FloatArray, IntArray, Metric, Study
+from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.metric import Measurer
-from neuroharm.plugin.stats import strata_of
 
-_STRATUM_SIZE = 6
-_DRAWS = 6
+# The true labels get many samples, so that p hardly moves with the seed. Each shuffle gets few, whose noise
+# widens the null a little.
+_DRAWS_OF_TRUTH, _DRAWS_OF_A_SHUFFLE = 96, 6
+_SHUFFLES_AT_EVERY_SIZE = 32
+_SHUFFLES_PER_TASK = 50
 
 
-class Comparison(NamedTuple):
-    """One entry per variant of the metric, but for ``n``."""
+class Test(NamedTuple):
+    """One entry per variant of the metric."""
 
-    n: int
     difference: FloatArray
     null_mean: FloatArray
     null_sd: FloatArray
     p_value: FloatArray
     p_adjusted: FloatArray
 
+    @property
+    def effect(self) -> FloatArray:
+        return self.difference - self.null_mean
 
-def comparable_strata(people: Study) -> IntArray:
-    """Sets of about six people of one site and sex, and next to each other in age.
-
-    People of one site, sex or age share the model's error there, which looks like a shared pattern.
-    """
-    sex, age = (people.columns.get(name) if name in people.covariates else None for name in (SEX, AGE))
-    cell = strata_of(people.site.codes, *([_codes(sex)] if sex is not None else []))
-    if age is None or isinstance(age, Factor):
-        return cell if age is None else strata_of(cell, age.codes)
-    # People of the same age get the same rank, so that the order of rows cannot part them.
-    age_codes = _codes(age)
-    key = cell * (age_codes.max() + 1) + age_codes
-    ordered, sizes = np.sort(key), np.bincount(cell)
-    rank = np.searchsorted(ordered, key) - (np.cumsum(sizes) - sizes)[cell]
-    bands = np.maximum(1, np.round(sizes / _STRATUM_SIZE)).astype(np.intp)
-    return strata_of(cell, rank * bands[cell] // sizes[cell])
+    def confirmed_by(self, other: Self) -> Self:
+        """With the p-values of the claim that both tests find a difference, and in the same direction."""
+        agree = self.effect * other.effect > 0
+        return self._replace(
+            p_value=np.where(agree, np.maximum(self.p_value, other.p_value), 1.0),
+            p_adjusted=np.where(agree, np.maximum(self.p_adjusted, other.p_adjusted), 1.0),
+        )
 
 
-def shuffled_differences(
-    measure: Measurer, z: Study, controls: IntArray, patients: IntArray, context: Context, name: str
-) -> FloatArray | None:
-    """Labellings x variants, the true one first; ``None`` where no patient has a control to swap with."""
-    rows = np.concatenate([controls, patients])
-    strata = comparable_strata(z.take(rows))
-    if not np.isin(strata[len(controls) :], strata[: len(controls)]).any():
-        return None
-    return _differences(measure, rows, len(controls), strata, context, name)
+class Bias(NamedTuple):
+    """The mean difference between the groups when their labels are shuffled."""
+
+    sizes: Sequence[int]
+    means: FloatArray
+    """Sizes x variants."""
+
+    def at(self, n: int) -> FloatArray:
+        return np.array([np.interp(np.log(n), np.log(self.sizes), means) for means in self.means.T])
 
 
-def comparison(n: int, differences: FloatArray) -> Comparison:
-    """From halves x labellings x variants of :func:`shuffled_differences`."""
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """``z`` has the controls and the one patient group ``name``."""
+
+    z: Study
+    restandardize: bool
+    variants: Sequence[Metric]
+    name: str
+    context: Context
+
+    @cached_property
+    def shuffler(self) -> Shuffler:
+        return Shuffler.of(self.z)
+
+    @property
+    def n(self) -> int:
+        return int(min(np.sum(self.z.is_control), np.sum(~self.z.is_control)))
+
+    def test(self) -> Test:
+        return _tested(self._differences(self.context.resamples, [self.n])[:, 0])
+
+    def test_and_bias(self, reported_n: int) -> tuple[Test | None, Bias]:
+        """The same shuffles serve both. The first few also show the bias along the accumulation curve."""
+        sizes = sorted({self.n, reported_n, FEWEST_PEOPLE, round(np.sqrt(FEWEST_PEOPLE * self.n))})
+        resamples = self.context.resamples
+        differences = self._differences(max(resamples, _SHUFFLES_AT_EVERY_SIZE), [self.n, reported_n], sizes)
+        test = _tested(differences[: resamples + 1, -1]) if resamples else None
+        return test, Bias(sizes, np.nanmean(differences[1:], axis=0))
+
+    def _differences(self, shuffles: int, always: Sequence[int], sizes: Sequence[int] = ()) -> FloatArray:
+        """Labellings x sizes x variants of patients' value less controls'. The true labels come first."""
+        work = partial(self._batch, always, sizes or always)
+        tasks = np.array_split(np.arange(shuffles + 1), 1 + shuffles // _SHUFFLES_PER_TASK)
+        # Fixed z are large, and each shuffle of them is quick, so they are not sent to other processes.
+        batches = (
+            self.context.map(work, tasks, "Shuffling labels") if self.restandardize else map(work, tasks)
+        )
+        return np.vstack(list(batches))
+
+    def _batch(self, always: Sequence[int], sizes: Sequence[int], labellings: IntArray) -> FloatArray:
+        z = self.z
+        differences = np.full((len(labellings), len(sizes), len(self.variants)), np.nan)
+        for difference, labelling in zip(differences, labellings, strict=True):
+            rng = self.context.rng(f"heterogeneity test {self.name}", labelling)
+            controls, patients = self.shuffler.groups(rng if labelling else None)
+            if self.restandardize:
+                measure = checked_measurer(standardized(z.values, z.values[controls]), self.variants)
+            else:
+                measure = self._fixed_measure
+            groups = Families.of(controls, z.family), Families.of(patients, z.family)
+            draws = _DRAWS_OF_A_SHUFFLE if labelling else _DRAWS_OF_TRUTH
+            for index, n in enumerate(sizes):
+                if n in always or 0 < labelling <= _SHUFFLES_AT_EVERY_SIZE:
+                    samples = [
+                        g.rows[None] if len(g.rows) == n else g.subsamples(n, draws, rng) for g in groups
+                    ]
+                    of_controls, of_patients = np.split(measure(np.vstack(samples)), [len(samples[0])])
+                    difference[index] = of_patients.mean(axis=0) - of_controls.mean(axis=0)
+        return differences
+
+    @cached_property
+    def _fixed_measure(self) -> Measurer:
+        return checked_measurer(self.z.values, self.variants)
+
+
+def _tested(differences: FloatArray) -> Test:
     # Centred and scaled over all labellings, the true one included, so that they stay exchangeable.
     # A spread at the level of rounding means that every labelling gave the same.
-    spread = differences.std(axis=1, keepdims=True)
-    spread[spread <= 1e-10 * np.abs(differences).max(axis=1, keepdims=True).clip(min=1)] = np.inf
-    standardized = (differences - differences.mean(axis=1, keepdims=True)) / spread
-    narrowing = remaining_sd(standardized[:, 0])
-    observed = np.abs(standardized[:, 0].mean(axis=0)) / narrowing - 1e-9
-    null = np.abs(standardized[:, 1:])
-
-    def p_value(rivals: FloatArray) -> FloatArray:
-        halves, resamples, _ = rivals.shape
-        pooled = (1 + (rivals >= observed).sum(axis=(0, 1))) / (1 + halves * resamples)
-        return np.maximum(pooled, 1 / (1 + resamples))
-
-    return Comparison(
-        n=n,
-        difference=differences[:, 0].mean(axis=0),
-        null_mean=differences[:, 1:].mean(axis=(0, 1)),
-        null_sd=differences[:, 1:].std(axis=1).mean(axis=0) * narrowing,
-        p_value=p_value(null),
-        p_adjusted=p_value(null.max(axis=2, keepdims=True)),
+    spread = differences.std(axis=0)
+    spread[spread <= 1e-10 * np.abs(differences).max(axis=0).clip(min=1)] = np.inf
+    distances = np.abs(differences - differences.mean(axis=0)) / spread
+    observed = distances[0] - 1e-9
+    return Test(
+        difference=differences[0],
+        null_mean=differences[1:].mean(axis=0),
+        null_sd=differences[1:].std(axis=0),
+        p_value=np.mean(distances >= observed, axis=0),
+        p_adjusted=np.mean(distances.max(axis=1, keepdims=True) >= observed, axis=0),
     )
 
 
-def _differences(
-    measure: Measurer,
-    rows: IntArray,
-    n_controls: int,
-    strata: IntArray,
-    context: Context,
-    name: str,
-) -> FloatArray:
-    """Patients minus controls at equal N, for each labelling. Labelling 0 is the true one."""
-    n = min(n_controls, len(rows) - n_controls)
-    slots = np.argsort(strata, kind="stable")
-    differences = []
-    labellings = np.arange(context.resamples + 1)
-    for batch in np.array_split(labellings, -(-len(labellings) * len(rows) // 200_000)):
-        samples = []
-        for labelling in batch:
-            rng = context.rng(f"heterogeneity test {name}", labelling)
-            dealt = rows.copy()
-            if labelling:
-                dealt[slots] = rows[np.argsort(strata + rng.random(len(rows)))]
-            groups = np.split(dealt, [n_controls])
-            samples.append(
-                [group[None] if len(group) == n else subsamples(group, n, _DRAWS, rng) for group in groups]
-            )
-        if samples:
-            control_values, patient_values = (
-                measure(np.vstack(side)).reshape(len(batch), len(side[0]), -1).mean(axis=1)
-                for side in zip(*samples, strict=True)
-            )
-            differences.append(patient_values - control_values)
-    return np.vstack(differences)
+def checked_measurer(z: FloatArray, variants: Sequence[Metric]) -> Measurer:
+    """A NaN must be an error here: it never exceeds the observed value, and would give the smallest p."""
+    metric = variants[0]
+    with blamed_on(metric):
+        measure = metric.measurer(z, variants)
 
+    def checked(subsets: IntArray) -> FloatArray:
+        with blamed_on(metric):
+            return checked_finite(metric, measure(subsets), (len(subsets), len(variants)))
 
-def _codes(column: Factor | FloatArray) -> IntArray:
-    return column.codes if isinstance(column, Factor) else np.unique(column, return_inverse=True)[1]
+    return checked

@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 
 from neuroharm.analyses.heterogeneity.figures import Trend, draw_trends
-from neuroharm.analyses.heterogeneity.tables import COLUMNS
+from neuroharm.analyses.heterogeneity.verdict import finding, is_shifted, resolving
 from neuroharm.plugin import Results, create
 from neuroharm.plugin.registry import installed
-from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportBlock, ReportFigure, ReportTable, Section
+from neuroharm.plugin.report.blocks import RegionMap, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
-from neuroharm.plugin.report.numbers import each, interval, intervals, measured, p_is, probability, whole
-from neuroharm.plugin.report.wording import ALPHA, count, joined, text
+from neuroharm.plugin.report.numbers import each, intervals, probability, whole
+from neuroharm.plugin.report.wording import joined, text
 
 _MOST_PANELS = 3
 
@@ -20,20 +20,17 @@ _MOST_PANELS = 3
 def section(results: Results, brains: Brains) -> Section:
     values, about = results["heterogeneity"], results.tables["heterogeneity"].metadata
     if "heterogeneity_tests" in results.tables:
-        keys = ["group", *about["Settings"]]
-        tests = results["heterogeneity_tests"][[*keys, "difference", "null_mean", "p_adjusted"]]
-        values = values.merge(tests, on=keys, how="left")
+        tests, keys = results["heterogeneity_tests"], ["group", *about["Settings"]]
+        values = values.merge(tests[[*keys, *tests.columns.difference(values.columns)]], on=keys, how="left")
     chosen = at_first_setting(values, about["Settings"])
+    if "heterogeneity_z" in results.tables:
+        z = results["heterogeneity_z"]
+        chosen = chosen.merge(z[["group", "mean_z", "sd_z"]].assign(is_shifted=is_shifted(z)), on="group")
     labels = _labels(results)
     name = labels["value"]
-    setting = joined(f"{key} = {chosen[key].iloc[0]}" for key in about["Settings"])
-    caption = (
-        f"{about['ValueName'].rstrip('.')}{setting and ', at ' + setting}. Compare values only at equal N."
-    )
-    if chosen["p_value"].notna().any():
-        caption += " Judge a difference by p, which matches people by site, sex and age, and not by overlap."
     blocks: list[ReportBlock] = [
-        ReportTable(f"{name} by group", _columns(chosen), caption),
+        ReportTable(f"{name} by group", _columns(chosen), _caption(chosen, about)),
+        *_quality_table(chosen, name),
         _trends(values, results["heterogeneity_curves"], about, labels),
     ]
     caption = "Each group's pooled deviations, at the chosen setting. An even map means varied patterns."
@@ -46,62 +43,54 @@ def section(results: Results, brains: Brains) -> Section:
         blocks.append(
             ReportTable(f"{name} at every setting", columns, caption, len(about["Settings"]) + 1, folded=True)
         )
-    return Section(blocks, [_finding(chosen, values, about, name)])
+    return Section(blocks, [finding(chosen, values, about, name)])
 
 
 def _columns(rows: pd.DataFrame) -> dict[str, list[str]]:
+    form = resolving(rows)
     return {
         "Group": each(rows["group"], text),
         "N": each(rows["n"], whole),
-        "Value": each(rows["value"], measured),
-        "95% CI": intervals(rows["ci_low"], rows["ci_high"], measured),
+        "Value": each(rows["value"], form),
+        "95% CI": intervals(rows["ci_low"], rows["ci_high"], form),
         "p against controls": each(rows["p_value"], probability),
+        **({"Mean z": each(rows["mean_z"]), "SD of z": each(rows["sd_z"])} if "mean_z" in rows else {}),
     }
 
 
-def _finding(rows: pd.DataFrame, every: pd.DataFrame, about: Mapping[str, Any], name: str) -> Finding:
-    def stated(row: Any) -> str:
-        test = "" if pd.isna(row.p_value) else f"; {p_is(row.p_value)}"
-        return f"{measured(row.value)} in {row.group} ({interval(row.ci_low, row.ci_high, measured)}{test})"
-
-    what = name if about["ValueName"] == COLUMNS["value"] else about["ValueName"].rstrip(".")
-    size = (
-        f" in samples of {count(rows['n'].iloc[0], 'person', 'people')}" if rows["n"].nunique() == 1 else ""
+def _caption(chosen: pd.DataFrame, about: Mapping[str, Any]) -> str:
+    setting = joined(f"{key} = {chosen[key].iloc[0]}" for key in about["Settings"])
+    caption = (
+        f"{about['ValueName'].rstrip('.')}{setting and ', at ' + setting}. Compare values only at equal N."
     )
-    detail = f"{what}{size}, with 95% CI: {joined(map(stated, rows.itertuples()), 4, 'more groups')}."
-    tested = rows.dropna(subset="p_value")
-    if len(rows) == 1:
-        return Finding("There is one group, so nothing to compare.", detail)
-    if tested.empty:
-        return Finding("The groups' heterogeneity was measured, but not tested.", detail, "caution")
-    if 1 / (1 + about["Resamples"]) > ALPHA:
-        return Finding("Too few resamples to tell whether heterogeneity differs.", detail, "caution")
-    if len(tested) > 1:
-        detail += " Each group has its own test, unadjusted."
-    differing = tested[tested["p_value"] <= ALPHA]
-    elsewhere = every[every["p_adjusted"] <= ALPHA]
-    if differing.empty and len(elsewhere):
-        best = elsewhere.loc[elsewhere["p_adjusted"].idxmin()]
-        setting = ", ".join(f"{key} = {best[key]}" for key in about["Settings"])
-        direction = "lower" if best["difference"] < best["null_mean"] else "higher"
-        detail += (
-            f" At {setting} it is {direction} in {best['group']} than in controls "
-            f"({p_is(best['p_adjusted'])}, adjusted for trying every setting)."
+    if chosen["p_value"].notna().any():
+        if about.get("Corrected"):
+            caption += " Values are corrected for the gap from controls that shuffled labels give."
+        caption += " Judge a difference by p, which matches people by site, sex and age, and not by overlap."
+    if "mean_z" in chosen:
+        caption += (
+            " Mean z is over all regions, and the SD is that of the median region. A group whose z are all "
+            "shifted one way looks less heterogeneous, and a wider spread alone may not show in the value."
         )
-        return Finding(
-            "No evidence of a difference at the chosen setting, but some at another.", detail, "caution"
-        )
-    if differing.empty:
-        return Finding(
-            "No evidence that patients are more or less heterogeneous than controls.", detail, "none"
-        )
-    is_less = differing["difference"] < differing["null_mean"]
-    parts = [
-        f"{word} heterogeneous in {joined(groups, most=3)}"
-        for word, groups in (("less", differing["group"][is_less]), ("more", differing["group"][~is_less]))
-        if len(groups)
-    ]
-    return Finding(f"Deviations are {', and '.join(parts)} than in controls.", detail, "found")
+    return caption
+
+
+def _quality_table(chosen: pd.DataFrame, name: str) -> list[ReportTable]:
+    if "p_with_quality" not in chosen:
+        return []
+    rows, form = chosen.dropna(subset="p_with_quality"), resolving(chosen)
+    columns = {
+        "Group": each(rows["group"], text),
+        "Difference": each(rows["effect"], form),
+        "p": each(rows["p_without_quality"], probability),
+        "Difference with quality": each(rows["effect_with_quality"], form),
+        "p with quality": each(rows["p_with_quality"], probability),
+    }
+    caption = (
+        "These groups may differ from controls in Euler number, so the test was repeated with that as a "
+        "covariate. A difference counts only if both tests find it: the p above is the larger of the two."
+    )
+    return [ReportTable(f"{name} with image quality allowed for", columns, caption, folded=True)]
 
 
 def _trends(

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuroharm.analyses.heterogeneity.checks import Shift, Tests
 from neuroharm.analyses.heterogeneity.estimates import Estimate
-from neuroharm.analyses.heterogeneity.permutation import Comparison
-from neuroharm.plugin import IntArray, Metric, Study, Table, name_of
+from neuroharm.plugin import FloatArray, IntArray, Metric, Study, Table, name_of
 from neuroharm.plugin.blame import blamed_on, checked_shape
 
 COLUMNS = {
@@ -18,38 +18,65 @@ COLUMNS = {
     "value": "The metric",
     "ci_low": "Lower end of the value's 95% interval",
     "ci_high": "Upper end of the value's 95% interval",
-    "p_value": "Two-sided permutation p-value against controls of the same site, sex and age",
-    "difference": "Patients' value minus controls', in the few samples that the test drew",
-    "null_mean": "Mean difference with labels shuffled within site, sex and age",
+    "p_value": "Two-sided permutation p-value against comparable controls. Where the groups differ in "
+    "image quality, the larger of those with and without it",
+    "difference": "Patients' value minus controls', before any correction",
+    "null_mean": "Mean difference with labels shuffled among comparable people",
     "null_sd": "Standard deviation of the difference with labels shuffled",
     "p_adjusted": "The p-value adjusted for every setting in this table, by the largest statistic",
+    "effect": "The difference less its null mean. Below zero, patients are less heterogeneous",
+    "p_without_quality": "The p-value without the Euler number as a covariate, where the groups differ in it",
+    "effect_with_quality": "The effect with the Euler number as a covariate",
+    "p_with_quality": "The p-value with the Euler number as a covariate",
     "growth": "Relative change in the value from half of the group to all of it",
     "levelled_off": "Whether that change is below heterogeneity.plateau",
     "region": "The region",
+}
+
+_Z_COLUMNS = {
+    "group": COLUMNS["group"],
+    "n": "People in the group",
+    "mean_z": "Mean z over all regions. For patients it is adjusted to the controls' sites and covariates",
+    "sd_z": "The group's standard deviation of z in the median region",
+    "p_value": "Two-sided p-value of the difference in mean z from controls",
 }
 
 
 def values_table(
     variants: Sequence[Metric],
     estimates: Mapping[str, tuple[int, Estimate]],
-    comparisons: Mapping[str, Comparison],
+    tests: Mapping[str, Tests],
     metadata: Mapping[str, Any],
 ) -> Table:
     rows = [
-        _row(variant, group, **_interval(variant, index, *at), p_value=_p(comparisons.get(group), index))
+        _row(variant, group, **_interval(variant, index, *at), p_value=_p(tests.get(group), index))
         for index, variant in enumerate(variants)
         for group, at in estimates.items()
     ]
     return _table(variants[0], pd.DataFrame(rows), "Heterogeneity of each group's deviations", **metadata)
 
 
-def comparisons_table(variants: Sequence[Metric], comparisons: Mapping[str, Comparison]) -> Table:
+def tests_table(variants: Sequence[Metric], tests: Mapping[str, Tests]) -> Table:
     rows = [
-        _row(variant, group, n=test.n, **{name: getattr(test, name)[index] for name in test._fields[1:]})
+        _row(variant, group, n=own.n, **{name: column[index] for name, column in _test_columns(own).items()})
         for index, variant in enumerate(variants)
-        for group, test in comparisons.items()
+        for group, own in tests.items()
     ]
     return _table(variants[0], pd.DataFrame(rows), "Permutation tests of each patient group against controls")
+
+
+def _test_columns(tests: Tests) -> dict[str, FloatArray]:
+    columns = {**tests.verdict._asdict(), "effect": tests.plain.effect}
+    if tests.with_quality:
+        columns["p_without_quality"] = tests.plain.p_value
+        columns["effect_with_quality"] = tests.with_quality.effect
+        columns["p_with_quality"] = tests.with_quality.p_value
+    return columns
+
+
+def z_table(shifts: Mapping[str, Shift]) -> Table:
+    frame = pd.DataFrame([{"group": group, **shift._asdict()} for group, shift in shifts.items()])
+    return Table(frame, "The mean and spread of the z-scores whose heterogeneity was measured", _Z_COLUMNS)
 
 
 def curves_table(
@@ -101,8 +128,8 @@ def _interval(variant: Metric, index: int, n: int, estimate: Estimate) -> dict[s
     return {"n": n, "value": value, "ci_low": low, "ci_high": high}
 
 
-def _p(comparison: Comparison | None, index: int) -> float:
-    return comparison.p_value[index] if comparison else np.nan
+def _p(tests: Tests | None, index: int) -> float:
+    return tests.verdict.p_value[index] if tests else np.nan
 
 
 def _row(variant: Metric, group: Any, **numbers: Any) -> dict[str, Any]:

@@ -7,10 +7,9 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from neuroharm.plugin import DataError, FloatArray, NeuroharmWarning, UsageError, listing
-from neuroharm_plugins.endevs.patterns import Patterns, Tail
+from neuroharm_plugins.endevs.patterns import Patterns, Tail, patterns_of
 from neuroharm_plugins.endevs.renyi import log_heterogeneity
 
 
@@ -44,14 +43,15 @@ def endevs(
 
 def deviation_patterns(z: ArrayLike, c: float = 0.01, tail: Tail = "abs") -> Any:
     """Each person's distribution over their most deviant features (Eq. 4), in the form of ``z``."""
-    psi = _patterns(z, c, tail).psi.toarray()
+    psi = np.zeros(np.shape(z))
+    np.put_along_axis(psi, *_patterns(z, c, tail), axis=1)
     return pd.DataFrame(psi, z.index, z.columns) if isinstance(z, pd.DataFrame) else psi
 
 
 def decompose(abundances: ArrayLike, q: float = 1.0, weights: ArrayLike | None = None) -> Decomposition:
     """α, β and γ of any rows of counts or probabilities, such as communities x species."""
     shares = _distributions(_matrix(abundances), "abundances")
-    return _decomposition(Patterns(sparse.csr_array(shares)), q, weights, abundances)
+    return _decomposition(Patterns(np.indices(shares.shape)[1], shares), q, weights, abundances)
 
 
 def renyi_heterogeneity(p: ArrayLike, q: float = 1.0) -> Any:
@@ -76,17 +76,17 @@ def _patterns(z: ArrayLike, c: float, tail: Tail) -> Patterns:
         raise UsageError(f"c is a share of the features, above 0 and at most 1, not {c}.")
     if tail not in get_args(Tail):
         raise UsageError(f"tail must be one of {listing(get_args(Tail))}, not {tail!r}.")
-    return Patterns.of(_matrix(z), [c], tail)[0]
+    return patterns_of(_matrix(z), [c], tail)[0]
 
 
-def _decomposition(patterns: Patterns, q: float, weights: ArrayLike | None, source: object) -> Decomposition:
+def _decomposition(patterns: Patterns, q: float, weights: ArrayLike | None, source: Any) -> Decomposition:
     _check_order(q)
     log_features = patterns.log_features(q)
     has_pattern = ~np.isnan(log_features)
     w = _weights(weights, has_pattern, source)
-    pooled = patterns.psi.T @ w
     # Eq. 9 is the heterogeneity of the joint distribution w_i ψ_ij over that of w, at every q.
-    joint = patterns.psi.data * np.repeat(w, np.diff(patterns.psi.indptr))
+    joint = (patterns.psi * w[:, None]).ravel()
+    pooled = np.bincount(patterns.features.ravel(), joint, np.shape(source)[1]).astype(np.float64)
     alpha = float(np.exp(log_heterogeneity(joint, q) - log_heterogeneity(w, q)))
     gamma = float(np.exp(log_heterogeneity(pooled, q)))
     per_person = np.exp(log_features)

@@ -1,68 +1,69 @@
 """Each person's distribution over their most deviant features (Nunes et al. 2020, Eq. 4)."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
-from neuroharm.plugin import FloatArray
+from neuroharm.plugin import FloatArray, IntArray
 from neuroharm_plugins.endevs.renyi import log_heterogeneity
 
 Tail: TypeAlias = Literal["abs", "high", "low"]
 
-BLOCK_CELLS = 2_000_000
-"""Work on about this many cells at a time, so that voxel maps need little memory."""
+# Temporary arrays of this size stay in the processor's cache.
+_CELLS_AT_ONCE = 15_000
 
 
-@dataclass(frozen=True, eq=False)
-class Patterns:
-    psi: sparse.csr_array
-    """People x features. A row sums to one, or is empty where a person has no deviation at all."""
-
-    @classmethod
-    def of(cls, z: FloatArray, thresholds: Sequence[float], tail: Tail) -> list[Self]:
-        """The patterns at each threshold. Every person's values are sorted only once."""
-        step = max(1, BLOCK_CELLS // z.shape[1])
-        blocks = [list(_psi(z[start : start + step], thresholds, tail)) for start in range(0, len(z), step)]
-        return [cls(sparse.vstack(parts, format="csr")) for parts in zip(*blocks, strict=True)]
+class Patterns(NamedTuple):
+    features: IntArray
+    """People x places: which features each person keeps."""
+    psi: FloatArray
+    """Their shares. A row sums to one, or is zero where a person has no deviation at all."""
 
     def log_features(self, q: float) -> FloatArray:
         """The log of each person's effective number of features (Eq. 5), or NaN without a pattern."""
-        lengths = np.diff(self.psi.indptr)
-        packed = np.zeros((len(lengths), lengths.max()))
-        packed[np.arange(lengths.max()) < lengths[:, None]] = self.psi.data
-        logs = np.full(len(lengths), np.nan)
-        if lengths.any():
-            logs[lengths > 0] = log_heterogeneity(packed[lengths > 0], q)
-        return logs
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(self.psi.any(axis=1), log_heterogeneity(self.psi, q), np.nan)
 
 
-def _psi(z: FloatArray, thresholds: Sequence[float], tail: Tail) -> Iterator[sparse.csr_array]:
-    n, m = z.shape
-    extremity = np.abs(z) if tail == "abs" else z if tail == "high" else -z
-    # NaN sorts last and fails every comparison, so a missing cell is never kept.
-    ascending = np.sort(extremity, axis=1)
-    measured = m - np.isnan(z).sum(axis=1)
+def patterns_of(z: FloatArray, thresholds: Sequence[float], tail: Tail) -> list[Patterns]:
+    """The patterns at each threshold. Every person's values are sorted only once."""
+    # Everyone keeps the same number. Otherwise one missing cell could halve it, and a group with more
+    # failed segmentations would look more heterogeneous.
+    m = z.shape[1]
+    places = [max(math.ceil(c * m - 1e-9), 1) for c in thresholds]
+    most = max(places)
+    features, extremity = _most_extreme(z, min(most + 1, m), tail)
+    while extremity.shape[1] < m and _are_tied(extremity, most - 1, -1):
+        features, extremity = _most_extreme(z, min(2 * extremity.shape[1], m), tail)
+    magnitude, patterns = np.where(np.isinf(extremity), 0, np.abs(extremity)), []
+    for k in places:
+        mass = magnitude[:, :k]
+        if k < m and _are_tied(extremity, k - 1, k):
+            # Values tied at the cutoff share the places that are left, so the columns' order cannot matter.
+            above, tied = extremity > extremity[:, [k - 1]], extremity == extremity[:, [k - 1]]
+            mass = magnitude * (above + tied * ((k - above.sum(axis=1)) / tied.sum(axis=1))[:, None])
+        total = np.einsum("ij->i", mass)
+        patterns.append(Patterns(features[:, : mass.shape[1]], mass / np.where(total, total, 1)[:, None]))
+    return patterns
 
-    def places_and_cutoff(c: float) -> tuple[FloatArray, FloatArray]:
-        # Everyone keeps the same number. Otherwise one missing cell could halve it, and a group with more
-        # failed segmentations would look more heterogeneous.
-        places = np.clip(measured, 1, max(math.ceil(c * m - 1e-9), 1))
-        return places, ascending[np.arange(n), measured - places]
 
-    rows, columns = np.nonzero(extremity >= places_and_cutoff(max(thresholds))[1][:, None])
-    candidates = extremity[rows, columns]
-    for c in thresholds:
-        places, cutoff = places_and_cutoff(c)
-        above, tied = candidates > cutoff[rows], candidates == cutoff[rows]
-        # Values tied at the cutoff share the places that are left, so the columns' order cannot matter.
-        share = (places - np.bincount(rows, above, n)) / np.maximum(np.bincount(rows, tied, n), 1)
-        mass = np.abs(candidates) * (above + tied * share[rows])
-        kept = np.flatnonzero(mass)
-        owner = rows[kept]
-        starts = np.searchsorted(owner, np.arange(n + 1)).astype(np.int32)
-        psi = mass[kept] / np.bincount(rows, mass, n)[owner]
-        yield sparse.csr_array((psi, columns[kept].astype(np.int32), starts), shape=(n, m))
+def _most_extreme(z: FloatArray, count: int, tail: Tail) -> tuple[IntArray, FloatArray]:
+    """Each person's ``count`` most extreme features, in order, and how extreme: -inf for a missing cell."""
+    features, extremity = np.empty((len(z), count), dtype=np.intp), np.empty((len(z), count))
+    step = max(1, _CELLS_AT_ONCE // z.shape[1])
+    for rows in (slice(start, start + step) for start in range(0, len(z), step)):
+        key = np.fmin(-np.abs(z[rows]) if tail == "abs" else -z[rows] if tail == "high" else z[rows], np.inf)
+        person = np.arange(len(key))[:, None]
+        top = np.argpartition(key, count - 1, axis=1)[:, :count]
+        kept = key.take(top + person * key.shape[1])
+        order = np.argsort(kept, axis=1) + person * count
+        features[rows], extremity[rows] = top.take(order), -kept.take(order)
+    return features, extremity
+
+
+def _are_tied(extremity: FloatArray, place: int, other: int) -> bool:
+    """Whether anyone has the same value in two places. Zeros and missing cells have no mass to share."""
+    tied = extremity[extremity[:, place] == extremity[:, other], place]
+    return bool(len(tied) and np.any((tied != 0) & np.isfinite(tied)))

@@ -27,5 +27,7 @@ def log_power_mean(logs: FloatArray, weights: FloatArray, order: float) -> Float
 
 def log_heterogeneity(p: FloatArray, q: float) -> FloatArray:
     """log Π_q of each distribution along the last axis (Eq. 2)."""
+    if q == 2:
+        return -np.log(np.einsum("...j,...j->...", p, p))
     # An empty state has no weight, so any finite log will do for it.
     return -log_power_mean(np.log(np.maximum(p, np.finfo(float).tiny)), p, q - 1)

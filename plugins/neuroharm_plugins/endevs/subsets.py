@@ -1,49 +1,60 @@
 """ENDevs of many subsets of the same people at once.
 
 A person's pattern does not depend on who else is drawn. So the patterns are found once, and the pooled
-distributions of all subsets are one sparse product with a matrix that counts who is in each.
+distributions of all subsets at all thresholds are one sparse product with a matrix of who is in each.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from neuroharm.plugin import DataError, FloatArray, IntArray
-from neuroharm_plugins.endevs.patterns import BLOCK_CELLS, Patterns
+from neuroharm_plugins.endevs.patterns import Tail, patterns_of
 from neuroharm_plugins.endevs.renyi import log_heterogeneity, log_power_mean
 
 # Few enough subsets that their counts stay in the processor's cache, and enough to fill its vectors.
-_SUBSETS_AT_ONCE = 64
+_FEWEST_AT_ONCE, _MOST_AT_ONCE, _CELLS_AT_ONCE = 16, 64, 2_000_000
 
 
 class SubsetEndevs:
-    def __init__(self, patterns: Sequence[Patterns], orders: Sequence[float]) -> None:
-        self.orders = orders
-        self.by_feature = [pattern.psi.T.tocsr() for pattern in patterns]
-        logs = np.array([pattern.log_features(q) for pattern, q in zip(patterns, orders, strict=True)])
-        self.has_pattern = ~np.isnan(logs)
-        self.log_features = np.nan_to_num(logs)
+    """From subsets x people of row numbers to subsets x thresholds of ENDevs."""
+
+    def __init__(self, z: FloatArray, thresholds: Sequence[float], tail: Tail, q: float) -> None:
+        (n, m), patterns = z.shape, patterns_of(z, thresholds, tail)
+        self.q, self.log_features = q, np.array([pattern.log_features(q) for pattern in patterns])
+        self.has_pattern = ~np.isnan(self.log_features)
+        self.log_features[~self.has_pattern] = 0.0
+        psi = np.hstack([pattern.psi for pattern in patterns])
+        rows = np.hstack([p.features + index * m for index, p in enumerate(patterns)], dtype=np.int32)
+        starts = np.arange(n + 1, dtype=np.int32) * psi.shape[1]
+        self.psi = sparse.csc_array((psi.ravel(), rows.ravel(), starts), shape=(len(patterns) * m, n))
+        """(Thresholds and features) x people."""
+        if m > n:
+            # The product is quickest when it runs along the longer side, and jumps about in the shorter.
+            self.psi = self.psi.tocsr()
 
     def __call__(self, subsets: IntArray) -> FloatArray:
-        step = int(np.clip(BLOCK_CELLS // max(self.by_feature[0].shape), 8, _SUBSETS_AT_ONCE))
+        step = int(np.clip(_CELLS_AT_ONCE // max(self.psi.shape), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
         return np.vstack([self._of(subsets[start : start + step]) for start in range(0, len(subsets), step)])
 
     def _of(self, subsets: IntArray) -> FloatArray:
-        n_subsets, n_people = len(subsets), self.has_pattern.shape[1]
+        (n_thresholds, n_people), n_subsets = self.has_pattern.shape, len(subsets)
         cells = subsets * n_subsets + np.arange(n_subsets)[:, None]
-        counts = np.bincount(cells.ravel(), minlength=n_people * n_subsets).reshape(n_people, n_subsets)
-        equal_weights = counts / subsets.shape[1]
-        log_beta = np.empty((n_subsets, len(self.orders)))
-        for index, q in enumerate(self.orders):
-            weights = equal_weights
-            if not self.has_pattern[index].all():
-                weights = counts * self.has_pattern[index][:, None]
-                if not weights.any(axis=0).all():
-                    raise DataError(
-                        "In too many people the kept z-scores are all zero. Set fewer endevs.tails."
-                    )
-                weights = weights / weights.sum(axis=0)
-            log_gamma = log_heterogeneity((self.by_feature[index] @ weights).T, q)
-            # With equal weights, Eq. 9 is a power mean of each person's effective number.
-            log_beta[:, index] = log_gamma - log_power_mean(self.log_features[index], weights.T, 1 - q)
-        return np.exp(log_beta)
+        tally = np.bincount(cells.ravel(), minlength=n_people * n_subsets)
+        counts = tally.reshape(n_people, n_subsets).astype(np.float64)
+        people = self.has_pattern @ counts
+        if not people.all():
+            raise DataError("In too many people the kept z-scores are all zero. Set fewer endevs.tails.")
+        pooled = (self.psi @ counts).reshape(n_thresholds, -1, n_subsets)
+        pooled /= people[:, None]
+        return np.exp(log_heterogeneity(pooled.mT, self.q) - self._log_alpha(counts, people)).T
+
+    def _log_alpha(self, counts: FloatArray, people: FloatArray) -> FloatArray:
+        """With equal weights, Eq. 9 is a power mean of each person's effective number."""
+        if self.q == 1:
+            return self.log_features @ counts / people
+        if self.q == 2:
+            return -np.log((np.exp(-self.log_features) * self.has_pattern) @ counts / people)
+        weights = counts.T * self.has_pattern[:, None] / people[..., None]
+        return log_power_mean(self.log_features[:, None], weights, 1 - self.q)
