@@ -9,6 +9,7 @@ from neuroharm.study import BoolArray, FloatArray
 # In robust SDs. Healthy ventricles reach about 15 on their own scale, and 5 as logarithms.
 _FAR, _FAR_IN_LOGS = 20, 8
 _FEWEST_SCANS = 10
+_FEWEST_OF_A_SCAN, _SHARE_OF_A_SCAN = 3, 0.1
 
 
 def gross_cells(values: FloatArray) -> BoolArray:
@@ -26,4 +27,7 @@ def gross_cells(values: FloatArray) -> BoolArray:
         cells = values[:, columns]
         logs = np.log(np.where((cells <= 0).any(axis=0), np.nan, cells))
         gross[:, columns] = (np.abs(robust_z(cells)) > _FAR) | (np.abs(robust_z(logs)) > _FAR_IN_LOGS)
+    # A scan with many such cells is wrong as a whole, also where its values fall short of the limit.
+    failed = gross.sum(axis=1) >= max(_FEWEST_OF_A_SCAN, _SHARE_OF_A_SCAN * values.shape[1])
+    gross[failed] = ~np.isnan(values[failed])
     return gross

@@ -182,6 +182,12 @@ def test_gross_cells_are_the_planted_ones(n, planted, factor, seed):
     assert np.argwhere(gross_cells(values)).tolist() == [[row, 1] for row in range(planted)]
 
 
+def test_a_scan_with_many_gross_cells_is_gross_as_a_whole():
+    values = np.random.default_rng(0).lognormal(8, [0.05] * 4 + [0.5] * 4, (50, 8))
+    values[9] *= 3
+    assert gross_cells(values).sum(axis=1).tolist() == [0] * 9 + [8] + [0] * 40
+
+
 def test_relatives_are_never_scored_by_a_model_of_each_other(reference):
     study = neuroharm.load(reference.assign(family_id=[f"f{row % 40}" for row in range(len(reference))]))
     learnt = []

@@ -14,7 +14,7 @@ from neuroharm.analyses.normative.differences import regions_table
 from neuroharm.analyses.normative.norms import Norms, own_norms, saved_norms
 from neuroharm.analyses.normative.options import Options
 from neuroharm.analyses.normative.people import groups_table, summary_table
-from neuroharm.plugin import Context, DesignError, Exclusion, Result, Study, Table, listing
+from neuroharm.plugin import Caution, Context, DesignError, Exclusion, Result, Study, Table, listing
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.base import Methods, figures_of, methods_of
@@ -88,13 +88,15 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
             (alone, f"{name} is too far from the other folds' controls'"),
         ):
             exclusions += study.exclusions_of(chosen, f"No z: {reason}")
-            notes += [f"No z for {count(chosen.sum(), 'scan')}: {reason}."] if chosen.any() else []
+            notes += [Caution(f"No z for {count(chosen.sum(), 'scan')}: {reason}.")] if chosen.any() else []
     if norms.gross.any():
         exclusions += _gross_exclusions(norms)
         where = listing(compress(norms.study.region_names, norms.gross.sum(axis=0)))
         notes.append(
-            f"The fit statistics leave out {count(norms.gross.sum(), 'value')} in {where}, too far from the "
-            "other controls' to be anatomy. Look for an error: exclusions.tsv says whose."
+            Caution(
+                f"The fit statistics leave out {count(norms.gross.sum(), 'value')} in {where}, too "
+                "far from the other controls' to be anatomy. Look for an error: exclusions.tsv says whose."
+            )
         )
     unexplained = (
         f"In no normative summary or test: explained variance is not above {options.least_explained}"
@@ -139,12 +141,12 @@ def _poorly_explained(fit: pd.DataFrame, least: float | None) -> BoolArray:
 def _scan_notes(norms: Norms) -> Iterator[str]:
     study, flags = norms.study, norms.scores.flags
     if unscored := int(np.sum(~norms.scores.scored)):
-        yield (
+        yield Caution(
             f"No z for {count(unscored, 'scan')}: a covariate is missing, or has a level that no "
             "control behind the model had. Merge rare levels with --recode, or name others with --covariates."
         )
     if (unseen := flags["unseen_site"].to_numpy()).any():
-        yield (
+        yield Caution(
             f"Site {listing(study.site[unseen].present)} ({count(unseen.sum(), 'scan')}) was scored as an "
             "unseen site, for want of controls there. Its z mix the site's effect with the person's, so "
             "they are flagged in deviation_summary.tsv and left out of the group statistics."

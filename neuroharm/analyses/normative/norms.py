@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from neuroharm.plugin import Context, DesignError, NeuroharmWarning, Study, listing
+from neuroharm.plugin import Caution, Context, DesignError, NeuroharmWarning, Study, listing
 from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.stats import by_region, deal_folds, gross_cells, has_unknown_level, strata_of
@@ -97,9 +97,11 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
     method, notes = "z-scores came from a saved model.", []
     if (assumed := study.is_assumed_control).any():
         notes.append(
-            "The input has no groups, so its people may be patients: they were scored, but no site was "
-            "adapted on them, and they are not counted as controls. Say who the controls are with "
-            "--group-column, or that everyone is one with --all-controls."
+            Caution(
+                "The input has no groups, so its people may be patients: they were scored, but no site was "
+                "adapted on them, and they are not counted as controls. Say who the controls are with "
+                "--group-column, or that everyone is one with --all-controls."
+            )
         )
         groups = [
             None if unsaid else group for unsaid, group in zip(assumed, study.group.labels, strict=True)
@@ -111,9 +113,11 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
     unjudged = gross | ~held_out[:, None]
     if is_own:
         notes.append(
-            "The saved model was fitted or adapted to these very controls, so their z are in-sample: too "
-            "small, and not comparable with anyone else's. They are in no fit statistic. "
-            "Leave out --model for cross-validated z."
+            Caution(
+                "The saved model was fitted or adapted to these very controls, so their z are in-sample: too "
+                "small, and not comparable with anyone else's. They are in no fit statistic. "
+                "Leave out --model for cross-validated z."
+            )
         )
     elif known.any():
         notes.append(
@@ -125,7 +129,7 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
         whole = adapted(model, study.take(learners))
     except DesignError as error:
         whole = model
-        notes.append(f"The new sites were not adapted to. {error}")
+        notes.append(Caution(f"The new sites were not adapted to. {error}"))
     if whole is model:
         scores = score(model, study, unjudged)
     else:

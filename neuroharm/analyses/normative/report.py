@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
+from scipy.stats import trim_mean
 
 from neuroharm.analyses.normative.figures import draw_calibration
 from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
@@ -42,9 +44,8 @@ def section(results: Results, brains: Brains) -> Section:
         detail = (
             "No scan has both a group and a site whose controls the model has seen. See group/zscores.tsv."
         )
-        return Section(
-            blocks, [Finding("People were scored, but no group can be summarized.", detail, "caution")]
-        )
+        finding = Finding("People were scored, but no group can be summarized.", detail, "caution")
+        return Section(_with_one_open_figure(blocks, brains), [finding])
     groups, regions = results["deviation_groups"], _shown_regions(results)
     threshold = results.tables["deviation_groups"].metadata["Threshold"]
     blocks.append(_groups_table(groups, threshold, brains.unit))
@@ -54,8 +55,21 @@ def section(results: Results, brains: Brains) -> Section:
     )
     blocks += brains.compared(brains.of_kind("extreme"), "Where extreme values occur", caption)
     if len(tested := regions.dropna(subset="q_value")):
-        blocks.append(_regions_table(tested))
-    return Section(blocks, [*_doubts(results), _finding(results, threshold, brains)])
+        blocks.append(_regions_table(tested, brains))
+    return Section(
+        _with_one_open_figure(blocks, brains), [*_doubts(results), _finding(results, threshold, brains)]
+    )
+
+
+def _with_one_open_figure(blocks: list[ReportBlock], brains: Brains) -> list[ReportBlock]:
+    """The first group's deviations, or else the first figure. The report's leading map stays open too."""
+    leading = f"map_{brains.leading.desc}" if brains.leading else ""
+    names = [block.name for block in blocks if isinstance(block, ReportFigure) and block.name != leading]
+    names.sort(key=lambda name: not name.startswith(("map_deviation", "map_meanZ")))
+    return [
+        replace(block, folded=True) if isinstance(block, ReportFigure) and block.name in names[1:] else block
+        for block in blocks
+    ]
 
 
 def _shown_regions(results: Results) -> pd.DataFrame:
@@ -157,7 +171,7 @@ def _centiles(results: Results) -> ReportFigure:
     )
     curves, points = (rows if "sex" in rows else rows.assign(sex="") for rows in (curves, points))
     names = (points if len(points) else curves)["region"].unique()[:_MOST_CHARTS]
-    charts = []
+    charts, regions = [], {region.name: region for region in results.regions}
     for name in names:
         people = points[points["region"] == name]
         lines = [
@@ -169,14 +183,16 @@ def _centiles(results: Results) -> ReportFigure:
             )
             for sex, rows in curves[curves["region"] == name].groupby("sex")
         ]
-        charts.append(Chart(name, lines))
+        charts.append(
+            Chart(regions[name].label + (f" ({unit})" if (unit := regions[name].unit) else ""), lines)
+        )
     caption = (
         "The median, with bands from the 25th to the 75th and the 2.5th to the 97.5th centile, at site "
         f"{results.tables['centiles'].metadata['Site']} with typical other covariates."
     )
     if len(points):
         caption += (
-            f" Each point is the mean of {_FEWEST_TO_JUDGE} or more held-out controls of similar age, "
+            f" Each point sums up {_FEWEST_TO_JUDGE} or more held-out controls of similar age, "
             "moved to that site and those covariates. These are the regions that the covariates explain "
             "best; group/centiles.tsv has all."
         )
@@ -184,11 +200,13 @@ def _centiles(results: Results) -> ReportFigure:
 
 
 def _age_bands(people: pd.DataFrame) -> FloatArray:
-    """Mean age and value in bands of age, since a point for each person would show that person."""
+    """Trimmed means of age and value in bands of age, since a point for each person would show that person."""
     points = people.sort_values("age", kind="stable")[["age", "value"]].to_numpy()
     n_bands = min(len(points) // _FEWEST_TO_JUDGE, _MOST_BANDS)
     return (
-        np.array([band.mean(axis=0) for band in np.array_split(points, n_bands)]) if n_bands else points[:0]
+        np.array([trim_mean(band, 0.25) for band in np.array_split(points, n_bands)])
+        if n_bands
+        else points[:0]
     )
 
 
@@ -254,12 +272,12 @@ def _deviation_maps(regions: pd.DataFrame, brains: Brains) -> list[ReportBlock]:
     return blocks
 
 
-def _regions_table(tested: pd.DataFrame) -> ReportTable:
+def _regions_table(tested: pd.DataFrame, brains: Brains) -> ReportTable:
     ordered = tested.sort_values("p_value", kind="stable").groupby("group").head(_TOP_REGIONS)
     rows = ordered.sort_values("group", kind="stable")
     columns = {
         "Group": each(rows["group"], text),
-        "Region": each(rows["region"], text),
+        "Region": brains.labels(rows["region"]),
         "Difference (z)": each(rows["difference"]),
         "95% CI": intervals(rows["ci_low"], rows["ci_high"]),
         "q": each(rows["q_value"], probability),
@@ -270,9 +288,7 @@ def _regions_table(tested: pd.DataFrame) -> ReportTable:
         "Low and High are the shares of the group beyond the threshold, and q is the false discovery rate. "
         "The file group/deviation_regions.tsv has every region."
     )
-    return ReportTable(
-        "The clearest deviations", columns, caption, text_columns=2, folded=len(rows) > 2 * _TOP_REGIONS
-    )
+    return ReportTable("The clearest deviations", columns, caption, text_columns=2, folded=True)
 
 
 def maps(results: Results) -> Iterator[RegionMap]:

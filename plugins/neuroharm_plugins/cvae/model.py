@@ -13,6 +13,7 @@ from neuroharm.plugin import BoolArray, DesignError, Factor, FloatArray, IntArra
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder
 from neuroharm.plugin.normative import NormativeModel
+from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.stats import people_at_site, shuffled_ranks
 from neuroharm_plugins.cvae.baseline import Baseline
 from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
@@ -127,10 +128,10 @@ class ConditionalVae(NormativeModel):
         if sizes.sum() < _FEWEST_PEOPLE or len(spare) < 2:
             raise DesignError(
                 f"cvae needs at least {_FEWEST_PEOPLE} unrelated controls, and a site with four or more, "
-                f"but has {sizes.sum()} at {np.count_nonzero(sizes)} site(s). Use --normative-model gp."
+                f"but has {sizes.sum()} at {count(int(np.sum(sizes > 0)), 'site')}. Use --normative-model gp."
             )
-        count = int(np.clip(round(self.held_back * sizes.sum()), 2, len(spare)))
-        return np.isin(place, spare[np.arange(count) * len(spare) // count])
+        n = int(np.clip(round(self.held_back * sizes.sum()), 2, len(spare)))
+        return np.isin(place, spare[np.arange(n) * len(spare) // n])
 
     def _linked(self, study: Study) -> tuple[FloatArray, FloatArray, Factor]:
         values = LIKELIHOODS[self.likelihood_].link(study.values[:, self.order_])
