@@ -234,7 +234,9 @@ def test_a_few_scans_under_a_saved_model_are_described_truly_and_not_named(frame
 def test_a_rebuilt_report_keeps_the_runs_own_atlas(own_atlas, tmp_path):
     frame = simulate_frame([Cohort("north", 30)], regions=["Blob_L", "Blob_R"])
     atlas = {"atlas_image": own_atlas.image, "atlas_labels": own_atlas.labels}
-    neuroharm.run(frame, tmp_path, regions=["Blob_*"], nprocs=1, resamples=0, no_report=True, **atlas)
+    neuroharm.run(
+        frame, tmp_path, regions=["Blob_*"], measure="volume", nprocs=1, resamples=0, no_report=True, **atlas
+    )
     maps = set(tmp_path.glob("tpl-custom/anat/*.nii.gz"))
     assert main(["--rebuild-report", str(tmp_path)]) == 0
     assert maps and maps == set(tmp_path.glob("tpl-custom/anat/*.nii.gz"))

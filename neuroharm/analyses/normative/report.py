@@ -200,7 +200,7 @@ def _centiles(results: Results) -> ReportFigure:
 
 
 def _age_bands(people: pd.DataFrame) -> FloatArray:
-    """Trimmed means of age and value in bands of age, since a point for each person would show that person."""
+    """Trimmed means of age and value in bands of age: a point for each person would show that person."""
     points = people.sort_values("age", kind="stable")[["age", "value"]].to_numpy()
     n_bands = min(len(points) // _FEWEST_TO_JUDGE, _MOST_BANDS)
     return (
