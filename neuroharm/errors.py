@@ -1,5 +1,6 @@
 """Errors that a user can act on. The command prints their message and exits with their BIDS App code."""
 
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -93,6 +94,11 @@ def suggestion(given: str, known: Iterable[str]) -> str:
 
 def count(n: int, noun: str, plural: str = "") -> str:
     return f"{int(n):,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def pasteable(*words: object) -> str:
+    """Options as a shell takes them."""
+    return shlex.join(map(str, words))
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:

@@ -18,7 +18,7 @@ from neuroharm.study import Study
 
 
 def load(source: Source, *, add_input: Source | Sequence[Source] = (), **options: Any) -> Study:
-    """Read a BIDS data set, a FreeSurfer folder, a folder of tables, one table or a DataFrame.
+    """Read a BIDS data set or ``BIDSLayout``, a folder of subjects or tables, one table or a DataFrame.
 
     ``options`` are the command's reading options (see ``ReadOptions``), and ``add_input`` holds more data
     sets. Rows keep their order. ``study.history`` says what was left out or assumed.
@@ -26,7 +26,11 @@ def load(source: Source, *, add_input: Source | Sequence[Source] = (), **options
     if isinstance(options.get("participants"), pd.DataFrame):
         raise UsageError("participants is a file's path. Save the DataFrame, or merge it with the measures.")
     first = ReadOptions.checked(options)
-    added = [add_input] if isinstance(add_input, str | os.PathLike | pd.DataFrame) else add_input or ()
+    added = (
+        [add_input]
+        if hasattr(add_input, "root") or isinstance(add_input, str | os.PathLike | pd.DataFrame)
+        else add_input or ()
+    )
     return load_inputs([(source, first), *((other, first.for_added_input()) for other in added)])
 
 

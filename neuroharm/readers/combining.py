@@ -1,5 +1,6 @@
 """Several data sets as one study."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -114,17 +115,24 @@ def _common_regions(studies: dict[str, Study]) -> tuple[list[str], History]:
             said_of[note].append(name)
     notes = [
         note
-        if len(names) == len(studies) and not note[0].isdigit()
-        else f"{'Each of ' if len(names) > 1 else ''}{listing(names, 20)}: {note}"
+        if len(names) == len(studies) and not re.search(r"\d (scan|value)|^\d", note)
+        else type(note)(f"{'Each of ' if len(names) > 1 else ''}{listing(names, 20)}: {note}")
         for note, names in said_of.items()
     ]
     if others:
         notes.append(
-            f"{len(others)} region(s) are not in every data set and were left out: {listing(others)}. See "
-            "--measure and --atlas."
+            f"Regions that are not in every data set were left out: {listing(others)}. See --measure and "
+            "--atlas."
         )
     whole = sum((study.history for study in studies.values()), History())
-    return shared, replace(whole, exclusions=tuple(dict.fromkeys(exclusions)), notes=tuple(notes))
+    asked = (
+        replace(x, text=f"{name}: {x.text}")
+        for name, study in studies.items()
+        for x in study.history.questions
+    )
+    return shared, replace(
+        whole, exclusions=tuple(dict.fromkeys(exclusions)), notes=tuple(notes), questions=tuple(asked)
+    )
 
 
 def _with_own_codes(studies: dict[str, Study], column: str) -> dict[str, Study]:

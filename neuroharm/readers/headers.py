@@ -1,17 +1,20 @@
 """The usual names of the columns that are not regions, as keys (see ``key_of``), best first."""
 
 import re
+from collections.abc import Iterable
 
 ID_KEYS = (
     "participantid", "subjectid", "subjid", "subid", "participant", "subject", "subj", "sub", "id", "ptid",
     "rid", "eid", "srcsubjectid", "subjectkey", "patientid", "personid", "subjectname", "subjects", "sid",
-    "pid", "fsid", "bidsid", "fileid", "scanid", "imageid", "recordid", "filename",
+    "pid", "fsid", "bidsid", "fileid", "scanid", "mrid", "imageid", "recordid", "filename",
 )  # fmt: skip
 PERSON_KEYS = (
     "participantid", "subjectid", "subjid", "subid", "participant", "subject", "subj", "ptid", "rid", "eid",
     "srcsubjectid", "subjectkey", "patientid", "patient", "personid", "person", "fsidbase",
 )  # fmt: skip
 """Beside an id for each scan, these tell which scans are one person's."""
+EVENT_KEYS = ("redcapeventname", "eventname")
+"""The sessions of databases that record a person's site, sex and group at one event only."""
 SESSION_KEYS = (
     "sessionid",
     "session",
@@ -19,17 +22,22 @@ SESSION_KEYS = (
     "visitid",
     "visit",
     "timepoint",
-    "eventname",
+    *EVENT_KEYS,
     "viscode",
     "wave",
 )
-RUN_KEYS = ("runid", "run")
+RUN_KEYS = ("runid", "run", "redcaprepeatinstance")
 DATASET_KEYS = ("dataset",)
 IMAGE_KEYS = ("image",)
 SITE_KEYS = (
     "site", "siteid", "sitename", "sitecode", "scansite", "studysite", "imagingsite", "center", "centre",
-    "centerid", "centreid", "institutionid", "institution", "scanner", "scannerid", "batch",
+    "centerid", "centreid", "institutionid", "institution", "scanner", "scannerid", "batch", "siteidl",
+    "abgdyndesignsite", "ukbiobankassessmentcentreinstance2",
 )  # fmt: skip
+SITE_WORDS = frozenset({"site", "scanner", "center", "centre", "hospital", "manufacturer", "vendor"})
+GROUP_WORDS = frozenset({"diagnosis", "diagnoses", "dx", "group", "disease", "disorder"})
+PEOPLE_WORDS = SITE_WORDS | GROUP_WORDS | {"age", "sex", "gender"}
+"""A heading with one of these may hold a site, a group, an age or a sex, and is asked about."""
 GROUP_KEYS = (
     "group", "diagnosis", "dx", "dxgroup", "diagnosticgroup", "diagnosisgroup", "diag", "pathology",
     "researchgroup", "disease", "casecontrol",
@@ -46,18 +54,37 @@ VAGUE_GROUP_KEYS = (
     "phenotype",
 )
 """These hold the group only if their levels say so."""
-SEX_KEYS = ("sex", "biologicalsex", "sexatbirth", "gender", "ptgender", "sexmf", "gendermf")
+SEX_KEYS = (
+    "sex",
+    "biologicalsex",
+    "sexatbirth",
+    "gender",
+    "ptgender",
+    "sexmf",
+    "gendermf",
+    "abgstccohortsex",
+)
 HEAD_SIZE_KEYS = (
     "etiv", "estimatedtotalintracranialvol", "intracranialvol", "icv", "tiv", "totalintracranial",
     "estimatedtotalintracranialvolume", "totalintracranialvolume", "intracranialvolume", "etivmm3", "icvmm3",
     "etivx", "fsintracranialvol",
 )  # fmt: skip
-FAMILY_KEYS = ("familyid", "famid", "relfamilyid", "familyno", "familynumber", "familycode", "pedigreeid")
+FAMILY_KEYS = (
+    "familyid",
+    "famid",
+    "relfamilyid",
+    "familyno",
+    "familynumber",
+    "familycode",
+    "pedigreeid",
+    "abgstcdesignidfam",
+)
 EULER_KEYS = ("euler", "eulernumber", "avgen", "meaneuler", "avgeuler")
 
 _AGE = re.compile(
     r"(?:scan|mri|interview|subject|participant)?age(?:at)?(?:scan|mri|visit|session)?(?:in)?"
     r"(?:y|yr|yrs|years?|months?|mo|mos|weeks?|wks|days?|\d+yearbins?|range)?"
+    r"|abgdynvisitage|agewhenattendedassessmentcentre(?:instance[23])?"
 )
 _STATS_CORNER = re.compile(r"(?i)measure[:. _]\w+|[lr]h\..+\.\w+")
 _SURE_CORNER = re.compile(r"(?i)measure[:.]volume|[lr]h\.aparc(?:\.\w+)?\.(?:volume|thickness|area)")
@@ -92,6 +119,13 @@ def is_moved_corner(name: str) -> bool:
 
 def is_row_number(key: str) -> bool:
     return bool(_ROW_NUMBER.fullmatch(key))
+
+
+def roles_among(keys: Iterable[str]) -> list[str]:
+    """Which of site, group, age and sex these headings give."""
+    own = {"age" if is_age(key) else key for key in keys}
+    usual = {"site": SITE_KEYS, "group": GROUP_KEYS, "age": ("age",), "sex": SEX_KEYS}
+    return [role for role, names in usual.items() if not own.isdisjoint(names)]
 
 
 def describes_people(key: str) -> bool:

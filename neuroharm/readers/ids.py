@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neuroharm.errors import DataError, pasteable
 from neuroharm.readers import headers
+from neuroharm.readers.files.entities import entity_in
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import factor_of, label_key, relabelled, words_of
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
 from neuroharm.regions.names import describe
 from neuroharm.study import BoolArray, Factor
+from neuroharm.study.sessions import is_follow_up
 
 _IMAGE_ENDING = re.compile(r"(?i)\.(nii(\.gz)?|mg[zh])$")
 _BIDS_NAME = re.compile(
     r"(?i)(sub-[a-z0-9+]+)((?:_[a-z]+-[a-z0-9+]+)*)(?:_(?:T[12]w|FLAIR)\w*)?(?:\.(?:nii(?:\.gz)?|mg[zh]))?"
 )
-_ENTITY = re.compile(r"(?i)(?<![a-z0-9])(sub|ses)-[a-z0-9+]+")
 _WITH_SESSION = re.compile(r"(?i)(.+?)[_/](ses-[a-z0-9+]+(?:_[a-z]+-[a-z0-9+]+)*)")
 _MAY_BE_COMPOUND = re.compile(r"(?i)[./\\]|sub-[^_\n]*_|_ses-")
 _WHOLE_FLOAT = re.compile(r"(\d+)\.0")
@@ -53,8 +55,8 @@ def name_from_path(parts: list[str] | tuple[str, ...]) -> str | None:
     session = next((part for part in reversed(parts) if part.startswith("ses-")), None)
     if name is None or session is None or "_ses-" in name:
         return name
-    person = _ENTITY.match(name)
-    return f"{person[0]}_{session}{name[person.end() :]}" if person else name
+    person = entity_in(name, "subject")
+    return f"{person}_{session}{name.removeprefix(person)}" if person else name
 
 
 def person_key(person: str) -> str:
@@ -77,6 +79,7 @@ class Identities:
 
 
 def id_column_of(table: RawTable, options: ReadOptions) -> int | None:
+    """The column that the options name, or the one with the most usual heading."""
     if options.id_column == NO_COLUMN or not table.names:
         return None
     if options.id_column and (named := table.named(options.id_column)) is not None:
@@ -90,10 +93,33 @@ def id_column_of(table: RawTable, options: ReadOptions) -> int | None:
         return moved[0]
     if headers.is_row_number(table.keys[0]):
         # SynthSeg and R leave the ids' heading empty; pandas does so with row numbers.
-        labels = table.text(0).labels.tolist()
-        counts_rows = any(labels == [str(row + start) for row in range(len(table))] for start in (0, 1))
-        return None if counts_rows else 0
+        return None if counts_rows(table, 0) else 0
     return 0 if _names_its_rows(table) else None
+
+
+def counts_rows(table: RawTable, column: int) -> bool:
+    labels = table.text(column).labels.tolist()
+    return any(labels == [str(row + start) for row in range(len(table))] for start in (0, 1))
+
+
+def _check_copies(table: RawTable, column: int, options: ReadOptions) -> None:
+    """Tables pasted side by side keep their ids, which show whether their rows were in one order."""
+    name = table.names[column]
+    copy, is_corner = re.compile(rf"(?i){re.escape(name)}(\.\d+|_[xy])?"), headers.is_moved_corner(name)
+    for other, own in enumerate(table.names if name else ()):
+        is_copy = copy.fullmatch(own) or (is_corner and headers.is_moved_corner(own))
+        if other != column and is_copy and (own == name or not options.id_column):
+            one, two = (relabelled(table.text(c), person_key) for c in (column, other))
+            for row in np.flatnonzero((one.labels != two.labels) & (two.codes >= 0) & (one.codes >= 0))[:1]:
+                remedy = (
+                    ""
+                    if own == name
+                    else f", or if the rows are right, give {pasteable('--id-column', name)}"
+                )
+                raise DataError(
+                    f"{table.place(row)}: the id columns {name!r} and {own!r} disagree ({one.labels[row]} "
+                    f"and {two.labels[row]}). Line up the rows and remove one column{remedy}."
+                )
 
 
 def _names_its_rows(table: RawTable) -> bool:
@@ -120,6 +146,7 @@ def identify(table: RawTable, id_column: int | None, options: ReadOptions) -> Id
     if id_column is None:
         person = Factor(np.arange(n), tuple(f"row-{row:0{len(str(n))}}" for row in range(1, n + 1)))
     else:
+        _check_copies(table, id_column, options)
         person = table.text(id_column)
     session, superseded = Factor.constant(None, n), np.zeros(n, dtype=bool)
     if _MAY_BE_COMPOUND.search("\n".join(person.levels)):
@@ -128,11 +155,13 @@ def identify(table: RawTable, id_column: int | None, options: ReadOptions) -> Id
         session = factor_of(person.codes, [name.session for name in names])
         person = factor_of(person.codes, [name.person for name in names])
     if (column := session_column_of(table, options)) is not None:
-        session = (
-            _joined(table.text(column), relabelled(session, _without_session))
-            if session.levels
-            else table.text(column)
+        own = table.text(column)
+        own = (
+            relabelled(own, lambda age: f"age-{label_key(age)}")
+            if headers.is_age(table.keys[column])
+            else own
         )
+        session = _joined(own, relabelled(session, _without_session)) if session.levels else own
     if (column := table.find(headers.RUN_KEYS)) is not None and column != session_column_of(table, options):
         session = _joined(
             session, relabelled(table.text(column), lambda run: f"run-{run.removeprefix('run-')}")
@@ -153,9 +182,11 @@ def _joined(first: Factor, second: Factor) -> Factor:
 
 
 def _superseded(spellings: tuple[str, ...], names: list[ScanName]) -> list[bool]:
+    """A bare ``s01`` beside ``s01_ses-1`` is a template, but beside follow-ups alone it is the baseline."""
     replaced = {part for spelling in spellings if ".long." in spelling for part in spelling.split(".long.")}
-    in_sessions = {name.person for name in names if (name.session or "").startswith("ses-")}
+    sessions = (name for name in names if (name.session or "").startswith("ses-"))
+    has_baseline = {name.person for name in sessions if replaced or not is_follow_up(name.session or "")}
     return [
-        spelling in replaced or (name.session is None and name.person in in_sessions)
+        spelling in replaced or (name.session is None and name.person in has_baseline)
         for spelling, name in zip(spellings, names, strict=True)
     ]

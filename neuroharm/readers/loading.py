@@ -3,22 +3,23 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
 
-from neuroharm.errors import NothingSelectedError, UsageError
+from neuroharm.errors import Caution, NothingSelectedError, UsageError
 from neuroharm.readers.assembly import assemble
 from neuroharm.readers.combining import combine
 from neuroharm.readers.covariates import with_covariates
+from neuroharm.readers.exclusion import excluded
 from neuroharm.readers.layouts.inputs import OtherFormats, Source, name_of, open_input, path_of
 from neuroharm.readers.measures.region_groups import with_region_groups
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
 from neuroharm.study import Study
 from neuroharm.study.units import check_units
-from neuroharm.study.usability import without_unreliable_head_size
 
 T = TypeVar("T")
 
@@ -33,15 +34,21 @@ def read_study(
             studies[name] = study
     check.finish()
     if not studies:
-        raise NothingSelectedError("--participant-label selects nobody.")
+        raise NothingSelectedError("--participant-label and --session-label select no scan.")
     study = combine(studies)
     check_units(study)
     if groups := _agreed("region_groups", [options.region_groups for _, options in inputs]):
         study = with_region_groups(study, groups)
     if order := _agreed("session_order", [options.session_order for _, options in inputs]):
-        study = study.with_session_order(order, is_part=any(o.participant_label for _, o in inputs))
+        study = study.with_session_order(
+            order, is_part=any(o.participant_label or o.session_label for _, o in inputs)
+        )
     covariates = _agreed("covariates", [options.covariates for _, options in inputs])
-    return without_unreliable_head_size(with_covariates(study, covariates))
+    study = replace(study, history=replace(study.history, n_unselected=check.n_unselected))
+    if rules := _agreed("exclude", [options.exclude or None for _, options in inputs]):
+        study = excluded(study, rules)
+    study = with_covariates(study, covariates)
+    return study.with_history(notes=[Caution(question.text) for question in study.history.questions])
 
 
 def _agreed(option: str, values: list[T | None]) -> T | None:

@@ -10,6 +10,8 @@ from neuroharm.readers.files.table import RawTable
 @dataclass
 class OptionCheck:
     is_deferred: bool = False
+    n_unselected: int = 0
+    """The people whom ``--participant-label`` has removed, from all inputs."""
     _met: set[tuple[str, str]] = field(default_factory=set)
     _unmet: dict[tuple[str, str], NeuroharmError] = field(default_factory=dict)
 

@@ -48,9 +48,17 @@ class ReadOptions:
     sex_column: str | None = _one("NAME", "the column of sexes")
     family_column: str | None = _one("NAME", "the column of family ids; family_id needs no option")
     session_order: list[str] | None = _many("NAME", "the sessions in time order, where the files do not say")
+    repeats: Literal["yes", "no"] | None = _one(
+        "ANSWER",
+        "yes or no: whether ids such as s01_tp1 and s01_tp2 are one person's, where that is in doubt",
+    )
     group_from_id: str | None = _one("REGEX", "finds the group within each id, such as '[A-Z]+' in CTL01")
     age_unit: Literal["years", "months", "weeks", "days"] | None = _one(
         "UNIT", "years, months, weeks or days, where the files do not say"
+    )
+    age_unit_at: list[str] = _many("SITE=UNIT", "the unit of age at sites that differ from the rest", list)
+    age_at: Literal["scan", "baseline"] | None = _one(
+        "WHEN", "scan, or baseline to add the time since then to an age that never changes"
     )
     decimal: Literal["point", "comma"] | None = _one("MARK", "point or comma, where a table leaves doubt")
     name: str | None = _one("NAME", "INPUT's name, and its site's if it has no site column")
@@ -66,9 +74,13 @@ class ReadOptions:
     )
     totals: bool = _switch("also analyse totals, such as mean thickness and total grey matter")
     atlas: str | None = _one("NAME", "desikan (default), dkt, destrieux or wmparc; each comes with aseg")
-    regions: list[str] | None = _many("NAME", "the columns that are regions; patterns such as 'roi_*' work")
+    regions: list[str] | None = _many(
+        "NAME",
+        "the regions: names, patterns such as 'roi_*', ranges FIRST..LAST, known, cortex or subcortical",
+    )
     region_groups: Path | None = _one("FILE", "regions to select together, in place of left/right pairs")
     participant_label: list[str] = _many("LABEL", "only these people, with or without sub-", list)
+    session_label: list[str] = _many("LABEL", "only these sessions, with or without ses-", list)
     exclude: list[str] = _many(
         "RULE", "leave out the scans that match, such as 'age>40', qc=fail or flagged", list
     )

@@ -29,6 +29,15 @@ class Account:
 
 
 @dataclass(frozen=True, slots=True)
+class Question:
+    """What must be answered before the study is analysed. It can still be loaded and inspected."""
+
+    about: str
+    """``group``, ``site`` or a covariate."""
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class History:
     sources: tuple[str, ...] = ()
     """The inputs' paths."""
@@ -39,6 +48,7 @@ class History:
     """Every file and column. File names may hold ids, so these stay out of the report."""
     n_unselected: int = 0
     """How many people ``--participant-label`` removed."""
+    questions: tuple[Question, ...] = ()
 
     def extended(self, exclusions: Iterable[Exclusion] = (), notes: Iterable[str] = ()) -> "History":
         return replace(self, exclusions=(*self.exclusions, *exclusions), notes=(*self.notes, *notes))
@@ -50,4 +60,5 @@ class History:
             self.notes + other.notes,
             self.accounts + other.accounts,
             self.n_unselected + other.n_unselected,
+            self.questions + other.questions,
         )

@@ -44,6 +44,19 @@ def meaning_of(session: str) -> tuple[float, float, float]:
     return np.nan, np.nan, number
 
 
+def is_follow_up(session: str) -> bool:
+    """Whether the name implies an earlier scan, as ``ses-2``, ``m12`` and ``retest`` do."""
+    scale, place, _ = meaning_of(session)
+    return place > (1 if scale == _COUNT else 0)
+
+
+def years_since_baseline(sessions: Factor) -> FloatArray:
+    """What names such as ``bl`` and ``m24`` say, or NaN."""
+    meanings = map(meaning_of, sessions.levels)
+    years = [place if scale == _ELAPSED else 0 if scale == ORIGIN else np.nan for scale, place, _ in meanings]
+    return np.array([*years, np.nan])[sessions.codes]
+
+
 def years_of(dates: Factor) -> FloatArray:
     """The date within each label, in years. Whether day or month leads must be shown by the dates."""
     texts = pd.Series(dates.present, dtype=object)

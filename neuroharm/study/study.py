@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DataError, DesignError, UsageError, suggestion
+from neuroharm.errors import DataError, DesignError, UsageError, count, suggestion
 from neuroharm.regions.names import describe_regions, key_of
 from neuroharm.regions.region import Region
 from neuroharm.study.columns import (
@@ -133,8 +133,8 @@ class Study:
 
     def __repr__(self) -> str:
         return (
-            f"<Study: {len(self)} scans x {len(self.regions)} regions; {len(self.site.present)} site(s); "
-            f"groups {', '.join(self.group.present) or 'hidden'}; "
+            f"<Study: {len(self)} scans x {len(self.regions)} regions; "
+            f"{count(len(self.site.present), 'site')}; groups {', '.join(self.group.present) or 'hidden'}; "
             f"covariates {', '.join(self.covariates) or 'none'}>"
         )
 
@@ -301,6 +301,12 @@ class Study:
 
     def with_history(self, exclusions: Iterable[Exclusion] = (), notes: Iterable[str] = ()) -> Self:
         return replace(self, history=self.history.extended(exclusions, notes))
+
+    def check_answered(self, *, controls: bool = True) -> None:
+        """Stop if the reader left a question open. Who the ``controls`` are matters only for learning."""
+        controls = controls and bool(self.is_assumed_control.any())
+        if asked := [x.text for x in self.history.questions if controls or x.about != "group"]:
+            raise DataError("\n".join(dict.fromkeys(asked)))
 
     def blinded(self) -> Self:
         """The study as plugins see held-out scans: without the diagnosis or what might give it away."""

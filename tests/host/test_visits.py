@@ -60,7 +60,7 @@ def test_a_scan_without_a_session_is_before_a_numbered_one(read):
 
 
 def test_dates_in_ids_join_and_order_scans_and_stay_out_of_the_notes():
-    study = load(table(participant_id=["P02_20200304", "P02_20190304", "P03_20180101"]))
+    study = load(table(participant_id=["P02_20200304", "P02_20190304", "P03_20180101"], age=[31, 30, 50]))
     assert study.is_first_scan.tolist() == [False, True, True]
     assert_allclose(study.years_since_first_scan(), [1, 0, 0], atol=0.01)
     assert "20" not in " ".join(audit(study).notes)

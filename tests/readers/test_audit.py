@@ -19,12 +19,8 @@ def study_frame():
 def test_usable_leaves_out_what_cannot_be_fitted(study_frame):
     frame = study_frame
     regions = list(frame.columns[6:])
-    frame.loc[0, "age"], frame.loc[1, "site"], frame.loc[2, "group"], frame.loc[3, "sex"] = (
-        None,
-        None,
-        None,
-        "O",
-    )
+    for row, name in enumerate(("age", "site", "group", "sex")):
+        frame.loc[row, name] = None
     frame.loc[4, regions] = np.nan
     frame.loc[:80, regions[0]] = np.nan
     frame.loc[5:, regions[1]] = 1234.0
@@ -35,13 +31,18 @@ def test_usable_leaves_out_what_cannot_be_fitted(study_frame):
     assert usable(study).history == study.history
 
 
-@pytest.mark.parametrize(
-    "column", [lambda f: "M", lambda f: f["sex"].where(f["group"] == "ill", "M"), lambda f: f["sex"][:30]]
-)
-def test_a_covariate_that_cannot_be_learnt_costs_no_scans(study_frame, column):
-    study = usable(load(study_frame.assign(sex=column)))
+def test_a_covariate_is_dropped_only_if_it_never_varies(study_frame):
+    study = usable(load(study_frame.assign(sex="M")))
     assert (len(study), study.covariates) == (110, ("age", "eTIV"))
     assert any("do not adjust for sex" in note for note in study.history.notes)
+    male_controls = study_frame.assign(sex=study_frame["sex"].where(study_frame["group"] == "ill", "M"))
+    assert usable(load(male_controls)).covariates == ("age", "sex", "eTIV")
+
+
+def test_a_lone_scan_without_head_size_is_left_out(study_frame):
+    study_frame.loc[0, ["site", "eTIV"]] = "elsewhere", np.nan
+    study = usable(load(study_frame))
+    assert (len(study), study.size_covariate) == (109, "eTIV")
 
 
 def test_nothing_usable_is_an_error(study_frame):

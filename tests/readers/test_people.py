@@ -90,7 +90,7 @@ def test_sex():
     assert load(coded).factor("sex").present == ("1", "2")
     with pytest.raises(DataError, match="--recode sex"):
         load(coded, add_input=people(sex=["M", "F"]))
-    with pytest.raises(DataError, match=r"code\(s\) D"):
+    with pytest.raises(DataError, match="--recode sex D=n/a"):
         load(people(sex=["M", "D"]))
 
 
@@ -153,9 +153,10 @@ def test_head_size():
     study = load(frame)
     assert np.isnan(study.numbers("eTIV")).tolist() == [False] * 18 + [True] * 2
     assert (study.covariates, study.size_covariate) == (("eTIV",), "eTIV")
-    worse = load(frame[5:])
+    worse = load(frame[12:])
     assert worse.covariates == ()
     assert "over a tenth" in notes(worse)
+    assert load(frame[12:], covariates="eTIV").covariates == ("eTIV",)
 
 
 def test_covariates(frame):

@@ -65,7 +65,10 @@ def test_openneuro(shared_data):
         for study in (load(folder), together.take(together.site.is_in(folder.name))):
             assert_values(study, table(folder / "derivatives/freesurfer/measures.tsv", index_col=0))
             assert (~study.is_control).sum() == patients.get(folder.name, 0)
-    assert any("every scan of ds003500" in note for note in audit(usable(together)).notes)
+    with pytest.raises(DataError, match=r"(?s)ds000228.*Scanlog.*ds000245.*--group-from-id"):
+        usable(together)
+    answered = load(folders[0], add_input=folders[1:], site_column="none", group_column="none")
+    assert any("every scan of ds003500" in note for note in audit(usable(answered)).notes)
 
 
 def stats_values(folder, file, measure):

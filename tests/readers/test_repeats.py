@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from neuroharm import load
+from neuroharm.errors import DataError, NothingSelectedError
 
 
 @pytest.fixture
@@ -57,12 +58,24 @@ def test_a_qdec_table(twice, write):
     assert_paired(load(measures, participants=write("long.qdec.tsv", people[::-1])), twice)
 
 
+def test_sessions_can_be_chosen(twice):
+    table = ending(twice, "_ses-1", "_ses-2_run-1")
+    np.testing.assert_array_equal(load(table, session_label=2).numbers("age"), twice["age"][12:])
+    with pytest.raises(NothingSelectedError, match="--session-label 3"):
+        load(table, session_label=["ses-1", 3])
+
+
 def test_namesakes_stay_apart(twice):
     men = ending(twice, "_M1", "_M2").assign(sex="M")
     numbered_by_site = men.assign(subject=twice["participant_id"], site=np.repeat(["A", "B"], 12))
     couples = ending(twice, "_v1", "_v2").assign(sex=np.repeat(["F", "M"], 12))
-    for table in (men, numbered_by_site, couples):
-        assert len(set(load(table).person)) == 24
+    assert len(set(load(men).person)) == 24
+    one_changes = ending(twice, "_v1", "_v2").assign(sex=["F"] + ["M"] * 23)
+    scanners = ending(twice, "_20190304", "_20190305").assign(age=np.arange(20, 44))
+    for table in (numbered_by_site, couples, one_changes, scanners):
+        with pytest.raises(DataError, match=r"--repeats yes.*--repeats no"):
+            load(table)
+        assert [len(set(load(table, repeats=answer).person)) for answer in ("yes", "no")] == [12, 24]
 
 
 def test_the_age_at_the_visit_wins_over_the_age_at_entry(twice):

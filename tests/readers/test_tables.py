@@ -188,8 +188,7 @@ def test_a_dataframe_keeps_its_rows_and_is_not_changed(frame):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id,site,Lput\na,Zürich,5000\n".encode("cp1252"), "not UTF-8"),
-        ("id,Lput\na,5000\n".encode("utf-16"), "not UTF-8"),
+        (b"PK\3\4\0\0", "not text"),
         (b"id,site,Lput\na,Ithaca, NY,5000\nb,x,5000\nc,x,5000\n", "row 2 has 4 cells"),
         (b'id,site,Lput\na,"x,5000\nb,x,5000\nc,x,5000\n', "stray quote"),
         (b"id,Lput,Rput\na,1,2\nid,Rput,Lput\nb,1,2\n", "second header"),
@@ -207,8 +206,8 @@ def test_an_unreadable_table_in_a_folder_is_not_passed_over(frame, measures, wri
     write("volumes.csv", measures)
     write("intensity.csv", "Measure:mean,Left-Hippocampus\nsub-0001,80\n")
     assert len(load(tmp_path)) == 12
-    (tmp_path / "people.csv").write_bytes(frame.iloc[:, :5].to_csv().encode("utf-16"))
-    with pytest.raises(DataError, match=r"people\.csv is not UTF-8"):
+    (tmp_path / "people.csv").write_bytes(frame.iloc[:, :5].to_csv().encode("utf-16-le"))
+    with pytest.raises(DataError, match=r"people\.csv is not text"):
         load(tmp_path)
 
 
@@ -276,7 +275,9 @@ def test_any_table_loads_or_is_refused(tmp_path, header, rows, delimiter):
             assert not np.isinf(load(source, **options).values).any()
 
 
-@given(st.binary(max_size=60), st.sampled_from(["t.csv", "t.xlsx"]))
+@given(
+    st.binary(max_size=60), st.sampled_from(["t.csv", "t.xlsx", "t.xls", "t.csv.gz", "t.sav", "t.parquet"])
+)
 def test_any_bytes_are_refused(tmp_path, content, name):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(NeuroharmError):

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, stdtr
 
-from neuroharm.errors import listing
+from neuroharm.errors import Caution, listing
 from neuroharm.results import Table
 from neuroharm.study import AGE, SEX, BoolArray, Column, Factor, FloatArray, IntArray, Study
 from neuroharm.study.columns import EULER, VERSION, is_missing
 
+FEWEST_DESCRIBED = 5
+"""The report shows no statistic of a smaller group, which could describe one person."""
 _SMD, _CRAMER = "standardized difference", "Cramer's V"
 _NOTABLE = {_SMD: 0.5, _CRAMER: 0.2}
 _COLUMNS = {
@@ -25,11 +27,11 @@ _COLUMNS = {
 def confounding(people: Study) -> tuple[Table, list[str]]:
     """``people`` has one scan per person."""
     frame = pd.DataFrame(_comparisons(people), columns=["group", *_COLUMNS])
-    notes = []
+    notes: list[str] = []
     for group, rows in frame[frame["confounded"].astype(bool)].groupby("group"):
         sizes = listing(f"{row.variable} ({row.statistic} {row.value:.2f})" for row in rows.itertuples())
-        notes.append(f"Group {group} is confounded: it differs from the controls in {sizes}.")
-    return Table(frame, "Each patient group against the controls.", _COLUMNS), notes
+        notes.append(Caution(f"Group {group} is confounded: it differs from the controls in {sizes}."))
+    return Table(frame, "Each group against the controls.", _COLUMNS), notes
 
 
 def _comparisons(people: Study) -> Iterator[tuple[str, str, str, float, float, bool]]:
@@ -44,7 +46,7 @@ def _comparisons(people: Study) -> Iterator[tuple[str, str, str, float, float, b
 
 
 def _compare(column: Column, is_patient: BoolArray) -> tuple[str, float, float] | None:
-    if min(is_patient.sum(), (~is_patient).sum()) < 2:
+    if min(is_patient.sum(), (~is_patient).sum()) < FEWEST_DESCRIBED:
         return None
     if isinstance(column, Factor):
         return _association(column.codes, is_patient)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import count, listing
+from neuroharm.errors import Caution, count, listing
 from neuroharm.results import Table
 from neuroharm.stats.robust import median, robust_z
 from neuroharm.study import HEAD_SIZE, BoolArray, Factor, FloatArray, Study
@@ -86,7 +86,7 @@ def quality(study: Study) -> tuple[dict[str, Table], list[str]]:
         for flag, flagged in flags.items()
         if flagged.any()
     ]
-    return tables, [*notes, *_version_notes(study), *_unit_notes(study)]
+    return tables, [*map(Caution, (*notes, *_unit_notes(study))), *_version_notes(study)]
 
 
 def _negative_sizes(study: Study) -> BoolArray:
@@ -126,10 +126,7 @@ def _version_notes(study: Study) -> list[str]:
     said = f"The scans come from several FreeSurfer versions ({listing(version.present)})."
     if not mixed:
         return [f"{said} Each site has one, so their differences count as site effects."]
-    return [
-        f"{said} They are mixed within {listing(mixed)}, where site does not account for them: "
-        f"add {VERSION} to --covariates."
-    ]
+    return [Caution(f"{said} They are mixed within {listing(mixed)}, so add {VERSION} to --covariates.")]
 
 
 def _unit_notes(study: Study) -> list[str]:

@@ -5,8 +5,10 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import listing
-from neuroharm.readers.audit.confounding import confounding
+from neuroharm.errors import Caution, listing
+from neuroharm.readers.audit.confounding import FEWEST_DESCRIBED, confounding
+from neuroharm.readers.audit.flow import participant_flow
+from neuroharm.readers.audit.inputs import inputs_table
 from neuroharm.readers.audit.quality import quality
 from neuroharm.results import Result, Table
 from neuroharm.study import AGE, SEX, Factor, Study
@@ -43,13 +45,15 @@ def audit(study: Study) -> Result:
         "audit_exclusions": _exclusions(study),
         "audit_confounding": confounds,
         **quality_tables,
+        "audit_flow": participant_flow(study),
+        "audit_inputs": inputs_table(study),
     }
     notes = [
         *study.history.notes,
         *_repeat_notes(scans, study.has_visit_order),
         *_family_notes(study),
         *_site_notes(by_site),
-        *_overlap_notes(by_group),
+        *map(Caution, _overlap_notes(by_group)),
         *confound_notes,
         *quality_notes,
     ]
@@ -148,5 +152,7 @@ def _overlap_notes(by_group: pd.DataFrame) -> list[str]:
     return [
         f"{1 - row.age_overlap:.0%} of group {row.group} are outside the controls' range of ages, "
         "where age effects are extrapolated."
-        for row in by_group[by_group["age_overlap"] < _LEAST_OVERLAP].itertuples()
+        for row in by_group[
+            (by_group["age_overlap"] < _LEAST_OVERLAP) & (by_group["people"] >= FEWEST_DESCRIBED)
+        ].itertuples()
     ]

@@ -17,6 +17,7 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from neuroharm.errors import DataError, NeuroharmWarning, NoInputError, UsageError, listing
+from neuroharm.readers.files.entities import entity_in
 from neuroharm.study import BoolArray, FloatArray, VoxelGrid
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ def find_images(path: Path, pattern: str | None) -> pd.DataFrame:
     )
     files = _with_subjects(found) if pattern else _of_one_kind(found, path)
     scans = pd.DataFrame(
-        [(_entity("sub", f) or _ENDING.sub("", f.name), _entity("ses", f), path / f) for f in files],
+        [(_entity("subject", f) or _ENDING.sub("", f.name), _entity("session", f), path / f) for f in files],
         columns=["participant_id", "session_id", "path"],
     )
     for _, maps in scans.groupby(["participant_id", "session_id"], dropna=False)["path"]:
@@ -105,14 +106,15 @@ def read_images(
 
 
 def _entity(key: str, file: Path) -> str | None:
-    matches = re.findall(rf"{key}-[A-Za-z0-9+]+", file.as_posix())
-    return matches[-1] if matches else None
+    return next(filter(None, (entity_in(part, key) for part in reversed(file.parts))), None)
 
 
 def _with_subjects(files: list[Path]) -> list[Path]:
-    named = [file for file in files if _entity("sub", file)]
-    if named and (others := sorted(set(files) - set(named))):
-        message = f"--image-pattern also matches files of no subject, which were not read: {listing(others)}."
+    named = [file for file in files if _entity("subject", file)]
+    if 0 < len(named) < len(files):
+        message = (
+            "--image-pattern also matches files of no subject, which were not read: see audit_inputs.tsv."
+        )
         warnings.warn(message, NeuroharmWarning, stacklevel=3)
     return named or files
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 
 from neuroharm.errors import DataError
 from neuroharm.readers import headers
+from neuroharm.readers.files.cells import TEXT, Cells
 from neuroharm.readers.files.numbers import PLAIN, DoubtfulNumberError, Marks, marks_shown_by, number_of
-from neuroharm.readers.files.text import cleaned, factor_of
+from neuroharm.readers.files.text import cleaned, factor_of, text_of, words_of
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Measure
 from neuroharm.study import Account, Factor, FloatArray, IntArray
-
-TEXT = np.dtypes.StringDType()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +68,45 @@ class RawTable:
 
     def find(self, keys: Iterable[str]) -> int | None:
         """The column with the first of these keys."""
-        return next((self.keys.index(key) for key in keys if key in self.keys), None)
+        return next((self._positions[key] for key in keys if key in self._positions), None)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self.keys[::-1], reversed(range(len(self.keys))), strict=True))
+
+    @cached_property
+    def is_about_people(self) -> bool:
+        is_usual = any(headers.describes_people(key) or key in headers.FAMILY_KEYS for key in self.keys)
+        return is_usual or not headers.PEOPLE_WORDS.isdisjoint(words_of(" ".join(self.names)))
 
     def named(self, name: str) -> int | None:
         """The column that a user means by ``name``."""
         return self.names.index(name) if name in self.names else self.find([key_of(name) or name])
+
+    def renamed(self, new_names: Mapping[str, str]) -> Self:
+        """``new_names`` is keyed by the old ones in lower case."""
+        if not new_names:
+            return self
+        new = {old: new_names[old.casefold()] for old in self.names if old.casefold() in new_names}
+        sidecar = {new.get(name, name): about for name, about in self.sidecar.items()}
+        own = (Account(self.label, old, "renamed", True, f"to {name}") for old, name in new.items())
+        names = tuple(new.get(name, name) for name in self.names)
+        return replace(self, names=names, sidecar=sidecar, accounts=(*self.accounts, *own))
+
+    def transposed(self) -> Self:
+        """The headings become ids. Rows that have no names in the first column become roi_1, roi_2 ..."""
+        if self.faults:
+            raise DataError(f"{self.place(min(self.faults))} has fewer cells than the header.")
+        is_named = (
+            len(self.numbers(0)[1]) > 0
+            or headers.is_row_number(self.keys[0])
+            or self.keys[0] in ("roi", "label")
+        )
+        rows = self.text(0).labels if is_named else (f"roi_{row + 1}" for row in range(len(self)))
+        ids, corner = np.array(self.names[is_named:], dtype=TEXT), self.names[0]
+        cells = np.array([column.astype(TEXT) for column in self.columns[is_named:]], dtype=TEXT)
+        names = (corner if headers.is_stats_corner(corner) else "participant_id", *(x or "" for x in rows))
+        return replace(self, names=names, columns=[ids, *cells.T], lines=np.arange(len(ids)) + 1 + is_named)
 
     def place(self, row: int) -> str:
         return f"{self.label}, row {self.lines[row]}"
@@ -88,12 +121,16 @@ class RawTable:
 
     def numbers(self, column: int) -> tuple[FloatArray, IntArray]:
         """The column with NaN for what is not a number, and the rows where that is not merely blank."""
-        cells, none = self.columns[column], np.empty(0, dtype=np.intp)
+        none = np.empty(0, dtype=np.intp)
+        if isinstance(self.columns, Cells) and self.marks.get("."):
+            numbers = self.columns.numbers[column]
+            gaps = np.flatnonzero(np.isnan(numbers))
+            if not len(gaps) or not any(map(cleaned, set(self.columns.at(column, gaps)))):
+                return numbers, none
+        cells = self.columns[column]
         if cells.dtype.kind in "fiu":
             return cells.astype(np.float64, copy=False), none
         if cells.dtype == TEXT and self.marks.get("."):
-            with suppress(ValueError):
-                return cells.astype(np.float64), none
             with suppress(ValueError):
                 is_blank = (cells == "") | (cells == "n/a") | (cells == "NA")
                 return np.where(is_blank, "nan", cells).astype(np.float64), none
@@ -109,15 +146,6 @@ class RawTable:
                 "Say which the decimal mark is, with --decimal point or --decimal comma."
             ) from None
         return numbers, np.flatnonzero(np.isnan(numbers) & (text.codes >= 0))
-
-
-def text_of(cell: object) -> str:
-    """Whole numbers lose the ``.0`` that a blank cell in their column gave them."""
-    if isinstance(cell, str):
-        return cell
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return "" if cell is None else str(cell)
 
 
 def _has_ids(names: Sequence[str]) -> bool:

@@ -24,6 +24,15 @@ def cleaned(text: str) -> str | None:
     return text[1:] if text[0] == "'" and _GUARD.match(text) else text
 
 
+def text_of(cell: object) -> str:
+    """Whole numbers lose the ``.0`` that a blank cell in their column gave them."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else str(cell)
+
+
 def label_key(label: str) -> str:
     """What must agree for two labels to be one: ``1.0`` is ``1``, and ``m`` is ``M``."""
     whole = _WHOLE.fullmatch(label.strip())

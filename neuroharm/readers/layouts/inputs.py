@@ -2,32 +2,36 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-from neuroharm.errors import DataError, NeuroharmError, NoInputError, UsageError, listing
+from neuroharm.errors import DataError, NeuroharmError, NoInputError, UsageError, count, listing, pasteable
 from neuroharm.readers import headers
 from neuroharm.readers.dialects.region_columns import region_columns
 from neuroharm.readers.dialects.shapes import other_measure, widened
+from neuroharm.readers.files.formats import TABLE_ENDING, stem_of
 from neuroharm.readers.files.table import RawTable
-from neuroharm.readers.files.tables import absolute, peek_tables, read_tables
+from neuroharm.readers.files.tables import absolute, read_new_names, read_tables
 from neuroharm.readers.files.text import words_of
 from neuroharm.readers.ids import id_column_of
 from neuroharm.readers.layouts.freesurfer import read_subjects
 from neuroharm.readers.layouts.person_tables import read_person_tables
 from neuroharm.readers.layouts.search import Found, search
 from neuroharm.readers.options import ReadOptions
+from neuroharm.study import Account
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+"""Or a pybids ``BIDSLayout``."""
 OtherFormats: TypeAlias = Callable[[Path], RawTable | None]
 """Reads an input that is in a format of its own, and is asked before the built-in formats."""
 
 FRAME_NAME = "study"
-_TABLE_ENDINGS = (".tsv", ".csv", ".xlsx", ".xls", ".table")
 _ANY_STUDY = frozenset({
     "aseg", "aparc", "lh", "rh", "stats", "table", "tables", "measures", "harmonized", "volume", "volumes",
     "thickness", "area", "data", "input", "output", "group", "bids", "derivatives", "sourcedata", "subjects",
@@ -37,44 +41,70 @@ _ANY_STUDY = frozenset({
 
 @dataclass
 class Input:
-    tables: list[RawTable]
-    """One row per scan. Some may turn out to describe people instead."""
+    options: ReadOptions
     path: Path | None = None
     """None for a DataFrame."""
-    people: list[Path] = field(default_factory=list)
-    """Files beside the measures that look like tables of participants."""
-    sources: list[str] = field(default_factory=list)
+    tables: list[RawTable] = field(default_factory=list)
+    """One row per scan. Some may turn out to describe people instead."""
+    people: dict[Path, bool] = field(default_factory=dict)
+    """Other files with a row per person, and whether each lies beside the measures."""
+    found: Found = field(default_factory=Found)
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def new_names(self) -> dict[str, str]:
+        return read_new_names(self.options.column_names) if self.options.column_names else {}
+
+    def read(self, file: Path, **how: Any) -> list[RawTable]:
+        return [table.renamed(self.new_names) for table in read_tables(file, self.options.decimal, **how)]
+
+    def by_scan(self, tables: list[RawTable]) -> list[RawTable]:
+        """With a row per scan and a column per region."""
+        if self.options.transpose:
+            tables = [
+                t if headers.roles_among(t.keys) else t.transposed().renamed(self.new_names) for t in tables
+            ]
+        return [wide for table in tables for wide in widened(table, self.options)]
+
+    def has_use_for(self, table: RawTable) -> bool:
+        """Whether a table has a column about people: one with a usual name, or one that an option names."""
+        return table.is_about_people or any(table.named(name) is not None for name in self.options.columns())
 
 
 def open_input(source: Source, options: ReadOptions, other_formats: OtherFormats | None = None) -> Input:
-    if options.freesurfer_dir and (isinstance(source, pd.DataFrame) or path_of(source).is_file()):
+    opened = Input(options, None if isinstance(source, pd.DataFrame) else path_of(source))
+    path = opened.path
+    if options.freesurfer_dir and (path is None or path.is_file()):
         raise UsageError(
             "--freesurfer-dir does not go with a table as the input. Give that folder as the input, and a "
             "table of people as --participants."
         )
-    if isinstance(source, pd.DataFrame):
-        return Input(widened(RawTable.of_frame(source, "The DataFrame"), options))
-    path = path_of(source)
-    if not os.path.lexists(path):
+    if path is None:
+        opened.tables = opened.by_scan([RawTable.of_frame(source, "The DataFrame").renamed(opened.new_names)])
+    elif not os.path.lexists(path):
         raise NoInputError(f"The input {path} does not exist.")
-    if other_formats and (table := other_formats(path)) is not None:
-        opened = Input(widened(table, options))
+    elif other_formats and (table := other_formats(path)) is not None:
+        opened.tables = opened.by_scan([table.renamed(opened.new_names)])
+    elif path.suffix == ".stats" and path.parent.name == "stats":
+        raise NoInputError(f"{path} is one stats file. Give the subject's folder, or that of all subjects.")
     elif not path.is_dir():
-        opened = Input(_file(path, options))
+        opened.tables = opened.by_scan(opened.read(path))
     elif options.mask or options.image_pattern:
-        opened = Input([_images(path, options)])
+        _images(opened, path)
     else:
-        opened = _folder(path, options)
-    opened.path, opened.sources = path, list(dict.fromkeys([str(path), *opened.sources]))
+        _folder(opened, path, [Path(x.root) for x in getattr(source, "derivatives", {}).values()])
     return opened
 
 
-def path_of(source: object) -> Path:
+def path_of(source: Any) -> Path:
+    # Whoever has a layout has imported pybids, which takes half a second.
+    if "bids.layout" in sys.modules and isinstance(source, sys.modules["bids.layout"].BIDSLayout):
+        return Path(source.root)
     if not isinstance(source, str | os.PathLike):
         hint = " For one person, give pd.DataFrame([row])." if isinstance(source, pd.Series | dict) else ""
         raise UsageError(
-            f"An input is a path or a DataFrame with named columns, not {type(source).__name__}.{hint}"
+            "An input is a path, a BIDSLayout or a DataFrame with named columns, not "
+            f"{type(source).__name__}.{hint}"
         )
     return Path(source).expanduser()
 
@@ -84,107 +114,112 @@ def name_of(source: Source) -> str:
     if isinstance(source, pd.DataFrame):
         return FRAME_NAME
     path = absolute(path_of(source))
-    own = path.name if path.is_dir() else path.stem
+    own = path.name if path.is_dir() else stem_of(path)
     for name in (own, *(parent.name for parent in path.parents)):
-        is_version = re.fullmatch(r"v?\d+(\.\d+)+", name)
-        if not is_version and not set(words_of(re.sub(r"[-_]v?\d+(\.\d+)+$", "", name))) <= _ANY_STUDY:
+        if not set(words_of(re.sub(r"(^|[-_])v?\d+(\.\d+)+$", "", name))) <= _ANY_STUDY:
             return name if name == own or "derivatives" in path.parts else f"{name}_{own}"
     return own or FRAME_NAME
 
 
-def _file(path: Path, options: ReadOptions) -> list[RawTable]:
-    if path.suffix == ".stats" and path.parent.name == "stats":
-        raise NoInputError(
-            f"{path} is one stats file. Give the subject's folder, or the folder of all subjects."
-        )
-    return [wide for table in read_tables(path, options.decimal) for wide in widened(table, options)]
-
-
-def _images(folder: Path, options: ReadOptions) -> RawTable:
+def _images(opened: Input, folder: Path) -> None:
     from neuroharm.readers.files.images import find_images
 
-    found = find_images(folder, options.image_pattern)
-    if found.empty:
-        raise NoInputError(
-            f"{folder} holds no NIfTI map of any subject. Say where they are with --image-pattern."
-        )
-    paths = [str(absolute(path)) for path in found["path"]]
-    return RawTable.of_frame(found.drop(columns="path").assign(image=paths), str(folder))
+    maps = find_images(folder, opened.options.image_pattern)
+    if maps.empty:
+        raise NoInputError(f"{folder} holds no NIfTI map of any subject. Find them with --image-pattern.")
+    found = search(folder, Found())
+    for other in (*found.files, *found.subjects, *(file for _, file in found.person_tables)):
+        found.pass_over(other, "other file", "images are analysed")
+    opened.found.accounts = found.accounts + [Account(str(path), None, "image") for path in maps["path"]]
+    paths = [str(absolute(path)) for path in maps.pop("path")]
+    opened.tables = [RawTable.of_frame(maps.assign(image=paths), str(folder))]
 
 
-def _folder(path: Path, options: ReadOptions) -> Input:
-    top = path
+def _folder(opened: Input, path: Path, derivatives: list[Path]) -> None:
+    """``derivatives`` are a layout's, which may lie elsewhere."""
+    options, found, top = opened.options, opened.found, path
     if options.freesurfer_dir:
         top = next((p for p in (options.freesurfer_dir, path / options.freesurfer_dir) if p.is_dir()), path)
         if top is path:
             raise NoInputError(f"--freesurfer-dir {options.freesurfer_dir} is not a folder.")
-    found = search(top)
+        beside = search(path, Found(), deepest=0)
+        found.files += beside.files
+        found.accounts += beside.accounts
+    for folder in (top, *(x for x in derivatives if top is path and not x.is_relative_to(path))):
+        search(folder, found)
     if len(found.subjects) > 1:
         raise DataError(
-            f"{top} has {len(found.subjects)} FreeSurfer folders: {listing(found.subjects)}. "
-            "Choose one with --freesurfer-dir, or if they hold different people, give each with --add-input."
+            f"{top} has {len(found.subjects)} FreeSurfer folders: {listing(found.subjects)}. Choose one, as "
+            f"with {pasteable('--freesurfer-dir', next(iter(found.subjects)))}, or if they hold different "
+            "people, give each with --add-input."
         )
-    if top is not path:
-        found.files += [file for file in search(path, deepest=0).files if file not in found.files]
-    opened, measures = _sorted_files(found, path, options)
+    measures = _sorted_files(opened, path, top)
     for folder, subjects in found.subjects.items():
         table, notes = read_subjects(subjects, str(folder), options)
+        opened.tables, opened.notes = [table], notes
+        found.accounts += [Account(subject.stats_folder, None, "stats files") for subject in subjects]
+        for file in (*measures, *(file for _, file in found.person_tables)):
+            found.pass_over(file, "table of measures", "the stats files are read instead")
         if measures:
-            notes.append(f"The stats files were read, and not {listing(file.name for file in measures)}.")
-        return Input([table], None, opened.people, [str(folder)], [*opened.notes, *notes])
-    if top is not path:
-        measures = [file for file in measures if top in file.parents]
-    opened.tables = [table for file in measures for table in _file(file, options)]
+            notes.append(f"The stats files were read, and not {count(len(measures), 'table')} of measures.")
+        return
+    opened.tables = [table for file in measures for table in opened.by_scan(opened.read(file))]
     opened.tables += read_person_tables(found.person_tables, top, options)
+    found.accounts += [Account(str(file), None, "one scan's table") for _, file in found.person_tables]
     if not opened.tables:
         raise NoInputError(
             f"{top} holds no measures: no FreeSurfer stats files, and no table with columns named like brain "
-            "regions. Look-up tables, such as fMRIPrep's *_dseg.tsv, have no volumes. Point to the "
-            "measures with "
-            f"--freesurfer-dir, --regions or --image-pattern. {' '.join(opened.notes)}".strip()
+            "regions. Look-up tables, such as fMRIPrep's *_dseg.tsv, have no volumes. Point to the measures "
+            "with --freesurfer-dir, --regions, --column-names or --image-pattern."
         )
-    return opened
 
 
-def has_use_for(table: RawTable, options: ReadOptions) -> bool:
-    """Whether a table has a column about people: one with a usual name, or one that an option names."""
-    is_usual = any(headers.describes_people(key) or key in headers.FAMILY_KEYS for key in table.keys)
-    return is_usual or any(table.named(name) is not None for name in options.columns())
-
-
-def _sorted_files(found: Found, path: Path, options: ReadOptions) -> tuple[Input, list[Path]]:
-    """Files have any name and ending, so their headers say which hold measures and which people."""
-    opened, heads = Input([]), {}
-    has_all_it_needs = bool(
-        found.subjects and (options.participants or path / "participants.tsv" in found.files)
-    )
-    for file in found.files:
+def _sorted_files(opened: Input, path: Path, top: Path) -> list[Path]:
+    """The files of measures. Any name and ending will do, so the headers say what each file holds."""
+    options, found = opened.options, opened.found
+    heads, unreadable = dict[Path, list[RawTable]](), dict[Path, NeuroharmError]()
+    for file in dict.fromkeys(found.files):
         try:
-            heads[file] = [x for t in peek_tables(file) if not other_measure(t) for x in widened(t, options)]
+            if options.column_names and absolute(file) == absolute(options.column_names):
+                found.accounts.append(Account(str(file), None, "column names"))
+            else:
+                heads[file] = opened.by_scan(
+                    [t for t in opened.read(file, peek=True) if not other_measure(t)]
+                )
         except NeuroharmError as problem:
-            if file.suffix.lower() not in _TABLE_ENDINGS:
-                continue
-            # It could be a hemisphere, or the diagnoses: going on without it would give other results.
-            if file.parent == path and not has_all_it_needs:
-                raise
-            opened.notes.append(f"A file was passed over: {problem}")
+            unreadable[file] = problem
+            found.pass_over(file, "other file", str(problem).replace(str(file), "it"))
 
     def holding_measures(guess: bool) -> list[Path]:
         return [
             file
             for file, tables in heads.items()
-            if (guess or file.stem != "participants")
-            and any(
-                region_columns(t, options, guess=guess) and (guess or id_column_of(t, options) is not None)
-                for t in tables
-            )
+            if (top is path or top in file.parents) and (guess or stem_of(file) != "participants")
+            if any(region_columns(table, options, guess=guess) for table in tables)
         ]
 
-    measures = holding_measures(False)
+    named = holding_measures(False)
+    with_ids = [file for file in named if any(id_column_of(t, options) is not None for t in heads[file])]
+    # One without ids, beside the others, may be more scans or a hemisphere: it is read, so that it asks.
+    measures = [file for file in named if file.parent in {other.parent for other in with_ids}]
     if not (measures or found.subjects or found.person_tables):
         measures = holding_measures(True)
-    folders = {path, *found.subjects, *(file.parent for file in measures)}
-    for file, tables in heads.items():
-        if file not in measures and file.parent in folders and any(has_use_for(t, options) for t in tables):
-            opened.people.append(file)
-    return opened, measures
+    near = {path, *found.subjects, *(file.parent for file in measures)}
+    if not (found.subjects and (options.participants or path / "participants.tsv" in heads)):
+        # It could be a hemisphere, or the diagnoses: going on without it would give other results.
+        for file in (file for file in unreadable if file.parent in near and TABLE_ENDING.search(file.name)):
+            raise unreadable[file]
+    for file in (file for file in heads if found.subjects or file not in measures):
+        has_ids = any(
+            len(t) and id_column_of(t, options) is not None and not headers.is_stats_corner(t.names[0])
+            for t in heads[file]
+        )
+        if any(map(opened.has_use_for, heads[file])) or (
+            has_ids and file.parent in near and file not in named
+        ):
+            opened.people[file] = file.parent in near and file not in measures
+        else:
+            found.pass_over(
+                file, "other file", "it has no ids, or is about neither these measures nor the people"
+            )
+    return measures

@@ -1,4 +1,4 @@
-"""One walk through a folder, for everything that might hold measures."""
+"""One walk through a folder, which sorts every file that it meets."""
 
 import os
 import re
@@ -7,24 +7,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from neuroharm.errors import NeuroharmError
-from neuroharm.readers.files.tables import absolute, read_sidecar
+from neuroharm.readers.files.entities import entity_in
+from neuroharm.readers.files.formats import read_sidecar
+from neuroharm.readers.files.tables import absolute
 from neuroharm.readers.ids import name_from_path
 from neuroharm.readers.layouts.freesurfer import Subject
+from neuroharm.readers.layouts.person_tables import PERSON_TABLE
+from neuroharm.study import Account
 
 _DEEPEST = 10
 _DESCRIPTION = "dataset_description.json"
-_BARREN = frozenset({
-    "code", "stimuli", "phenotype", "func", "dwi", "fmap", "perf", "eeg", "meg", "ieeg", "beh", "pet",
-    "figures", "log", "logs", "surf", "label", "touch", "trash", "scripts", "site-packages", "__MACOSX",
-})  # fmt: skip
-_NOT_PEOPLE = re.compile(r"fsaverage.*|[lr]h\.EC_average|cvs_avg35.*|V1_average|sub-emptyroom")
-_NOT_TABLES = re.compile(
-    r"(?i).*\.(json|gz|zip|tar|nii|mg[zh]|gii|dcm|ima|h5|mat|np[yz]|pkl|png|jpe?g|svg|gif|pdf|html?|md|rst|bib|tex"
-    r"|log|py|sh|r|m|ipynb|toml|ya?ml|xml|docx?|bvec|bval|annot|ctab|lta|stats)|(readme|licen[cs]e|changes).*|~\$.*"
+_BARREN = re.compile(
+    r"\..*|code|stimuli|phenotype|func|dwi|fmap|perf|i?eeg|meg|beh|pet|figures|logs?|surf|label|touch|trash|scripts"
+    r"|site-packages|__MACOSX|fsaverage.*|[lr]h\.EC_average|cvs_avg35.*|V1_average|sub-emptyroom"
 )
-_PERSON_TABLE = re.compile(
-    r"(?i).*(_morph|_segmentationVolumes|_parcellation-(desikan|destrieux|wm)_(volume|thickness|area))\.tsv"
-    r"|.*vol.*\.csv"
+_NOT_TABLES = re.compile(
+    r"(?i).*\.(json|(?<!sv\.)zip|tar|tgz|nii|mg[zh]|gii|dcm|ima|h5|mat|np[yz]|pkl|png|jpe?g|svg|gif|pdf|html?|md|rst"
+    r"|bib|tex|log|py|sh|r|m|ipynb|toml|ya?ml|xml|docx?|bvec|bval|annot|ctab|lta|stats)(\.gz)?"
+    r"|(readme|licen[cs]e|changes|~\$|\.).*"
 )
 
 
@@ -36,90 +36,95 @@ class Found:
     """With the name of each one's scan."""
     files: list[Path] = field(default_factory=list)
     """Whatever else might be a table."""
+    accounts: list[Account] = field(default_factory=list)
+    """The rest."""
+
+    def pass_over(self, path: object, role: str, reason: str) -> None:
+        self.accounts.append(Account(str(path), None, role, False, reason))
 
 
-def search(top: Path, deepest: int = _DEEPEST) -> Found:
-    found, seen = Found(), {os.path.realpath(top)}
+def search(top: Path, found: Found, deepest: int = _DEEPEST) -> Found:
+    """``found``, with what is under ``top`` added."""
+    seen, top_name = {os.path.realpath(top)}, absolute(top).name
     finished: list[tuple[str, ...]] = []
     unfinished: list[tuple[str, ...]] = []
     by_root: dict[tuple[str, ...], list[Subject]] = {}
-    top_name = absolute(top).name
 
     def add_subject(parts: tuple[str, ...], folder: str, files: frozenset[str]) -> None:
         name = name_from_path((top_name, *parts)) or (top_name, *parts)[-1]
-        by_root.setdefault(_root_of(parts), []).append(Subject(name, f"{folder}/stats", files))
+        first = next((index for index, part in enumerate(parts) if part.startswith(("sub-", "ses-"))), -1)
+        by_root.setdefault(parts[:first], []).append(Subject(name, f"{folder}/stats", files))
 
-    def visit(folder: str, parts: tuple[str, ...], in_person: bool) -> None:
+    def visit(folder: str, parts: tuple[str, ...]) -> None:
         if files := _stats_files(folder):
             finished.append(parts)
             return add_subject(parts, folder, files)
-        entries = _entries(folder)
+        entries = sorted(_entries(folder, found), key=lambda entry: entry.name)
         names = {entry.name for entry in entries}
         if parts and _is_our_output(folder, names):
-            return None
-        if parts and (
-            parts[-1].startswith("sub-") or ("mri" in names) or ("stats" in names and len(names) == 1)
-        ):
+            return found.pass_over(folder, "folder", "neuroharm's own output")
+        if parts and (parts[-1].startswith("sub-") or "mri" in names or names == {"stats"}):
             unfinished.append(parts)
         for entry in entries:
-            name = entry.name
-            if name.startswith("."):
-                continue
-            if not _is_folder(entry):
-                scan = name_from_path((*parts, name)) if in_person or name.startswith("sub-") else None
-                if scan and _PERSON_TABLE.fullmatch(name):
-                    found.person_tables.append((scan, Path(entry.path)))
-                elif not scan and not _NOT_TABLES.fullmatch(name):
-                    found.files.append(Path(entry.path))
-            elif len(parts) < deepest and name not in _BARREN and not _NOT_PEOPLE.fullmatch(name):
-                if entry.is_symlink():
-                    if (target := os.path.realpath(entry.path)) in seen:
-                        continue
-                    seen.add(target)
-                visit(entry.path, (*parts, name), in_person or name.startswith("sub-"))
+            if not os.path.isdir(entry):  # noqa: PTH112 (a Path per file would triple the walk)
+                _sort(entry, parts, names, found)
+            elif len(parts) >= deepest or _BARREN.fullmatch(entry.name):
+                found.pass_over(entry.path, "folder", "not searched for measures")
+            elif entry.is_symlink() and os.path.realpath(entry) in seen:
+                found.pass_over(entry.path, "folder", "a link to a folder that was searched")
+            else:
+                seen.update([os.path.realpath(entry)] if entry.is_symlink() else ())
+                visit(entry.path, (*parts, entry.name))
         return None
 
-    visit(str(top), (), False)
+    visit(str(top), ())
     ancestors = {parts[:depth] for parts in finished for depth in range(len(parts))}
     parents = {parts[:-1] for parts in finished}
     for parts in unfinished:
         # A folder among the subjects, with no stats of its own, is a run that failed.
         if parts[:-1] in parents and parts not in ancestors:
             add_subject(parts, str(top.joinpath(*parts)), frozenset())
-    roots = {os.path.realpath(top.joinpath(*root)): root for root in reversed(by_root)}
-    found.subjects = {
-        top.joinpath(*root): sorted(by_root[root], key=lambda s: s[:2]) for root in sorted(roots.values())
-    }
+    for root in sorted({os.path.realpath(top.joinpath(*root)): root for root in reversed(by_root)}.values()):
+        found.subjects[top.joinpath(*root)] = sorted(by_root[root], key=lambda subject: subject[:2])
     return found
 
 
-def _root_of(parts: tuple[str, ...]) -> tuple[str, ...]:
-    """The FreeSurfer folder: what comes before any subject's or session's folder."""
-    first = next((index for index, part in enumerate(parts) if part.startswith(("sub-", "ses-"))), -1)
-    return parts[:first]
+def _sort(entry: os.DirEntry[str], parts: tuple[str, ...], siblings: set[str], found: Found) -> None:
+    name, in_person = entry.name, any(part.startswith("sub-") for part in parts)
+    if _NOT_TABLES.fullmatch(name):
+        found.pass_over(entry.path, "other file", "hidden, or not a table")
+    elif PERSON_TABLE.fullmatch(name) and (in_person or _names_a_person(name, siblings)):
+        found.person_tables.append((name_from_path((*parts, name)) or name, Path(entry.path)))
+    elif in_person:
+        found.pass_over(entry.path, "other file", "not named like one scan's measures")
+    else:
+        found.files.append(Path(entry.path))
+
+
+def _names_a_person(name: str, siblings: set[str]) -> bool:
+    """Unlike ``sub-cortical_volumes.csv``, such a name has a number, or a like name for someone else."""
+    if not (who := name.startswith("sub-") and entity_in(name, "subject")):
+        return False
+    rest = name.removeprefix(who)
+    return bool(re.search(r"\d", who)) or any(
+        x != name and x[:4] == "sub-" and x.endswith(rest) for x in siblings
+    )
 
 
 def _stats_files(folder: str) -> frozenset[str]:
-    try:
-        names = os.listdir(f"{folder}/stats")  # noqa: PTH208 (a Path per file would triple the walk)
-    except OSError:
-        return frozenset()
-    return frozenset(names) if any(name.endswith(".stats") for name in names) else frozenset()
+    with suppress(OSError):
+        names = os.listdir(f"{folder}/stats")  # noqa: PTH208
+        if any(name.endswith(".stats") for name in names):
+            return frozenset(names)
+    return frozenset()
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
+def _entries(folder: str, found: Found) -> list[os.DirEntry[str]]:
     try:
-        with os.scandir(folder) as entries:
-            return sorted(entries, key=lambda entry: entry.name)
-    except OSError:
+        return list(os.scandir(folder))
+    except OSError as error:
+        found.pass_over(folder, "folder", f"it cannot be read: {error.strerror}")
         return []
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:
-        return False
 
 
 def _is_our_output(folder: str, names: set[str]) -> bool:

@@ -1,20 +1,23 @@
 """Every column that describes the scans, from whichever table. Each role takes its own."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from neuroharm.errors import DataError, listing
-from neuroharm.readers.files.text import cleaned, label_key, relabelled
-from neuroharm.readers.headers import SITE_KEYS
+from neuroharm.errors import Caution, DataError, count, listing, pasteable
+from neuroharm.readers.files.text import cleaned, label_key, relabelled, words_of
+from neuroharm.readers.headers import SITE_KEYS, SITE_WORDS
 from neuroharm.readers.options import NO_COLUMN, PERSON_ROLES, ReadOptions
-from neuroharm.readers.people.fields import Field
+from neuroharm.readers.people.fields import Field, Link
 from neuroharm.readers.people.scans import ScanIds, stacked
 from neuroharm.regions.names import key_of
-from neuroharm.study import BoolArray, Exclusion, Factor, FloatArray
+from neuroharm.study import Account, BoolArray, Exclusion, Factor, FloatArray, History
 from neuroharm.study.columns import is_missing
+from neuroharm.study.history import Question
 from neuroharm.study.roles import Roles
 
 C = TypeVar("C", Factor, FloatArray)
@@ -22,6 +25,7 @@ C = TypeVar("C", Factor, FloatArray)
 
 @dataclass
 class Catalogue:
+    links: Sequence[Link]
     fields: list[Field]
     scans: ScanIds
     options: ReadOptions
@@ -31,12 +35,37 @@ class Catalogue:
     """The role that took each key."""
     has_no_groups: bool = False
     """Whether nothing says who is a control."""
+    questions: list[Question] = field(default_factory=list)
+    accounts: list[Account] = field(default_factory=list)
+
+    @property
+    def history(self) -> History:
+        return History(
+            (),
+            tuple(self.exclusions),
+            tuple(self.notes),
+            tuple(self.accounts),
+            questions=tuple(self.questions),
+        )
+
+    def account(self, fields: Iterable[Field], role: str, is_used: bool = True, reason: str = "") -> None:
+        self.accounts += [Account(one.link.table.label, one.name, role, is_used, reason) for one in fields]
+
+    def unexplained(self, words: Collection[str] = ()) -> Iterator[Field]:
+        """The columns that no role or option has claimed; with ``words``, those whose heading has one."""
+        claimed = self.roles.keys() | set(map(key_of, self.options.columns()))
+        for one in self.fields:
+            if one.key not in claimed and (not words or any(word in words for word in words_of(one.name))):
+                with suppress(DataError):  # Its repeated rows disagree, so it is not about the scan.
+                    if one.text.levels:
+                        yield one
 
     def find(self, role: str, named: str | None, usual: Sequence[str]) -> list[Field]:
         """From each table, the named column, or else the first of the usual ones."""
         if named == NO_COLUMN:
             return []
-        if named and (found := [f for f in self.fields if f.column == f.link.table.named(named)]):
+        alike = [f for f in self.fields if f.key == key_of(named)] if named else []
+        if found := [f for f in alike if f.name == named or f.column == f.link.table.named(named or "")]:
             return self.recoded(role, found)
         claimed = (getattr(self.options, f"{other}_column") for other in PERSON_ROLES)
         spoken_for = {key_of(name) for name in claimed if name} | self.roles.keys()
@@ -49,8 +78,11 @@ class Catalogue:
 
     def recoded(self, role: str, fields: Iterable[Field]) -> list[Field]:
         """With ``--recode`` given under the role's name, and without phenotype files if others will do."""
-        recode = self._recode_of(role)
-        fields = [replace(f, recode={**recode, **f.recode}) if recode else f for f in fields]
+        recode, is_lasting = self._recode_of(role), role in PERSON_ROLES and role != "age"
+        fields = [
+            replace(f, recode={**recode, **f.recode}, is_lasting=is_lasting) if recode or is_lasting else f
+            for f in fields
+        ]
         return [f for f in fields if not f.link.is_fallback] or fields
 
     def renamed(self, role: str, labels: Factor) -> Factor:
@@ -73,8 +105,9 @@ class Catalogue:
     ) -> C:
         """One column from several tables' versions of it. With ``by_session``, a session's value wins."""
         self.roles |= {one.key: role for one in fields}
+        self.account(fields, role)
         self.notes += [
-            f"--recode changed nothing in column {one.name!r}, which has {listing(one.raw.present)}."
+            f"--recode changed nothing in column {one.name!r}."
             for one in fields
             if one.recode and one.text.levels == one.raw.present and len(one.raw.present) > 1
         ]
@@ -83,7 +116,7 @@ class Catalogue:
             fields,
             key=lambda f: (
                 not (by_session and f.link.by_session),
-                not (chosen and not f.link.holds_measures),
+                not (chosen and f.link.kind != "measures"),
             ),
         )
         first, column = ordered[0], read(ordered[0])
@@ -102,17 +135,27 @@ class Catalogue:
         return column
 
     def _settle(self, role: str, first: Field, other: Field, differs: BoolArray, old: C, new: C) -> None:
-        if self.options.participants and other.link.holds_measures and not first.link.holds_measures:
+        if self.options.participants and other.link.kind == "measures" != first.link.kind:
             self.notes.append(
-                f"{other} differs from {first.link.table.label} in {differs.sum()} scan(s); the latter was "
-                "used."
+                f"For {count(differs.sum(), 'scan')}, --participants overrules the measures' {role}."
             )
             return
         scan = int(np.argmax(differs))
         one, two = (x.labels[scan] if isinstance(x, Factor) else f"{x[scan]:g}" for x in (old, new))
-        option = f"--{role}-column" if first.key != other.key and role in PERSON_ROLES else "--participants"
-        is_twice = first.link is other.link and first.key == other.key
-        remedy = "Remove one of the columns" if is_twice else f"Correct one, or choose with {option}"
+        if first.key != other.key and role in PERSON_ROLES:
+            choices = [pasteable(f"--{role}-column", f.name) for f in (first, other)]
+        else:
+            files = [
+                f.link.table.label
+                for f in (first, other)
+                if f.link.kind in ("participants", "people", "more")
+            ]
+            choices = [
+                pasteable("--participants", file)
+                for file in files
+                if first.link is not other.link and Path(file).is_file()
+            ]
+        remedy = f"Correct one, or give {' or '.join(choices)}" if choices else "Correct or remove one"
         raise DataError(
             f"{self.scans.name(scan)} has two values of {role}: {one} in column {first.name!r} of "
             f"{first.place(scan)}, and {two} in column {other.name!r} of {other.place(scan)}. {remedy}."
@@ -128,11 +171,15 @@ class Catalogue:
             role, own = self.roles.get(one.key), dict[str, Any]()
             if role in PERSON_ROLES:
                 own[f"{role}_column"] = one.name
-            elif options.site_column == NO_COLUMN and one.key in SITE_KEYS:
+            elif options.site_column == NO_COLUMN and (
+                one.key in SITE_KEYS or SITE_WORDS & set(words_of(one.name))
+            ):
                 own["site_column"] = NO_COLUMN
             if role and role != "family" and (recode := self.recoded(role, [one])[0].recode):
                 own["recode"] = dict(recode)
-            if option := {"age": "age_unit", "group": "control_label"}.get(role or ""):
+            for option in {"age": ("age_unit", "age_unit_at", "age_at"), "group": ("control_label",)}.get(
+                role or "", ()
+            ):
                 own[option] = getattr(options, option)
             if own:
                 readings.setdefault(one.name, {}).update(own)
@@ -141,7 +188,20 @@ class Catalogue:
     def exclude(self, cells: BoolArray, column: str, reason: str) -> None:
         if cells.any():
             self.exclusions += self.scans.exclusions(np.flatnonzero(cells), reason, column)
-            self.notes.append(f"{cells.sum()} value(s) of {column} count as missing: {reason}.")
+            self.notes.append(f"In {count(cells.sum(), 'scan')}, {column} counts as missing: {reason}.")
+
+    def lacks(self, role: str, alike: Iterable[Field]) -> None:
+        """No column has a usual name for this covariate, though those ``alike`` may hold it."""
+        names = list(dict.fromkeys(one.name for one in alike if one.link.kind != "phenotype"))
+        if self.is_covariate(role):
+            self.notes.append(
+                Caution(f"There is no {role} column, so nothing adjusts these scans for {role}.")
+            )
+        if names and self.options.covariates is None and not getattr(self.options, f"{role}_column"):
+            choices = " or ".join(pasteable(f"--{role}-column", name) for name in (*names[:5], NO_COLUMN))
+            self.questions.append(
+                Question(role, f"The {role} at the scan may be in {listing(names)}. Give {choices}.")
+            )
 
     def is_covariate(self, role: str, fields: Iterable[Field] = ()) -> bool:
         asked = self.options.covariates

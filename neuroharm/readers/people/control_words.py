@@ -20,6 +20,26 @@ _NOT_HEALTHY = frozenset(
 )
 
 
+# Beside any of these, the short word is a kind of patient.
+_CLASHES = {
+    "td": {"pigd", "ar", "akinetic", "indeterminate", "intermediate", "ntd", "non", "postural"},
+    "nc": {"converter", "converters", "c", "carrier", "carriers"},
+    "con": {"incon", "inc", "incongruent"},
+    "nt": {"ht", "hypertensive", "treated"},
+}
+
+
+def is_sure(label: str) -> bool:
+    return _is_control(words_of(label), _SURE)
+
+
+def clashes(label: str, others: Iterable[str]) -> list[str]:
+    """The labels beside which ``label`` does not mean controls."""
+    return [
+        other for other in others if not _CLASHES.get(label.casefold(), set()).isdisjoint(words_of(other))
+    ]
+
+
 def usual_controls(labels: Iterable[str]) -> list[str]:
     words = {label: words_of(label) for label in labels}
     sure = [label for label, own in words.items() if _is_control(own, _SURE)]

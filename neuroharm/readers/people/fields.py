@@ -6,12 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from neuroharm.errors import DataError
+from neuroharm.errors import DataError, pasteable
+from neuroharm.readers import headers
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import cleaned, label_key, relabelled
 from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray
+from neuroharm.study.visits import DATE_KEYS
 
 MISSING_CODES = (-99999, -9999, -9998, -9997, -8888, -7777, -999, -998, -997, -888, -777, -666)
 LARGEST_NUMBER = 1e30
@@ -29,11 +32,15 @@ class Link:
     rows: IntArray
     n_scans: int
     by_session: bool = False
-    holds_measures: bool = False
-    is_fallback: bool = False
-    """Whether it is used only for what no other table has."""
+    kind: str = "measures"
+    """Or the kind of a table of people."""
     unsure: BoolArray | None = None
     """Scans without a session, which any of the person's sessions here may describe."""
+
+    @property
+    def is_fallback(self) -> bool:
+        """Whether it is used only for what no other table has."""
+        return self.kind in ("spare", "phenotype")
 
     @cached_property
     def first_rows(self) -> IntArray:
@@ -55,6 +62,8 @@ class Field:
     link: Link
     column: int
     recode: Mapping[str, str] = field(default_factory=dict)
+    is_lasting: bool = False
+    """Whether a blank at one event of a database means the same as at the person's event before."""
 
     @property
     def name(self) -> str:
@@ -88,8 +97,14 @@ class Field:
 
     @cached_property
     def raw(self) -> Factor:
-        text = self.link.table.text(self.column)
-        return Factor(np.append(text.codes, -1)[self._rows], text.levels)
+        table, ids = self.link.table, self.link.id_column
+        text = table.text(self.column)
+        codes = text.codes
+        if self.is_lasting and ids is not None and table.find(headers.EVENT_KEYS) is not None:
+            person = table.text(ids).codes
+            filled = pd.Series(codes).mask(codes < 0).groupby(person).ffill().groupby(person).bfill()
+            codes = filled.fillna(-1).to_numpy(np.intp)
+        return Factor(np.append(codes, -1)[self._rows], text.levels)
 
     @cached_property
     def text(self) -> Factor:
@@ -136,9 +151,13 @@ class Field:
 def conflict(link: Link, column: str, rows: tuple[int, int], values: tuple[object, object]) -> DataError:
     table = link.table
     who = "" if link.id_column is None else table.text(link.id_column).labels[rows[0]]
+    times = (
+        x for x, key in zip(table.names, table.keys, strict=True) if headers.is_age(key) or key in DATE_KEYS
+    )
+    apart = [x for x in times if len(set(table.text(table.names.index(x)).labels[list(rows)])) > 1]
     return DataError(
         f"{table.label} has conflicting duplicates: rows {table.lines[rows[0]]} and {table.lines[rows[1]]} "
         f"are both {who}, with {column} {values[0]} and {values[1]}. If they are repeat scans, name the "
-        "column that tells them apart with --session-column (or add a session_id column); if different "
-        "people, give --id-column, which may be none."
+        f"column that tells them apart with {pasteable('--session-column', *apart[:1])}; if each row is a "
+        "person, give --id-column none."
     )

@@ -1,27 +1,42 @@
 """Each scan's group, and which groups are the reference."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
 
-from neuroharm.errors import DataError, UsageError, listing
+from neuroharm.errors import Caution, DataError, UsageError, listing, pasteable
 from neuroharm.readers import headers
-from neuroharm.readers.files.text import is_code, label_key, relabelled, with_one_spelling
+from neuroharm.readers.files.text import is_code, label_key, relabelled, with_one_spelling, words_of
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.people.catalogue import Catalogue
-from neuroharm.readers.people.control_words import usual_controls
+from neuroharm.readers.people.control_words import clashes, is_sure, usual_controls
 from neuroharm.readers.people.fields import Field
 from neuroharm.readers.people.labels import explained
 from neuroharm.study import BoolArray, Factor
+from neuroharm.study.history import Question
 
 CONTROL = "control"
 _UNKNOWN = ("unknown", "missing")
 _MOST_GROUPS = 12
+_YES_NO = (["0", "1"], ["1", "2"], ["no", "yes"], ["n", "y"], ["false", "true"])
+_NO_DIAGNOSIS = re.compile(
+    r"hand|smok|sex|gender|male|qc|quality|usable|include|exclude|train|split|fold|complete|twin|zygos|site|scanner"
+)
 
 
 def read_groups(catalogue: Catalogue, check: OptionCheck) -> tuple[Factor, BoolArray]:
+    group, is_control = _read(catalogue, check)
+    if catalogue.options.all_controls:
+        error = UsageError(
+            f"--all-controls is at odds with the groups {listing(group[~is_control].present)}. If these are "
+            "not diagnoses, give --group-column none."
+        )
+        check.record("--all-controls", "", not group[~is_control].present, error)
+    return group, is_control
+
+
+def _read(catalogue: Catalogue, check: OptionCheck) -> tuple[Factor, BoolArray]:
     options = catalogue.options
     if options.group_from_id:
         group = _from_ids(catalogue, options.group_from_id)
@@ -70,6 +85,14 @@ def _is_control(
         error = UsageError(f"--control-label {label!r} is not a group. {where} has: {levels}.")
         check.record("--control-label", label, is_met, error)
     controls = _controls(spellings, catalogue)
+    for label in (x for x in controls if not options.control_label and not any(map(is_sure, spellings[x]))):
+        if others := clashes(label, spellings):
+            raise DataError(
+                f"{where} has {label} beside {listing(others)}, so {label} may be a kind of patient. If so, "
+                f"give {pasteable('--recode', 'group', f'{label}={label}-patient')}; if they are controls, "
+                f"{pasteable('--control-label', label)}."
+            )
+        catalogue.notes.append(f"Group {label} is taken to be the controls. If not, give --control-label.")
     if len(controls) > 1:
         catalogue.notes.append(f"The reference is these groups together: {listing(controls, 20)}.")
     if controls or not spellings or (is_part and options.control_label):
@@ -77,7 +100,8 @@ def _is_control(
     if all(map(is_code, spellings)):
         raise DataError(
             f"{where} codes the groups as {levels}, and nothing says which are the controls. Name them with "
-            "--recode group CODE=control CODE=NAME, or give --control-label CODE."
+            "--recode group CODE=control CODE=NAME, or give "
+            f"{' or '.join(pasteable('--control-label', code) for code in list(spellings)[:4])}."
         )
     if not options.participant_label:
         catalogue.notes.append(
@@ -118,37 +142,44 @@ def _fields(catalogue: Catalogue) -> list[Field]:
     diagnoses = [field for field in catalogue.fields if _is_diagnosis(field)]
     if len(diagnoses) > 1:
         raise DataError(
-            f"{diagnoses[0].link.table.label} has several diagnoses: {listing(f.name for f in diagnoses)}. "
-            "Choose with --group-column."
+            f"{diagnoses[0].link.table.label} has several diagnoses. Choose one, with "
+            f"{' or '.join(pasteable('--group-column', field.name) for field in diagnoses[:6])}."
         )
     return catalogue.recoded("group", diagnoses)
 
 
 def _likeliest(fields: list[Field], catalogue: Catalogue) -> list[Field]:
-    """Those that have controls, who must be the same people in each; else those named for diagnoses."""
+    """Those that have controls, else those named for diagnoses. No other may cut across the first."""
     if len(fields) == 1 and fields[0].key in headers.GROUP_KEYS:
         return fields
-    telling = []
-    for field in fields:
-        group = _groups(field)
-        if controls := _controls(_spellings(group, [field]), catalogue):
-            telling.append((field, group.is_in(*controls)))
-    for other, theirs in telling[1:]:
-        first, ours = telling[0]
-        if (
-            other.key != first.key
-            and (ours != theirs)[(first.text.codes >= 0) & (other.text.codes >= 0)].any()
-        ):
-            raise DataError(
-                f"{first} ({listing(first.text.levels)}) and column {other.name!r} "
-                f"({listing(other.text.levels)}) disagree on who the controls are. Choose with "
-                "--group-column."
-            )
-    return [field for field, _ in telling] or [
-        field
-        for field in fields
-        if field.key in headers.GROUP_KEYS or "patient" in " ".join(field.text.levels).casefold()
+    groups = {field: _groups(field) for field in fields}
+    controls = {
+        f: found for f, group in groups.items() if (found := _controls(_spellings(group, [f]), catalogue))
+    }
+    named = [
+        f for f in fields if f.key in headers.GROUP_KEYS or "patient" in " ".join(f.text.levels).casefold()
     ]
+    best = list(controls) or named
+    for other in (f for f in (*best, *named) if f.key != best[0].key):
+        ours, theirs = (
+            groups[f].is_in(*controls[f]) if f in controls else groups[f].codes for f in (best[0], other)
+        )
+        pairs = np.unique(
+            np.stack([ours, theirs])[:, (groups[best[0]].codes >= 0) & (groups[other].codes >= 0)], axis=1
+        )
+        # Subtypes may divide a group, and a bare "group" beside known diagnoses is a condition.
+        if other in controls:
+            is_at_odds = (pairs[0] != pairs[1]).any()
+        else:
+            is_at_odds = len(set(pairs[1])) < pairs.shape[1] and not (controls and other.key == "group")
+        if is_at_odds:
+            raise DataError(
+                f"{best[0]} ({listing(best[0].text.levels)}) and column {other.name!r} "
+                f"({listing(other.text.levels)}) divide the people differently. Say which holds the "
+                f"diagnoses, with {pasteable('--group-column', other.name)} or "
+                f"{pasteable('--group-column', best[0].name)}."
+            )
+    return best
 
 
 def _from_ids(catalogue: Catalogue, pattern: str) -> Factor:
@@ -183,23 +214,43 @@ def _everyone_a_control(catalogue: Catalogue, check: OptionCheck) -> tuple[Facto
         check.record("--control-label", label, label_key(label) == CONTROL or n == 1, error)
     is_said = options.all_controls or options.group_column == NO_COLUMN or bool(options.control_label)
     catalogue.has_no_groups = not is_said
-    hint = "" if is_said else _hint(catalogue)
-    catalogue.notes.append(f"There is no group column, so everyone is the reference.{hint}")
+    note = "There is no group column, so everyone is the reference."
+    catalogue.notes.append(note if is_said else Caution(note))
+    if not is_said and (question := _question(catalogue)):
+        catalogue.questions.append(Question("group", question))
     return group, np.ones(n, dtype=bool)
 
 
-def _hint(catalogue: Catalogue) -> str:
-    for field in catalogue.fields:
-        if field.link.table.columns[field.column].dtype.kind != "f":
-            with suppress(DataError):
-                levels = field.text.levels
-                if 1 < len(levels) <= _MOST_GROUPS and usual_controls(levels):
-                    return f" If {field.name!r} holds diagnoses, give --group-column."
-    stems = {
-        found[1]
-        for x in catalogue.scans.person.levels[:: 1 + len(catalogue.scans) // 500]
-        if (found := re.fullmatch(r"(?:sub-)?([A-Za-z]+)[-_]?\d+", x))
-    }
+def _question(catalogue: Catalogue) -> str | None:
+    """Anything that may tell patients from controls, with the options that would use it."""
+    suspects = {}
+    for field in catalogue.unexplained():
+        words, levels = (
+            set(words_of(field.name)),
+            explained(field).levels if len(field.text.levels) <= _MOST_GROUPS else (),
+        )
+        keys = sorted(map(label_key, levels))
+        is_yes_no = keys in _YES_NO and field.link.kind != "phenotype" and not _NO_DIAGNOSIS.search(field.key)
+        is_named = (
+            bool(levels and words & headers.GROUP_WORDS)
+            and not words & {"age", "blood"}
+            and field.link.kind != "phenotype"
+        )
+        if is_yes_no or is_named or (len(levels) > 1 and any(map(is_sure, levels))):
+            label = ["--control-label", min(levels, key=label_key)] * (is_yes_no and keys != ["1", "2"])
+            suspects[f"column {field.name!r}"] = pasteable("--group-column", field.name, *label)
+    ids = catalogue.scans.person.levels[:: 1 + len(catalogue.scans) // 500]
+    stems = {found[1] for x in ids if (found := re.fullmatch(r"(?:sub-)?([A-Za-z]+)[-_]?\d+", x))}
     if 1 < len(stems) <= _MOST_GROUPS and usual_controls(stems):
-        return " The ids seem to hold groups: to use them, give --group-from-id '[A-Za-z]+'."
-    return ""
+        suspects["the ids"] = "--group-from-id '[A-Za-z]+'"
+    titles = {frozenset(words_of(link.table.atlas)) for link in catalogue.links if link.kind == "measures"}
+    if len({not words.isdisjoint(("control", "controls", "hc", "healthy")) for words in titles}) > 1 or any(
+        "patients" in x for x in titles
+    ):
+        suspects["the tables' names"] = "them a group column"
+    if not suspects:
+        return None
+    return (
+        f"There is no group column, but {listing(suspects)} may say who is a patient. If so, give "
+        f"{' or '.join(list(suspects.values())[:3])}. If everyone is a control, give --group-column none."
+    )

@@ -4,12 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from neuroharm.errors import DataError, listing
+from neuroharm.errors import DataError, listing, pasteable
 from neuroharm.readers import headers
 from neuroharm.readers.files.text import is_code, label_key, relabelled, with_one_spelling, words_of
+from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.people.catalogue import Catalogue
 from neuroharm.readers.people.fields import Field
-from neuroharm.study import SEX, Factor
+from neuroharm.study import AGE, SEX, Factor
+from neuroharm.study.history import Question
 
 _SEXES: dict[str, str | None] = {
     **dict.fromkeys(("m", "male", "man", "men", "boy", "males"), "M"),
@@ -21,14 +23,13 @@ _SEXES: dict[str, str | None] = {
     ),
 }
 _LARGEST_USUAL_FAMILY = 5
-_SITE_LIKE = frozenset({"site", "scanner", "center", "centre", "hospital"})
 
 
 def read_sex(catalogue: Catalogue) -> Factor | None:
     fields = catalogue.find(SEX, catalogue.options.sex_column, headers.SEX_KEYS)
     if not fields:
-        if catalogue.is_covariate(SEX):
-            catalogue.notes.append("There is no sex column, so nothing adjusts these scans for sex.")
+        alike = catalogue.unexplained((SEX, "gender", "male", "female"))
+        catalogue.lacks(SEX, [one for one in alike if len(one.text.levels) == 2])
         return None
     return catalogue.take(SEX, fields, partial(_sexes, catalogue))
 
@@ -51,28 +52,35 @@ def _sexes(catalogue: Catalogue, field: Field) -> Factor:
         )
         return sexes
     raise DataError(
-        f"{field.place(int(np.argmax(sexes.is_in(*unexplained))))}: column {field.name!r} has the "
-        f"unexplained code(s) {listing(unexplained)}. Say what they mean with --recode sex "
-        f"{unexplained[0]}=F (or =M, =O, =n/a)."
+        f"{field.place(int(np.argmax(sexes.is_in(*unexplained))))}: column {field.name!r} has unexplained "
+        f"{listing(unexplained)}. Give {pasteable('--recode', SEX, *(f'{x}=n/a' for x in unexplained))}, "
+        "with M, F or O in place of n/a where you know it."
     )
 
 
 def read_site(catalogue: Catalogue) -> Factor:
-    if fields := catalogue.find("site", catalogue.options.site_column, headers.SITE_KEYS):
-        site = with_one_spelling(catalogue.take("site", fields, explained, by_session=True))
-        if site.levels or catalogue.options.participant_label or len(site) == 1:
-            return site
-    alike = [
-        one.name
-        for one in catalogue.fields
-        if not _SITE_LIKE.isdisjoint(words_of(one.name)) and len(one.text.levels) > 1
-    ]
-    if alike and not catalogue.options.site_column:
-        catalogue.notes.append(
-            f"The data set counts as one site. If {listing(alike)} tells its scanners apart, give "
-            "--site-column."
+    options, scans = catalogue.options, catalogue.scans
+    fields = catalogue.find("site", options.site_column, headers.SITE_KEYS)
+    site = with_one_spelling(catalogue.take("site", fields, explained, by_session=True)) if fields else None
+    if site is None or not (site.levels or options.participant_label or len(site) == 1):
+        site, fields = catalogue.renamed("site", scans.dataset), []
+    alike = () if options.site_column else catalogue.unexplained(headers.SITE_WORDS)
+    for other in (one for one in alike if one.link.kind != "phenotype" and AGE not in words_of(one.name)):
+        labels = with_one_spelling(other.text)
+        pairs = np.unique(
+            np.stack([site.codes, labels.codes])[:, (site.codes >= 0) & (labels.codes >= 0)], axis=1
         )
-    return catalogue.renamed("site", catalogue.scans.dataset)
+        # Dates, notes and measurements have a value for nearly every scan.
+        if len(set(pairs[0])) < pairs.shape[1] and len(labels.levels) <= len(scans) / 3:
+            text = (
+                f"Column {other.name!r} ({listing(labels.levels)}) divides scans that would count as one "
+                f"site. If it tells scanners apart, give {pasteable('--site-column', other.name)}, or else "
+                f"{pasteable('--site-column', fields[0].name if fields else NO_COLUMN)}."
+            )
+            if fields:
+                raise DataError(text)
+            catalogue.questions.append(Question("site", text))
+    return site
 
 
 def read_family(catalogue: Catalogue) -> Factor | None:

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from neuroharm.errors import DataError, count
 from neuroharm.readers import headers
 from neuroharm.readers.files.text import relabelled
 from neuroharm.readers.people.catalogue import Catalogue
-from neuroharm.readers.people.scans import ScanIds
-from neuroharm.study import SEX, Column, Factor, History, IntArray
-from neuroharm.study.sessions import DATE
+from neuroharm.study import AGE, SEX, Column, Factor, History
+from neuroharm.study.sessions import DATE, years_of
 
 _BASELINE = "bl|baseline|m00?"
 _VISITS = (
@@ -19,20 +20,29 @@ _VISITS = (
     rf"|fu|follow-?up|pre|post|{DATE}"
 )
 _MONTHS_OR_YEARS = r"[my]\d\d?|\d\d?[my]"
-# Namesakes at two sites or in two groups are different people, though a few people do move or fall ill.
-_AGREEMENT = {SEX: 0.9, "site": 0.5, "group": 0.5}
+_DATED = "the dates in their ids"
 
 
 def with_repeat_scans(
     columns: Mapping[str, Column], history: History, catalogue: Catalogue
 ) -> tuple[dict[str, Column], History]:
     """``columns`` and ``history`` under the people's ids, where these can be told from the scans' ids."""
-    scans = catalogue.scans
-    for person, evidence in () if catalogue.options.id_column or len(scans) < 2 else _candidates(catalogue):
-        if not _is_credible(person, scans, columns):
-            continue
+    scans, options = catalogue.scans, catalogue.options
+    is_off = options.repeats == "no" or (options.id_column and not options.repeats) or len(scans) < 2
+    for person, evidence in () if is_off else _candidates(catalogue):
+        ids = pd.DataFrame({"dataset": scans.dataset.codes, "old": scans.person.codes, "new": person.codes})
+        n_old, n_new, n_both = (
+            len(ids.drop_duplicates(["dataset", *x])) for x in (["old"], ["new"], ["old", "new"])
+        )
+        if n_new >= n_old or n_both > n_old:
+            continue  # It joins no ids, or splits some.
+        said = f"By {evidence}, the {len(scans)} scans are of {count(n_new, 'person', 'people')}"
+        if not options.repeats and (doubt := _doubt(ids, columns, evidence == _DATED)):
+            raise DataError(
+                f"{said}, but {doubt}. If they are, give --repeats yes; if each id is a person, --repeats no."
+            )
         session = scans.session
-        if len(set(zip(_numbered(person, scans), session.codes, strict=True))) < len(scans):
+        if ids.assign(old=session.codes).duplicated().any():
             each = zip(person.labels, scans.person.labels, session.labels, strict=True)
             session = Factor.of("_".join(filter(None, own)).removeprefix(f"{x}_") for x, *own in each)
         old = zip(scans.dataset.labels, scans.person.labels, scans.session.labels, strict=True)
@@ -43,25 +53,29 @@ def with_repeat_scans(
             else entry
             for entry in history.exclusions
         )
-        note = (
-            f"By {evidence}, the {len(scans)} scans are of {len(set(_numbered(person, scans)))} people. If "
-            "they are not, name the column of people's ids with --id-column."
+        history = replace(history, exclusions=exclusions).extended(
+            notes=[f"{said}. If they are not, give --repeats no."]
         )
-        renamed = {**columns, "participant_id": person, "session_id": session}
-        return renamed, replace(history, exclusions=exclusions, notes=(*history.notes, note))
+        return {**columns, "participant_id": person, "session_id": session}, history
     return dict(columns), history
 
 
 def _candidates(catalogue: Catalogue) -> Iterator[tuple[Factor, str]]:
     ids, sessions = catalogue.scans.person, catalogue.scans.session
     for field in catalogue.fields:
-        if field.key in headers.PERSON_KEYS and field.key not in catalogue.roles:
+        if (
+            field.key in headers.PERSON_KEYS
+            and field.key not in catalogue.roles
+            and field.link.kind != "phenotype"
+        ):
             text = field.link.table.text(field.column)
             labels = Factor(np.append(text.codes, -1)[field.link.first_rows], text.levels).labels
             # Under such a heading, two values say who is a patient.
             if len(text.levels) > 2:
-                own = (label or scan for label, scan in zip(labels, ids.labels, strict=True))
-                yield Factor.of(own), f"column {field.name!r}"
+                yield (
+                    Factor.of(x or scan for x, scan in zip(labels, ids.labels, strict=True)),
+                    f"column {field.name!r}",
+                )
     if sessions.levels and ids.counts.max() == 1:
         pairs = zip(ids.labels, sessions.labels, strict=True)
         yield Factor.of(x.removesuffix(f"_{session}") for x, session in pairs), "the sessions in their ids"
@@ -69,31 +83,26 @@ def _candidates(catalogue: Catalogue) -> Iterator[tuple[Factor, str]]:
     if found := _ending(_VISITS).search(listed):
         # Without a baseline among them, M12 is as likely the twelfth man.
         ending = _ending(f"{_VISITS}|{_MONTHS_OR_YEARS}") if _ending(_BASELINE).search(listed) else found.re
-        example = "a date" if re.search(DATE, found[0]) else repr(found[0])  # The report shows no date.
-        yield relabelled(ids, lambda x: ending.sub("", x)), f"their ids' endings, such as {example}"
+        evidence = _DATED if re.search(DATE, found[0]) else f"their ids' endings, such as {found[0]!r}"
+        yield relabelled(ids, lambda x: ending.sub("", x)), evidence
 
 
 def _ending(choices: str) -> re.Pattern[str]:
     return re.compile(rf"(?m)[-_.](?<=\d.)(?i:{choices})$")
 
 
-def _numbered(person: Factor, scans: ScanIds) -> IntArray:
-    return np.unique(scans.dataset.codes * len(person.levels) + person.codes, return_inverse=True)[1]
-
-
-def _is_credible(person: Factor, scans: ScanIds, columns: Mapping[str, Column]) -> bool:
-    """Whether this joins some ids, splits none, and what it joins is alike."""
-    new, old = _numbered(person, scans), _numbered(scans.person, scans)
-    if new.max() >= old.max() or (_levels_per_person(old, new) > 1).any():
-        return False
-    is_joined = _levels_per_person(new, old) > 1
-    return all(
-        (_levels_per_person(new, column.codes)[is_joined] <= 1).mean() >= least
-        for name, least in _AGREEMENT.items()
-        if isinstance(column := columns.get(name), Factor)
-    )
-
-
-def _levels_per_person(person: IntArray, codes: IntArray) -> IntArray:
-    pairs = np.unique(np.stack([person, codes])[:, codes >= 0], axis=1)
-    return np.bincount(pairs[0], minlength=person.max() + 1)
+def _doubt(ids: pd.DataFrame, columns: Mapping[str, Column], is_dated: bool) -> str | None:
+    """What speaks against it. A few people do move or fall ill, but namesakes do so at every scan."""
+    person = [ids["dataset"], ids["new"]]
+    is_joined = ids["old"].groupby(person).nunique() > 1
+    for name, most in ((SEX, 0.0), ("site", 0.5), ("group", 0.5)):
+        if isinstance(column := columns.get(name), Factor):
+            changes = (pd.Series(column.labels).groupby(person).nunique() > 1)[is_joined]
+            if changes.mean() > most:
+                return f"{changes.sum()} of them would change {name}"
+    if is_dated and isinstance(scans := columns["participant_id"], Factor):
+        # What precedes a date may be a scanner, so one date of birth must fit all of a person's ages.
+        age = pd.Series(columns.get(AGE, np.nan), index=ids.index)
+        spans = [x.groupby(person).agg(np.ptp)[is_joined] for x in (age, age - years_of(scans))]
+        return None if ((spans[0] == 0) | (spans[1] <= 1)).all() else "their ages do not confirm it"
+    return None

@@ -1,21 +1,22 @@
 """The study's scans: the rows of every table of measures, matched by id."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DataError, NothingSelectedError, listing
-from neuroharm.readers import limits
+from neuroharm.errors import DataError, NothingSelectedError, count, listing, suggestion
+from neuroharm.readers import headers, limits
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import factor_of, relabelled
-from neuroharm.readers.ids import Identities, id_column_of, identify, person_key, session_key
+from neuroharm.readers.ids import Identities, id_column_of, identify, parse_name, person_key, session_key
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.people.fields import Link
+from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Exclusion, Factor, History, IntArray
 
 _SUMMARY_ROWS = (
@@ -68,15 +69,23 @@ def stacked(factors: Sequence[Factor]) -> Factor:
 
 
 def match_scans(
-    tables: Sequence[RawTable], name: str, options: ReadOptions, check: OptionCheck, is_frame: bool
+    tables: Sequence[RawTable],
+    name: str,
+    options: ReadOptions,
+    check: OptionCheck,
+    is_frame: bool,
+    unread: Sequence[str],
 ) -> Matched:
+    """``unread`` names scans that ``--participant-label`` may have kept out of the tables."""
     id_columns = [id_column_of(table, options) for table in tables]
     for table in (t for t, column in zip(tables, id_columns, strict=True) if column is None):
         if options.participants or options.participant_label or len({t.label for t in tables}) > 1:
             raise DataError(
                 f"{table.label} has no id column among {listing(table.names)}. Name it with --id-column."
             )
-    identities = [identify(table, column, options) for table, column in zip(tables, id_columns, strict=True)]
+    identities = [
+        _identified(table, column, options) for table, column in zip(tables, id_columns, strict=True)
+    ]
     _check_sessions(tables, identities)
     person, session, dataset = (
         stacked([getattr(one, part) for one in identities]) for part in ("person", "session", "dataset")
@@ -104,8 +113,23 @@ def match_scans(
         templates = np.flatnonzero(person.is_in(*_TEMPLATES))
         keep[templates] = False
         exclusions += rows.exclusions(templates, "FreeSurfer's template, not a person")
+    bare = np.flatnonzero(superseded & (session.codes < 0))
+    exclusions += rows.exclusions(bare, "a longitudinal template, not a scan")
     if options.participant_label:
+        everyone = {*rows.person_keys[keep].present, *(person_key(parse_name(x).person) for x in unread)}
+        check.n_unselected += len(everyone - set(map(person_key, options.participant_label)))
         keep, exclusions = keep & _selected(rows, options, check, tables[0].label), []
+
+    if options.session_label:
+        visit = relabelled(session, lambda label: session_key(label).split("_run-")[0])
+        for wanted in options.session_label:
+            error = NothingSelectedError(
+                f"--session-label {wanted}: no scan has it. {suggestion(wanted, session.levels)}"
+            )
+            check.record("--session-label", wanted, session_key(wanted) in visit.levels, error)
+        is_other = keep & ~visit.is_in(*map(session_key, options.session_label))
+        exclusions += rows.exclusions(np.flatnonzero(is_other), "not chosen by --session-label")
+        keep &= ~is_other
 
     key = (dataset.codes * len(person.levels) + person.codes) * (len(session.levels) + 1) + session.codes + 1
     scan_of_row = np.full(len(person), -1)
@@ -119,28 +143,53 @@ def match_scans(
         own = scan_of_row[start : start + len(table)]
         faults |= {int(own[row]): fault for row, fault in table.faults.items() if own[row] >= 0}
         sound = np.setdiff1d(np.flatnonzero(own >= 0), list(table.faults), assume_unique=True)
-        by_session = bool(session.levels)
-        links.append(Link(table, column, own[sound], sound, len(scans), by_session, holds_measures=True))
+        links.append(Link(table, column, own[sound], sound, len(scans), bool(session.levels)))
     notes = []
     if superseded.any():
         notes.append(
-            f"{superseded.sum()} longitudinal template(s) or cross-sectional run(s) were not read: each time "
-            "point counts once, from its longitudinal run if it has one."
+            "Each time point counts once, from its longitudinal run if it has one. That leaves out "
+            f"{count(superseded.sum(), 'other run')}."
         )
-    if apart := _of_other_people(links):
+    if any(len(link.scans) and not np.isin(link.scans, links[0].scans).any() for link in links[1:]):
         notes.append(
-            f"Different people's scans were pooled from {listing(apart)}. The names of files and sheets "
-            "count as neither sites nor groups: for that, add a column."
+            "Different people's scans were pooled from several tables. The names of files and sheets count "
+            "as neither sites nor groups: for that, add a column."
         )
     if None in id_columns and not is_frame:
         notes.append("There is no id column, so each row counts as a person of its own. See --id-column.")
-    return Matched(scans, links, faults, History((), tuple(exclusions), tuple(notes)))
+    return Matched(scans, links, faults, History((), tuple(dict.fromkeys(exclusions)), tuple(notes)))
 
 
-def _of_other_people(links: Sequence[Link]) -> list[str]:
-    """Every table's label, if some table has none of the first one's scans."""
-    is_apart = any(len(link.scans) and not np.isin(link.scans, links[0].scans).any() for link in links[1:])
-    return list(dict.fromkeys(link.table.label for link in links)) if is_apart else []
+def _identified(table: RawTable, column: int | None, options: ReadOptions) -> Identities:
+    """An id that recurs at another age with other values, but one sex, site and group, is a repeat scan."""
+    who = identify(table, column, options)
+    if options.session_column or who.session.levels or who.person.counts.max(initial=0) < 2:
+        return who
+    age = (
+        table.named(options.age_column)
+        if options.age_column
+        else table.find(filter(headers.is_age, table.keys))
+    )
+    if age is None or not headers.is_age(table.keys[age]) or options.repeats == "no":
+        return who
+
+    def distinct(*columns: int) -> int:
+        return len(
+            set(
+                zip(who.person.codes, who.dataset.codes, *(table.text(c).codes for c in columns), strict=True)
+            )
+        )
+
+    named = {key_of(name) for name in options.columns(("site", "group", "sex"))}
+    lasting = [
+        c
+        for c, key in enumerate(table.keys)
+        if key in named or headers.roles_among([key]) not in ([], ["age"])
+    ]
+    values = [c for c, key in enumerate(table.keys) if not headers.has_other_meaning(key)]
+    if distinct() == distinct(*lasting) < distinct(age) <= distinct(*values[:: 1 + len(values) // 20]):
+        return identify(table, column, replace(options, session_column=table.names[age]))
+    return who
 
 
 def _check_sessions(tables: Sequence[RawTable], identities: list[Identities]) -> None:

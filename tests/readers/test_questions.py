@@ -1,0 +1,239 @@
+"""Where the reader cannot know, it stops, and the options that it offers work when pasted."""
+
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from neuroharm import load
+from neuroharm.cli.commands import _recodings
+from neuroharm.cli.parser import parse
+from neuroharm.errors import DataError, UsageError
+from neuroharm.loading import load_inputs
+from neuroharm.pipeline.config import resolve
+from neuroharm.readers.audit import usable
+from neuroharm.simulate import Cohort, Disease, simulate_frame
+
+N = 48
+
+
+@pytest.fixture
+def truth():
+    ill, ages = Disease("autism", {}), (6, 12)
+    cohorts = [Cohort("a", 16, ages=ages), Cohort("St Mary", 16, ages=ages), Cohort("a", 16, ill, ages=ages)]
+    return simulate_frame(cohorts, regions=["Left-Putamen", "Right-Putamen"]).round(1)
+
+
+def analysed(path, options=""):
+    given = parse([str(path), "out", "group", *shlex.split(options)])
+    return usable(load_inputs(resolve(given | {"recode": _recodings(given.get("recode", []))}).inputs))
+
+
+def answered(path, *offers):
+    """The study under each of the options that the stop offers."""
+    with pytest.raises(DataError) as stop:
+        analysed(path)
+    assert [offer for offer in offers if offer not in str(stop.value)] == []
+    return [analysed(path, offer) for offer in offers]
+
+
+def is_ill(truth):
+    return (truth["group"] != "control").to_numpy()
+
+
+@pytest.fixture
+def numbered(truth, write):
+    """Measures under numbers, and people in another order with a record number beside theirs."""
+    people = truth.iloc[:, 1:5].assign(subject_id=np.arange(1, N + 1)).sample(frac=1, random_state=0)
+    people.insert(0, "record_id", np.arange(1, N + 1))
+    people.loc[0, "subject_id"] = 900
+    write("participants.csv", people)
+    return truth.iloc[:, 5:].assign(subject_id=np.arange(1, N + 1))
+
+
+def test_the_join_is_on_the_shared_heading_though_another_matches_more(truth, numbered, write):
+    study = analysed(write("volumes.csv", numbered).parent)
+    np.testing.assert_array_equal(study.numbers("age"), truth["age"][1:])
+
+
+@pytest.mark.parametrize("heading", ["ID", "Subject"])
+def test_two_columns_that_could_be_the_join(truth, numbered, write, heading):
+    folder = write("volumes.csv", numbered.rename(columns={"subject_id": heading})).parent
+    right, _ = answered(folder, "--id-column subject_id", "--id-column record_id")
+    np.testing.assert_array_equal(right.numbers("age"), truth["age"][1:])
+
+
+def test_id_columns_that_disagree(truth, write):
+    ids = truth["participant_id"][::-1].reset_index(drop=True)
+    with pytest.raises(DataError, match=r"row 2: the id columns.*disagree"):
+        load(write("t.csv", pd.concat([truth, ids], axis=1)))
+    assert len(load(write("t.csv", pd.concat([truth, truth["participant_id"]], axis=1)))) == N
+    answered(write("t.csv", truth.assign(**{"participant_id.1": ids})), "--id-column participant_id")
+    sides = {"lh.aparc.area": ids, "lh_insula_area": 2000, "rh.aparc.area": truth["participant_id"]}
+    with pytest.raises(DataError, match="disagree"):
+        load(pd.DataFrame({**sides, "rh_insula_area": 2100}))
+
+
+def test_a_table_of_people_that_cannot_be_joined(truth, write):
+    write("clinic.csv", truth[["participant_id", "group"]].assign(participant_id=range(100, 100 + N)))
+    answered(write("volumes.csv", truth.drop(columns="group")).parent, "--group-column none")
+
+
+@pytest.mark.parametrize(
+    ("name", "levels", "offer"),
+    [
+        ("asd", (0, 1), "--group-column asd --control-label 0"),
+        ("Has ASD", ("No", "Yes"), "--group-column 'Has ASD' --control-label No"),
+        ("arm", ("healthy", "ill"), "--group-column arm"),
+    ],
+)
+@pytest.mark.parametrize("file", ["t.csv", "clinic.csv"])
+def test_a_column_that_may_be_the_diagnosis(truth, write, name, levels, offer, file):
+    table, column = truth.drop(columns="group"), {name: np.where(is_ill(truth), *levels[::-1])}
+    folder = write("t.csv", table).parent
+    write(file, (table if file == "t.csv" else table[["participant_id"]]).assign(**column))
+    named, everyone = answered(folder, offer, "--group-column none")
+    np.testing.assert_array_equal(named.is_control, ~is_ill(truth))
+    assert everyone.is_control.all()
+    assert not analysed(folder, "--all-controls").is_assumed_control.any()
+    assert usable(load(folder), ask=False).is_assumed_control.all()
+
+
+def test_columns_that_are_no_diagnosis_raise_no_question(truth, write):
+    coin = np.arange(N) % 2
+    table = truth.drop(columns="group").assign(
+        right_handed=coin, qc_pass=coin, dose=coin, iq=range(80, 80 + N)
+    )
+    assert analysed(write("t.csv", table), "--covariates age dose").is_assumed_control.all()
+
+
+def test_groups_in_ids_or_file_names(truth, write):
+    table = truth.drop(columns="group")
+    ids = np.where(is_ill(truth), "ASD", "CTL") + np.arange(N).astype(str)
+    (study,) = answered(write("t.csv", table.assign(participant_id=ids)), "--group-from-id '[A-Za-z]+'")
+    np.testing.assert_array_equal(study.is_control, ~is_ill(truth))
+    write("two/controls.csv", table[:32])
+    answered(write("two/autism.csv", table[32:]).parent, "--group-column none")
+
+
+def test_assumed_controls_are_known_per_scan(truth):
+    study = load(truth, add_input=truth.drop(columns="group"))
+    assert study.take(np.array([0, N])).is_assumed_control.tolist() == [False, True]
+    assert not load(truth, add_input=truth.drop(columns="group"), all_controls=True).is_assumed_control.any()
+    with pytest.raises(UsageError, match="at odds with the groups autism"):
+        load(truth, all_controls=True)
+
+
+def test_a_word_for_controls_that_is_a_subtype(truth, write):
+    path = write("t.csv", truth.assign(group=np.where(is_ill(truth), "PIGD", "TD")))
+    patients, controls = answered(path, "--recode group TD=TD-patient", "--control-label TD")
+    assert (patients.is_control.sum(), controls.is_control.sum()) == (0, 32)
+    typical = load(truth.assign(group=np.where(is_ill(truth), "atypical", "typical")))
+    assert any("typical is taken to be the controls" in note for note in typical.history.notes)
+
+
+def test_a_trial_arm_beside_the_diagnosis(truth, write):
+    table = truth.assign(diagnosis=is_ill(truth) * 1, group=["control", "intervention"] * (N // 2))
+    path = write("t.csv", table)
+    with pytest.raises(DataError, match="--group-column diagnosis or --group-column group"):
+        load(path)
+    with pytest.raises(DataError, match="--control-label 0"):
+        analysed(path, "--group-column diagnosis")
+    assert analysed(path, "--group-column diagnosis --control-label 0").is_control.sum() == 32
+    subtypes = truth.assign(diagnosis=np.where(is_ill(truth), ["Asperger", "PDD"] * (N // 2), "none"))
+    assert load(subtypes).group.present == ("autism", "control")
+
+
+def test_a_second_column_of_scanners(truth, write):
+    table = truth.assign(mri_centre=np.where(truth["site"] == "a", ["x", "y"] * (N // 2), "z"))
+    finer, coarser = answered(write("t.csv", table), "--site-column mri_centre", "--site-column site")
+    assert (len(finer.site.present), len(coarser.site.present)) == (3, 2)
+    answered(write("t.csv", table.drop(columns="site")), "--site-column mri_centre", "--site-column none")
+    assert len(analysed(write("t.csv", truth.assign(scanner="Prisma", scanner_date=range(N))))) == N
+
+
+def test_an_age_of_99_among_children(truth):
+    truth.loc[:2, "age"] = 99
+    study = usable(load(truth))
+    assert {entry.participant_id for entry in study.history.exclusions} == set(truth["participant_id"][:3])
+    assert load(truth.assign(age=np.linspace(60, 99, N).round())).numbers("age").max() == 99
+
+
+def test_one_site_in_months(truth, write):
+    table = truth.assign(age=truth["age"] * np.where(truth["site"] == "a", 1, 12))
+    (study,) = answered(write("t.csv", table), "--age-unit-at 'St Mary=months'")
+    np.testing.assert_allclose(study.numbers("age"), truth["age"])
+    with pytest.raises(UsageError, match="no site 'b'"):
+        load(table, age_unit_at="b=months")
+
+
+def test_two_ages(truth, write):
+    years = truth["age"] // 1
+    table = truth.drop(columns="age").assign(age_years=years, age_mo=np.round(12 * (truth["age"] - years)))
+    (study,) = answered(write("t.csv", table), "--age-column age_years")
+    np.testing.assert_array_equal(study.numbers("age"), years)
+    assert len(load(truth.assign(age_months=12 * truth["age"]))) == N
+
+
+def test_age_and_sex_under_other_headings(truth, write):
+    path = write("t.csv", truth.rename(columns={"age": "age_bl"}))
+    assert ["age" in x.covariates for x in answered(path, "--age-column age_bl", "--age-column none")] == [
+        True,
+        False,
+    ]
+    answered(write("t.csv", truth.rename(columns={"sex": "child_sex"})), "--sex-column child_sex")
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        {"visit": ["bl", "m24"]},
+        {"visit": ["1", "2"], "scan_date": ["2019-03-01", "2021-03-01"]},
+        {"visit": ["1", "2"], "Years_bl": [0, 2]},
+    ],
+)
+def test_an_age_that_never_changes(truth, write, time):
+    table = pd.concat([truth, truth]).assign(**{name: np.repeat(both, N) for name, both in time.items()})
+    added, kept = answered(write("t.csv", table), "--age-at baseline", "--age-at scan")
+    np.testing.assert_allclose(added.numbers("age") - kept.numbers("age"), np.repeat([0, 2], N), atol=0.01)
+
+
+@pytest.mark.parametrize(("name", "missing", "rest"), [("eTIV", 8, "age sex"), ("sex", 30, "age eTIV")])
+def test_a_covariate_that_many_scans_lack(truth, write, name, missing, rest):
+    truth.loc[: missing - 1, name] = None
+    fewer, everyone = answered(write("t.csv", truth), "--covariates age sex eTIV", f"--covariates {rest}")
+    assert (len(fewer), len(everyone)) == (N - missing, N)
+
+
+def test_two_files_that_disagree_offer_the_winner(truth, write):
+    people = write("in/participants.tsv", truth[["participant_id"]].assign(sex="M"))
+    (study,) = answered(write("in/t.csv", truth).parent, f"--participants {people}")
+    assert study.factor("sex").present == ("M",)
+
+
+def test_a_baseline_without_a_session(truth, write):
+    later = truth[:10].assign(
+        participant_id=truth["participant_id"][:10] + "_ses-2", age=truth["age"][:10] + 1
+    )
+    table = pd.concat([truth, later])
+    write("participants.tsv", table.iloc[:, :5])
+    study = analysed(write("t.csv", table.drop(columns=table.columns[1:5])).parent)
+    assert (len(study), study.is_first_scan[:N].all()) == (N + 10, True)
+    np.testing.assert_array_equal(study.numbers("age"), table["age"])
+    first = later.assign(participant_id=later["participant_id"].str.replace("ses-2", "ses-1"))
+    templated = load(write("other/t.csv", pd.concat([table, first])))
+    assert (len(templated), len(templated.history.exclusions)) == (N + 10, 10)
+
+
+def test_repeats_that_only_their_ages_tell_apart(truth, write):
+    later = truth[:10].assign(age=truth["age"][:10] + 1, **{"Left-Putamen": 5000.0 + np.arange(10)})
+    study = analysed(write("t.csv", pd.concat([later, truth])))
+    assert (study.visit.tolist(), study.covariates[0]) == ([1] * 10 + [0] * N, "age")
+    moved = write("t.csv", pd.concat([later.assign(site="b"), truth]))
+    repeats, strangers = answered(moved, "--session-column age", "--id-column none")
+    assert (repeats.is_first_scan.sum(), strangers.is_first_scan.sum(), repeats.covariates[0]) == (
+        N,
+        N + 10,
+        "age",
+    )
