@@ -1,5 +1,8 @@
 """Small compiled pieces that both solvers share."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -14,10 +17,17 @@ _FLAGS = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "no_cfunc_wrapper": True,
 }
-entry_point = njit(cache=True, **_FLAGS)
-"""For what Python calls. Its cache holds all that it calls in turn."""
 compiled = njit(no_cpython_wrapper=True, **_FLAGS)
 """For what only compiled code calls. Without a wrapper, it compiles sooner."""
+
+
+def entry_point(function: Callable[..., Any]) -> Any:
+    """For what Python calls. Its cache holds all that it calls in turn."""
+    try:
+        return njit(cache=True, **_FLAGS)(function)
+    except RuntimeError:
+        # There is nowhere to keep a cache: the install is read-only, and there is no home.
+        return njit(**_FLAGS)(function)
 
 
 @compiled
