@@ -1,4 +1,4 @@
-"""Classifiers from scikit-learn."""
+"""Linear classifiers on every region."""
 
 from neuroharm.plugin import PluginSpec, hookimpl
 
