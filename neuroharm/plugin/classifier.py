@@ -21,9 +21,10 @@ from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.model import as_study
 from neuroharm.plugin.registry import name_of
 from neuroharm.readers.frames import feature_columns
+from neuroharm.readers.headers import FAMILY_KEYS, ID_KEYS
 from neuroharm.readers.loading import read_study
 from neuroharm.readers.options import ReadOptions
-from neuroharm.regions.names import describe, describe_regions
+from neuroharm.regions.names import describe, describe_regions, key_of
 from neuroharm.stats.folds import deal_folds
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray, Study
 
@@ -88,10 +89,12 @@ class Classifier(ClassifierMixin, Plugin, ABC):
                 weights.append(checked_finite(self, found, groups.shape))
         return GridFit(np.array(scores), np.array(weights) if weights else None)
 
-    def fit(self, X: Measures, y: ArrayLike | None = None) -> Self:
+    def fit(self, X: Measures, y: ArrayLike | None = None, families: ArrayLike | None = None) -> Self:
         """Standardize the measures, choose among :meth:`settings` by the plain AUC, and learn.
 
         Without ``y`` the classes come from the ``group`` column. Site is not removed: put a harmonizer first.
+        Rows with the same entry in ``families`` share a fold while settings are chosen. By default those are
+        the relatives and repeated scans that ``X`` shows.
         """
         # A grid search sets options without the checks that create() makes.
         options, declared = self.get_params(deep=False), options_of(type(self))
@@ -104,9 +107,11 @@ class Classifier(ClassifierMixin, Plugin, ABC):
             study = as_study(X, lambda frame: read_study([(frame, ReadOptions(regions=columns))]))
             contrast = contrast_of(study)
             X = study.take(contrast.labels >= 0)
+            if families is not None:
+                families = _families_of(study, families)[contrast.labels >= 0]
             self.classes_, codes = np.array(contrast.names), contrast.labels[contrast.labels >= 0]
         elif len(unlabelled := np.flatnonzero(pd.isna(np.ravel(y)))):
-            raise DataError(f"y has no class in row(s) {listing(unlabelled + 1)}. Leave those scans out.")
+            raise DataError(f"y has no class in these rows: {listing(unlabelled + 1)}. Leave them out.")
         else:
             self.classes_, codes = np.unique(np.array(np.ravel(y).tolist()), return_inverse=True)
         if len(self.classes_) != 2:
@@ -133,8 +138,9 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         features = self._features(values)
         order = np.lexsort((*features[:, np.argsort(names)[:8]].T, codes))
         features, labels, groups = features[order], codes[order] == 1, Factor.of(region_groups).codes
+        units = pd.factorize(_families_of(X, families)[order])[0]
         with blamed_on(self):
-            self.setting_ = dict(self._tuned(features, labels, groups))
+            self.setting_ = dict(self._tuned(features, labels, groups, units))
             model = self._under(self.setting_)
             model.learn(features, labels, groups)
         self.__dict__.update({name: value for name, value in vars(model).items() if name not in options})
@@ -176,19 +182,40 @@ class Classifier(ClassifierMixin, Plugin, ABC):
     def _features(self, values: FloatArray) -> FloatArray:
         return np.where(np.isfinite(values), values - self.mean_, 0.0) / self.scale_
 
-    def _tuned(self, features: FloatArray, labels: BoolArray, groups: IntArray) -> Setting:
+    def _tuned(self, features: FloatArray, labels: BoolArray, groups: IntArray, units: IntArray) -> Setting:
         from sklearn.metrics import roc_auc_score
 
         settings = self.settings()
-        n_folds = min(_TUNING_FOLDS, labels.sum(), (~labels).sum())
+        n_folds = min(_TUNING_FOLDS, len(set(units[labels])), len(set(units[~labels])))
         if len(settings) == 1 or n_folds < 2:
             return settings[0]
         merit = np.zeros(len(settings))
-        folds = deal_folds(np.arange(len(labels)), labels.astype(np.intp), n_folds, None)
+        folds = deal_folds(units, labels.astype(np.intp), n_folds, None)
         for held in (folds == fold for fold in range(n_folds)):
-            fitted = self.fit_grid(settings, features[~held], labels[~held], groups, features[held])
-            merit += [roc_auc_score(labels[held], scores) for scores in fitted.scores]
+            # Families that span both classes can leave one side of a fold with a single class.
+            if len(set(labels[held])) == len(set(labels[~held])) == 2:
+                fitted = self.fit_grid(settings, features[~held], labels[~held], groups, features[held])
+                merit += [roc_auc_score(labels[held], scores) for scores in fitted.scores]
         return settings[int(merit.round(12).argmax())]
+
+
+def _families_of(data: Measures, given: ArrayLike | None) -> IntArray:
+    """A number for each row's family. A row without a family is its person's, or else stands alone."""
+    if given is None and isinstance(data, Study):
+        return data.family
+    columns = [] if given is None else [np.ravel(given)]
+    if given is None and isinstance(data, pd.DataFrame):
+        keys = [key_of(str(name)) for name in data]
+        columns = [
+            data.iloc[:, keys.index(key)].to_numpy() for key in (*FAMILY_KEYS, *ID_KEYS) if key in keys
+        ]
+    units = np.arange(len(data))
+    for place, column in enumerate(reversed(columns), 1):
+        if len(column) != len(data):
+            raise UsageError(f"X has {len(data)} rows and families has {len(column)}.")
+        codes = pd.factorize(column)[0]
+        units = np.where(codes >= 0, codes + place * len(data), units)
+    return units
 
 
 def _columns_of(
@@ -202,7 +229,7 @@ def _columns_of(
         frame = (given if only is None else given[list(only)]).select_dtypes("number")
         if text := [name for name in given if given[name].dtype.kind not in "fiu" and describe(name).atlas]:
             raise DataError(
-                f"X has text in the region(s) {listing(text)}. Convert it with pandas.to_numeric, or read "
+                f"X has text in {listing(text)}. Convert it with pandas.to_numeric, or read "
                 "the table with neuroharm.load."
             )
         values = frame.to_numpy(dtype=np.float64, na_value=np.nan)

@@ -1,12 +1,18 @@
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.base import is_classifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import Pipeline
+from sklearn.svm import LinearSVC
 
 import neuroharm
 from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError
+from neuroharm.plugin import Classifier
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
@@ -107,3 +113,65 @@ def test_joint_scores_new_scans_after_saving(frame, tmp_path):
     new = simulate_frame([Cohort("x", 300), Cohort("x", 300, DISEASE)], regions=24, seed=1)
     scores = neuroharm.load_model(tmp_path / "joint.npz").decision_function(new.drop(columns="group"))
     assert ((scores > 0) == (new.group == "ill")).mean() > 0.8
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(6, 60), st.integers(1, 40), st.floats(0, 4), st.integers(0, 99))
+@pytest.mark.parametrize(
+    ("name", "peer"),
+    [
+        ("logistic", LogisticRegression(solver="newton-cholesky", tol=1e-12)),
+        ("svm", LinearSVC(dual=False, class_weight="balanced", tol=1e-12, max_iter=10_000)),
+    ],
+)
+def test_ridge_paths_agree_with_scikit_learn(name, peer, n, p, shift, seed):
+    labels, Cs = np.arange(n) % 3 == 0, [1.0, 0.001, 30.0]
+    features, new = np.random.default_rng(seed).standard_normal((2, n, p)) + shift * labels[:, None]
+    fitted = neuroharm.create(name).fit_grid([{"C": C} for C in Cs], features, labels, np.arange(p), new)
+    for C, scores, weights in zip(Cs, *fitted, strict=True):
+        peer.set_params(C=C).fit(features, labels)
+        np.testing.assert_allclose(weights, peer.coef_[0], atol=1e-4)
+        np.testing.assert_allclose(scores, peer.decision_function(new), atol=1e-3)
+
+
+@pytest.mark.parametrize("given_as", ["study", "frame", "argument", "repeats"])
+def test_tuning_keeps_a_family_in_one_fold(frame, given_as):
+    shared = []
+
+    class Watcher(Classifier):
+        def settings(self):
+            return [{}, {}]
+
+        def learn(self, features, labels, groups):
+            self.seen_ = features[:, 0]
+
+        def scores(self, features):
+            shared.append(np.isin(features[:, 0], self.seen_).sum())
+            return features[:, 0]
+
+    twins = frame.iloc[np.arange(len(frame)).repeat(2)].reset_index(drop=True)
+    related = twins.assign(family_id=twins.participant_id, participant_id=[f"p{n}" for n in twins.index])
+    arguments = {
+        "study": (neuroharm.load(related),),
+        "frame": (related, twins.group),
+        "argument": (twins.iloc[:, 6:].to_numpy(), twins.group, twins.participant_id),
+        "repeats": (twins, twins.group),
+    }
+    Watcher().fit(*arguments[given_as])
+    assert shared == [0] * 6
+    Watcher().fit(twins.iloc[:, 6:], twins.group)
+    assert min(shared[6:]) > 0
+
+
+def test_a_saved_joint_holds_nothing_of_a_lone_control(frame, tmp_path):
+    def saved(scale):
+        alone = frame.iloc[:1].assign(participant_id="alone", site="z")
+        alone[frame.columns[6:]] *= scale
+        model = neuroharm.create("joint", k=1, lam=0.9, standardize=False).fit(pd.concat([frame, alone]))
+        neuroharm.save_model(model, tmp_path / "joint.npz")
+        return neuroharm.load_model(tmp_path / "joint.npz"), alone
+
+    (first, alone), (second, _) = saved(0.9), saved(1.1)
+    for name in ("levels_", "centre_", "slopes_", "coef_"):
+        np.testing.assert_allclose(getattr(first, name), getattr(second, name), rtol=1e-6, atol=1e-9)
+    assert "Site z has offsets that rest on one control" in first.caveats_for(alone)[1]

@@ -1,8 +1,8 @@
 """``joint``: Eq. 4 of Zhang et al. (2016), for any number of sites and with covariates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from neuroharm.plugin import BoolArray, Classifier, DesignError, FloatArray, Int
 from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Scans, Setting
 from neuroharm.plugin.contrast import contrast_of
 from neuroharm.plugin.linear import CovariateCoder, Design
+from neuroharm.plugin.site_privacy import shared_centre, without_lone_levels
 from neuroharm_plugins.group_sparse import options
 from neuroharm_plugins.group_sparse.classifier import GroupSparse
 from neuroharm_plugins.group_sparse.problem import EXACT, Problem, Sites
@@ -90,9 +91,10 @@ class Joint(JointHarmonizer):
             raise DesignError(f"joint needs controls at every site, and there are none at {listing(bare)}.")
         design = Design.of(study.controls())
         model = design.fit(study.controls())
-        self.coder_, self.slopes_ = design.coder.to_state(), model.slopes
-        self.centre_ = np.nan_to_num(model.centre)
-        self.levels_ = np.where(np.isnan(model.levels), self.centre_, model.levels)
+        centre, self.coder_ = np.nan_to_num(shared_centre(model)), design.coder.to_state()
+        self.centre_, self.slopes_ = without_lone_levels(design, study.controls(), centre, model.slopes)
+        self.levels_ = self.centre_ + np.nan_to_num(model.levels - centre)
+        self.counts_ = model.counts
         self.coef_, self.intercept_ = np.zeros(len(study.regions)), 0.0
         if not study.is_control.all():
             expected = design.matrix(study) @ self.slopes_ + self.levels_[self.site_rows(study)]
@@ -116,6 +118,17 @@ class Joint(JointHarmonizer):
         self.levels_ = (sites.levels - np.outer(shifts, weights) / max(weights @ weights, 1e-300)) * scale
         self.coef_, self.intercept_ = weights / scale, float(intercept)
 
+    def get_state(self) -> dict[str, Any]:
+        """Without the levels that one control alone informed, which would give back that person's values."""
+        state = super().get_state()
+        centre = np.where(self.counts_.sum(axis=0) == 1, 0.0, self.centre_)
+        is_private = (self.counts_ == 1) | (self.counts_.sum(axis=0) == 1)
+        return state | {"centre_": centre, "levels_": np.where(is_private, centre, self.levels_)}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        # A file of format 1 has no counts.
+        super().set_state({"counts_": np.zeros(np.shape(state["levels_"])), **state})
+
     def harmonize(self, study: Study) -> FloatArray:
         return study.values - (self.levels_ - self.centre_)[self.site_rows(study)]
 
@@ -126,8 +139,17 @@ class Joint(JointHarmonizer):
         residuals = np.where(np.isnan(study.values), 0.0, self.harmonized(study) - expected)
         return residuals @ self.coef_ + self.intercept_
 
-    def caveats(self, study: Study) -> list[str]:
-        return ["joint chose its offsets to separate the groups: test no group difference on these values."]
+    def caveats(self, study: Study) -> Iterator[str]:
+        yield "joint chose its offsets to separate the groups: test no group difference on these values."
+        if len(
+            lone := np.array(self.sites_)[
+                (self.counts_ == 1).any(axis=1) & np.isin(self.sites_, study.site.present)
+            ]
+        ):
+            yield (
+                f"Site {listing(lone)} has offsets that rest on one control. They hold that person's own "
+                "deviations, so a saved model leaves them out. Add controls, or leave the site out."
+            )
 
     def methods(self) -> Methods:
         lams = ", ".join(f"{lam:g}" for lam in np.unique(self.lam))
