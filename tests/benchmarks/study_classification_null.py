@@ -1,9 +1,13 @@
-"""How often a default classification finds a difference that is not there, in studies built from real rows.
+"""How often a classification finds a difference that is not there, in studies built from real rows.
 
-Usage: study_classification_null.py [STUDIES] [NAME ...]. The default, 400, takes about 45 minutes.
+Usage: study_classification_null.py [--studies N] [--resamples B] [NAME ...]. The whole takes 25 minutes.
+With no resamples it gives only the mean AUC and the regional discoveries, twenty times as fast.
 """
 
+import argparse
 import sys
+from contextlib import suppress
+from functools import cache, partial
 
 import harness
 import pandas as pd
@@ -12,37 +16,84 @@ sys.path.insert(0, str(harness.ROOT))
 
 import neuroharm
 from neuroharm.execution import Context
+from neuroharm.plugin import DesignError, Inputs
+from neuroharm.study.usability import usable
 from tests.classification import designs
 
-# Name: the study and the harmonizer.
+ABIDE, FCON, QTIM, VOLUMES = (f"tidy/{name}.tsv" for name in ("abide1", "fcon1000", "qtim", "autism_adhd"))
+FCON_WITH_HOLES = "studies/fcon1000/fcon1000.csv"
+BY_SITE = {"leave_one_site_out": True}
+# Name: the rows, the design, the number of studies, and what differs from the default settings.
 NULLS = {
-    "same-disease": (designs.same_disease, "sequential"),
-    "prevalence": (designs.unequal_prevalence, "sequential"),
-    "older-noisier": (designs.older_and_noisier, "sequential"),
-    "same-disease-joint": (designs.same_disease, "joint"),
-    "older-noisier-two-diseases": (designs.older_and_noisier_diseases, "sequential"),
+    "older": (ABIDE, designs.older_and_noisier, 400, {}),
+    "sex": (FCON, designs.mostly_male, 400, {}),
+    "heads": (VOLUMES, designs.smaller_heads, 400, {}),
+    "worse-scans": (FCON_WITH_HOLES, designs.worse_scans, 400, {}),
+    "twins": (QTIM, designs.twins, 400, {}),
+    "same-disease": (ABIDE, designs.same_disease, 400, {}),
+    "prevalence": (ABIDE, designs.unequal_prevalence, 400, {}),
+    "older-two-diseases": (ABIDE, designs.older_and_noisier_diseases, 400, {}),
+    "older-combat": (ABIDE, designs.older_and_noisier, 100, {"harmonizer": "combat"}),
+    "older-logistic": (ABIDE, designs.older_and_noisier, 100, {"classifier": "logistic"}),
+    "older-svm": (ABIDE, designs.older_and_noisier, 100, {"classifier": "svm"}),
+    "older-gp": (ABIDE, designs.older_and_noisier, 100, {"harmonizer": "gp"}),
+    "older-joint": (ABIDE, designs.older_and_noisier, 100, {"harmonizer": "joint"}),
+    "same-disease-joint": (ABIDE, designs.same_disease, 100, {"harmonizer": "joint"}),
+    "older-two-diseases-combat": (ABIDE, designs.older_and_noisier_diseases, 100, {"harmonizer": "combat"}),
+    "older-by-site": (ABIDE, designs.older_at_four_sites, 100, BY_SITE),
+    "older-two-diseases-by-site": (
+        ABIDE,
+        partial(designs.older_at_four_sites, diseases="AABB"),
+        100,
+        BY_SITE,
+    ),
+    "heads-two-diseases": (VOLUMES, designs.smaller_heads_and_noisier_diseases, 100, {}),
 }
 
 
-def main(studies=400, *names):
-    pool = neuroharm.load(harness.data_folder() / "tidy" / "abide1.tsv")
+@cache
+def pool_of(table):
+    return usable(neuroharm.load(harness.data_folder() / table))
+
+
+def discoveries(study):
+    """For each measure, whether pattern.tsv would have a region with q <= 0.05."""
+    differences = neuroharm.create("compare").run(Inputs(study)).tables["differences"]
+    rows = differences.frame[differences.frame.group == next(iter(differences.metadata["Pairs"]))]
+    return (rows.q_value <= 0.05).groupby(rows.measure, dropna=False).any()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--studies", type=int)
+    parser.add_argument("--resamples", type=int, default=19)
+    asked = parser.parse_args()
     print(
-        "Targets: p <= 0.05 in at most 7.5%. Unless patients are older: AUC 0.48 to 0.52, cover 90% or more."
+        "Targets: AUC 0.47 to 0.53, cover 90%, findings and discoveries 7.5%; in 100 studies ±0.05 and 10%."
     )
-    for name in names or NULLS:
-        make, harmonizer = NULLS[name]
-        rows = pd.DataFrame(
-            designs.headline(make(pool, Context().rng(name, seed)), seed, harmonizer)
-            for seed in range(int(studies))
-        )
-        covers = (rows.ci_low <= 0.5) & (rows.ci_high >= 0.5)
-        print(
-            f"{name}: {len(rows)} studies, p <= 0.05 in {(rows.p_value <= 0.05).mean():.1%}, mean AUC "
-            f"{rows.auc.mean():.3f} (SE {rows.auc.sem():.3f}; reruns {rows.null_mean_auc.mean():.3f}), "
-            f"interval covers 0.5 in {covers.mean():.1%}",
-            flush=True,
-        )
+    for name in asked.names or NULLS:
+        table, make, studies, settings = NULLS[name]
+        rows, found = [], []
+        for seed in range(asked.studies or studies):
+            study = make(pool_of(table), Context().rng(name, seed))
+            # A study that is refused, as when nearly all its controls are of one sex, is not counted.
+            with suppress(DesignError):
+                rows.append(designs.headline(study, seed, resamples=asked.resamples, **settings))
+                found += [] if settings else [discoveries(study)]
+        rows = pd.DataFrame(rows)
+        figures = [f"{len(rows)} studies", f"mean AUC {rows.auc.mean():.3f} (SE {rows.auc.sem():.3f})"]
+        if asked.resamples:
+            figures += [
+                f"reruns {rows.null_mean_auc.mean():.3f}",
+                f"interval covers 0.5 in {((rows.ci_low <= 0.5) & (rows.ci_high >= 0.5)).mean():.1%}",
+                f"p <= 0.05 in {(rows.p_value <= 0.05).mean():.1%}",
+                f"claimed in {rows.claimed.mean():.1%}",
+            ]
+        if found:
+            figures.append(f"a discovery in {pd.DataFrame(found).mean().max():.1%} (the worst measure)")
+        print(f"{name}: {', '.join(figures)}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

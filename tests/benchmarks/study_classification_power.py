@@ -40,14 +40,33 @@ def recovery(weights, planted, groups):
     }
 
 
+def planted_study(pool, seed, sizes=designs.PAPER_SIZES, by=None):
+    rng = Context().rng("power", seed)
+    return designs.plant(designs.draw(pool, rng, sizes, by), rng, list(sizes[-1])[-1:])
+
+
+def power(name, studies, resamples, pool, *design):
+    rows = pd.DataFrame(
+        designs.headline(planted_study(pool, seed, *design)[0], seed, resamples=resamples)
+        for seed in range(studies)
+    )
+    print(
+        f"{name}: p <= 0.05 in {rows.claimed.mean():.1%} of {studies}, mean AUC {rows.auc.mean():.3f}",
+        flush=True,
+    )
+
+
 def main(studies=100, resamples=39):
     pool = neuroharm.load(harness.data_folder() / "tidy" / "abide1.tsv")
-    sequential, verdicts, rows, problems, truths = neuroharm.create("sequential"), [], [], [], []
-    for seed in range(studies):
-        rng = Context().rng("power", seed)
-        study, planted = designs.plant(designs.draw(pool, rng, designs.PAPER_SIZES), rng, ("B",))
-        verdicts.append(designs.headline(study, seed, resamples=resamples))
+    power("Two diseases (target 80%)", studies, resamples, pool)
+    power("One disease", studies // 4, resamples, pool, designs.ONE_DISEASE)
+    power(
+        "One disease, older patients", studies // 4, resamples, pool, designs.ONE_DISEASE, pool.numbers("age")
+    )
 
+    sequential, rows, problems, truths = neuroharm.create("sequential"), [], [], []
+    for seed in range(studies):
+        study, planted = planted_study(pool, seed)
         validation = designs.validation_of(study, seed)
         design = validation.design
         groups = design.study.region_groups.codes
@@ -76,8 +95,6 @@ def main(studies=100, resamples=39):
     rows += [
         {"method": "abess", **recovery(w, truth, groups)} for w, truth in zip(selected, truths, strict=True)
     ]
-    power = np.mean([verdict["p_value"] <= 0.05 for verdict in verdicts])
-    print(f"p <= 0.05 in {power:.1%} of {studies} studies with {resamples} resamples (target 80%)")
     print(pd.DataFrame(rows).groupby("method", sort=False).mean().round(3))
 
 

@@ -3,32 +3,35 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import rankdata
 
 import neuroharm
 from neuroharm.analyses.classify import Options
-from neuroharm.analyses.classify.design import design_of
 from neuroharm.analyses.classify.methods import chosen_method
 from neuroharm.analyses.classify.null import null_aucs, verdict
-from neuroharm.analyses.classify.splits import nested_split
 from neuroharm.analyses.classify.validation import Validation
 from neuroharm.execution import Context
 
 PAPER_SIZES = ({"control": 21, "A": 15}, {"control": 18, "B": 20})
+ONE_DISEASE = ({"control": 21, "A": 15}, {"control": 18, "A": 20})
 
 
-def draw(pool, rng, sizes, older=False):
-    """Random people of random sites, labelled at random, or with ``older`` patients more often the old."""
+def draw(pool, rng, sizes, by=None):
+    """Random people of random sites. They are labelled at random, or patients tend to be higher in ``by``."""
     largest = max(sum(cohorts.values()) for cohorts in sizes)
     sites = rng.choice(np.flatnonzero(pool.site.counts >= largest), len(sizes), replace=False)
     rows, labels = [], []
     for site, cohorts in zip(sites, sizes, strict=True):
         people = rng.choice(np.flatnonzero(pool.site.codes == site), sum(cohorts.values()), replace=False)
-        if older:
-            rank = pool.numbers("age")[people].argsort().argsort() / len(people)
-            people = people[np.argsort(rank + rng.normal(0, 0.25, len(people)))]
+        if by is not None:
+            people = people[np.argsort(rankdata(by[people]) / len(people) + rng.normal(0, 0.25, len(people)))]
         rows += list(people)
         labels += [name for name, size in cohorts.items() for _ in range(size)]
-    return replace(pool.take(np.array(rows)).with_groups(labels), history=type(pool.history)())
+    return relabelled(pool, np.array(rows), labels)
+
+
+def relabelled(pool, rows, labels):
+    return replace(pool.take(rows).with_groups(labels), history=type(pool.history)())
 
 
 def within_site(study):
@@ -62,27 +65,79 @@ def unequal_prevalence(pool, rng):
     return draw(pool, rng, ({"control": 40, "A": 10}, {"control": 10, "A": 40}))
 
 
-def older_and_noisier(pool, rng):
-    return noisier(draw(pool, rng, ({"control": 21, "A": 15}, {"control": 18, "A": 20}), older=True))
+def older_and_noisier(pool, rng, sizes=ONE_DISEASE):
+    return noisier(draw(pool, rng, sizes, pool.numbers("age")))
 
 
 def older_and_noisier_diseases(pool, rng):
-    return noisier(draw(pool, rng, PAPER_SIZES, older=True))
+    return older_and_noisier(pool, rng, PAPER_SIZES)
 
 
-def validation_of(study, seed=0):
-    design = design_of(study, None)
-    return Validation.of(design, nested_split(design, Options(), Context(seed)))
+def older_at_four_sites(pool, rng, diseases="AAAA"):
+    return older_and_noisier(pool, rng, [{"control": 16, disease: 16} for disease in diseases])
+
+
+def mostly_male(pool, rng):
+    """86% of the patients are men, and 28% of the controls."""
+    sexes = pool.factor("sex").is_in("M"), pool.factor("sex").is_in("F")
+    sites = rng.choice(np.flatnonzero(np.minimum(*(pool.site[sex].counts for sex in sexes)) >= 22), 2, False)
+    rows, labels = [], []
+    for site, cohorts in zip(sites, ONE_DISEASE, strict=True):
+        men, women = (list(rng.permutation(np.flatnonzero(sex & (pool.site.codes == site)))) for sex in sexes)
+        for (name, size), share in zip(cohorts.items(), (0.28, 0.86), strict=True):
+            rows += [(men if place < round(share * size) else women).pop() for place in range(size)]
+            labels += [name] * size
+    return relabelled(pool, np.array(rows), labels)
+
+
+def smaller_heads(pool, rng, sizes=ONE_DISEASE):
+    return draw(pool, rng, sizes, -pool.numbers("eTIV"))
+
+
+def smaller_heads_and_noisier_diseases(pool, rng):
+    """The noisier site's effect of head size is doubled too, so no slope suits both sites."""
+    return noisier(smaller_heads(pool, rng, PAPER_SIZES))
+
+
+def worse_scans(pool, rng):
+    return draw(pool, rng, ONE_DISEASE, -pool.numbers("euler"))
+
+
+def twins(pool, rng, n_families=36):
+    """Families of two or more, each of which is labelled as a whole."""
+    sizes = np.bincount(pool.family, pool.is_first_scan)
+    families = rng.choice(np.flatnonzero(sizes > 1), n_families, replace=False)
+    rows = np.flatnonzero(pool.is_first_scan & np.isin(pool.family, families))
+    return relabelled(
+        pool, rows, np.where(np.isin(pool.family[rows], families[::2]), "A", "control").tolist()
+    )
+
+
+def validation_of(study, seed=0, **options):
+    return Validation.planned(study, None, Options(**options), Context(seed))
+
+
+def method_of(validation, harmonizer="sequential", classifier=None):
+    return chosen_method(
+        validation, neuroharm.create(harmonizer), classifier and neuroharm.create(classifier)
+    )[0]
 
 
 def cross_validated(validation, harmonizer):
-    method, _ = chosen_method(validation, neuroharm.create(harmonizer), None)
-    return validation.run(method, validation.design.study.values)
+    return validation.run(method_of(validation, harmonizer), validation.design.study.values)
 
 
-def headline(study, seed, harmonizer="sequential", resamples=19):
-    """The first row of a default classification, without the time that the other rows take."""
-    validation = validation_of(study, seed)
-    method, _ = chosen_method(validation, neuroharm.create(harmonizer), None)
-    auc = validation.split.auc(cross_validated(validation, harmonizer).scores[None])[0]
-    return {"auc": auc, **verdict(auc, null_aucs(validation, method, Context(seed, resamples)))}
+def headline(study, seed, harmonizer="sequential", classifier=None, resamples=19, **options):
+    """The first row of a classification and whether it is claimed, without the time that the others take."""
+    plain = validation_of(study, seed, **options)
+    method = method_of(plain, harmonizer, classifier)
+
+    def row(validation):
+        auc = validation.split.auc(validation.run(method, plain.design.study.values).scores[None])[0]
+        return {"auc": auc, "p_value": np.nan} | verdict(
+            auc, null_aucs(validation, method, Context(seed, resamples), auc)
+        )
+
+    adjusted = plain.given_quality()
+    first = row(adjusted or plain)
+    return first | {"claimed": first["p_value"] <= 0.05 and (not adjusted or row(plain)["p_value"] <= 0.05)}

@@ -107,7 +107,11 @@ def test_workers_and_the_order_of_rows_and_columns_change_nothing():
     shuffled = shuffled.take(rng.permutation(len(study)))
     first, second = run(study, resamples=4), run(shuffled, resamples=4, nprocs=2)
     for name in ("classification", "classification_null", "pattern", "pattern_folds"):
-        pd.testing.assert_frame_equal(first.tables[name].frame, second.tables[name].frame, check_exact=True)
+        one, other = first.tables[name].frame, second.tables[name].frame
+        # The comparison, which gives the effects, sums in the order of the rows.
+        own = [column for column in one if not column.startswith("effect_")]
+        pd.testing.assert_frame_equal(one[own], other[own], check_exact=True)
+        pd.testing.assert_frame_equal(one, other, rtol=1e-10)
     ids = second.tables["predictions"].frame.participant_id
     assert ids.tolist() == shuffled.scan_table().participant_id.tolist()
 

@@ -1,15 +1,17 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import CubicSpline
-from scipy.stats import t
 from sklearn.metrics import roc_auc_score
 
+from neuroharm.analyses.classify import null
 from neuroharm.analyses.classify.design import design_of
-from neuroharm.analyses.classify.null import NullModel, verdict
+from neuroharm.analyses.classify.null import NullModel, null_aucs, verdict
 from neuroharm.analyses.classify.statistics import StratifiedAuc
-from neuroharm.analyses.classify.tables import effect_sizes
+from neuroharm.execution import Context
+from neuroharm.plugin.linear import group_differences
 from neuroharm.simulate import Cohort, Disease, simulate_study
 from tests.classification import designs
 
@@ -54,29 +56,6 @@ def test_the_control_referenced_auc_follows_its_definition():
     assert validation.split.auc.auc.compared.sum() == len(patients) < 31
 
 
-def test_effect_sizes_match_a_plain_regression_with_site():
-    study = simulate_study(SEPARATE, regions=8)
-    values = study.values.copy()
-    values[[3, 20], 6] = np.nan
-    design = design_of(study.with_values(values), None)
-    scans = design.study.scan_table(covariates=True)
-    y = design.study.values[:, (region := design.study.region_names.index("Left-Putamen"))]
-    terms = [scans.group == "B", scans.group != "control", *(scans.site == s for s in "xyz")]
-    knots = np.quantile(scans.age.unique(), np.linspace(0, 1, 4))
-    curves = CubicSpline(knots, np.eye(4)[:, 1:], bc_type="natural")(scans.age)
-    terms += [scans.age * (scans.site == s) for s in "xy"]
-    x = np.column_stack([*terms, curves, scans.sex == "M", scans.eTIV / 1e6])[~np.isnan(y)]
-    y, inverse = y[~np.isnan(y)], np.linalg.pinv(x)
-    residuals = y - x @ inverse @ y
-    spread = np.sqrt(residuals @ residuals / (len(y) - 12))
-    error = np.linalg.norm(inverse[0] * residuals / (1 - np.diag(x @ inverse))) / spread
-    found = effect_sizes(design).iloc[region]
-    assert found.effect_size == pytest.approx(inverse[0] @ y / spread)
-    freedom = np.sum(inverse[0] ** 2) ** 2 / np.sum(inverse[0] ** 4) - 1
-    assert found.effect_ci_high - found.effect_size == pytest.approx(t.ppf(0.975, freedom) * error)
-    assert found.larger_in == "B"
-
-
 def test_the_null_loses_the_disease_and_keeps_sites_and_gaps():
     study = simulate_study(SHARED, regions=8, site_shift=5)
     study = study.with_values(np.where(np.eye(80, 8, dtype=bool), np.nan, study.values))
@@ -88,10 +67,13 @@ def test_the_null_loses_the_disease_and_keeps_sites_and_gaps():
         np.nanmean(draws[:, at_x], axis=(0, 1)), np.nanmean(design.study.values[at_x], axis=0), rtol=0.03
     )
     putamen = design.study.region_names.index("Left-Putamen")
-    effects = [
-        effect_sizes(design_of(design.study.with_values(draw), None)).effect_size[putamen] for draw in draws
+    everyone, is_ill = np.ones(80, dtype=bool), design.labels == 1
+    tests = [
+        group_differences(design.study.with_values(v), everyone, is_ill)
+        for v in (design.study.values, *draws)
     ]
-    assert effect_sizes(design).effect_size[putamen] > 1.5
+    observed, *effects = (test.difference[putamen] / test.sd[putamen] for test in tests)
+    assert observed > 1.5
     assert abs(np.mean(effects)) < 0.15
 
 
@@ -120,16 +102,33 @@ def test_the_null_keeps_a_curved_age_trend_and_invents_none(planted):
     assert np.sqrt(np.mean(bend**2)) == pytest.approx(planted, abs=0.06)
 
 
-def test_a_curved_age_trend_is_no_effect_in_middle_aged_patients():
-    study, rng = simulate_study([Cohort("x", 200)], regions=20), np.random.default_rng(0)
-    bend = ((study.numbers("age") - study.numbers("age").mean()) / study.numbers("age").std()) ** 2
-    study = study.with_values(10 + rng.standard_normal(study.values.shape) + bend[:, None])
-    study = study.with_groups(np.where(bend + rng.normal(0, 0.5, 200) < 0.5, "A", "control").tolist())
-    assert abs(effect_sizes(design_of(study, None)).effect_size.mean()) < 0.15
-
-
 def test_ties_with_the_null_count_against_the_finding():
     assert verdict(0.7, np.array([0.5, 0.7, 0.8, 0.4]))["p_value"] == 3 / 5
+
+
+def test_stopping_early_cuts_the_same_reruns_short_and_only_where_p_is_large():
+    validation = designs.validation_of(simulate_study(SHARED, regions=8))
+    method = designs.method_of(validation, classifier="logistic")
+    method, context = method._replace(model=method.model.set_params(C=1.0)), Context(resamples=199)
+    every = null_aucs(validation, method, context)
+    # Twenty of the reruns reach the first of these soon, the second late, and the third never.
+    for observed, due in ((0.0, 49), (np.sort(every[:120])[-20], None), (np.sort(every)[-10], 199)):
+        made = null_aucs(validation, method, context, observed)
+        np.testing.assert_array_equal(made, every[: due or np.flatnonzero(every >= observed)[19] + 1])
+        assert (len(made) < 199) == (verdict(observed, every)["p_value"] > 0.1)
+
+
+def test_p_is_uniform_although_the_reruns_stop_early(monkeypatch):
+    validation = designs.validation_of(simulate_study(SHARED, regions=8))
+    method, rng = designs.method_of(validation), np.random.default_rng(0)
+    monkeypatch.setattr(null, "_rerun", lambda *given: rng.random(len(given[-1])))
+    monkeypatch.setattr(NullModel, "of", lambda design: None)
+    context = SimpleNamespace(resamples=199, rng=lambda *_: None, map=lambda work, items, _: map(work, items))
+    nulls = [(auc, null_aucs(validation, method, context, auc)) for auc in np.linspace(0, 1, 2000)]
+    p = np.array([(1 + np.sum(aucs >= auc)) / (1 + len(aucs)) for auc, aucs in nulls])
+    for level in (0.05, 0.1, 0.2, 0.5):
+        assert np.mean(p <= level) == pytest.approx(level, abs=0.015)
+    assert np.mean([len(aucs) for _, aucs in nulls]) < 80
 
 
 @pytest.fixture(scope="module")

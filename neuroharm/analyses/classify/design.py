@@ -8,7 +8,8 @@ import pandas as pd
 
 from neuroharm.plugin import BoolArray, DesignError, Exclusion, IntArray, Study, listing
 from neuroharm.plugin.contrast import contrast_of
-from neuroharm.plugin.stats import Selection, people_at_site, robust_sd
+from neuroharm.plugin.report.wording import count
+from neuroharm.plugin.stats import Selection, people_at_site, robust_sd, strata_of
 
 MOST_SDS = 10
 
@@ -34,6 +35,10 @@ class StudyDesign:
             return "two-disease"
         return "one-site" if len(self.study.site.present) == 1 else "multi-site"
 
+    @property
+    def has_relatives(self) -> bool:
+        return len(np.unique(self.study.family)) < len(self.study)
+
     def per_site(self, rows: BoolArray) -> IntArray:
         """How many of ``rows`` each scan's site has."""
         return self.study.site[rows].counts[self.study.site.codes]
@@ -45,7 +50,10 @@ class StudyDesign:
 
 
 def design_of(
-    study: Study, named: tuple[str, str] | None, levels: Mapping[str, tuple[str, ...]] | None = None
+    study: Study,
+    named: tuple[str, str] | None,
+    levels: Mapping[str, tuple[str, ...]] | None = None,
+    sites_are_folds: bool = False,
 ) -> StudyDesign:
     """``levels`` are those of the covariates that can be used, by default all."""
     names, labels = contrast_of(study, named)
@@ -59,14 +67,20 @@ def design_of(
         )
     is_other = (labels < 0) & ~(study.is_control & between_patients)
     chosen.leave_out(is_other, f"neither {names[0]} nor {names[1]}", None)
+    chosen.leave_out(~study.has_covariates, "no site, or a missing covariate")
     chosen.keep_first_scans()
     for label, name in enumerate(names):
         if not (chosen.keep & (labels == label)).any():
             raise DesignError(
-                f"Every scan labelled {name} is a later scan of someone in another group, and classification "
-                "compares different people. Give each person one group."
+                f"Every scan labelled {name} lacks a covariate, or is a later scan of someone in another "
+                "group. Classification compares different people: give each one group, and every covariate."
             )
 
+    if sites_are_folds:
+        chosen.leave_out(
+            _is_away_from_family(study, chosen.keep),
+            "their relatives are at another site, and a family must be held out whole",
+        )
     chosen.keep_levels(levels or {})
     if not all((chosen.keep & (labels == label)).any() for label in (0, 1)):
         raise DesignError(f"Nobody is left in one of the groups. {notes[-1]}")
@@ -89,7 +103,7 @@ def design_of(
         is_reference = labels == 0
         has_controls = at_site(is_reference) >= _FEWEST_CONTROLS
         notes.append(
-            f"Most patients' sites lack controls, so site and covariate effects were learnt from {names[0]}."
+            f"Most sites of {names[0]} and {names[1]} lack controls, so {names[0]} served as the reference."
         )
 
     for label in (0, 1) if separate_sites else (1,):
@@ -106,12 +120,23 @@ def design_of(
     kept, n_capped = capped(_with_sorted_regions(replace(study, is_control=is_reference).take(rows)))
     if n_capped:
         notes.append(
-            f"For classification, {n_capped} value(s) were capped at {MOST_SDS} robust SDs from their site's "
-            "median."
+            f"For classification, {count(n_capped, 'value')} {'was' if n_capped == 1 else 'were'} capped at "
+            f"{MOST_SDS} robust SDs from the site's median."
         )
     return StudyDesign(
         kept, rows, names, labels[rows], separate_sites, tuple(notes), tuple(chosen.exclusions)
     )
+
+
+def _is_away_from_family(study: Study, among: BoolArray) -> BoolArray:
+    """The scans outside the site that has most of their family. A tie goes to the smaller site."""
+    family, site = study.family, study.site.codes
+    household = strata_of(family, site)
+    order = np.lexsort(
+        (site, np.bincount(site, among)[site], -np.bincount(household, among)[household], family)
+    )
+    home = site[order[np.unique(family[order], return_index=True)[1]]]
+    return site != home[family]
 
 
 def _with_sorted_regions(study: Study) -> Study:

@@ -6,6 +6,9 @@ from typing import Self
 import numpy as np
 from sklearn.base import clone
 
+from neuroharm.analyses.classify.adjustment import Adjustment
+from neuroharm.analyses.classify.design import StudyDesign
+from neuroharm.analyses.classify.trends import Covariates
 from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, IntArray, Study
 from neuroharm.plugin.linear import CovariateCoder, LinearModel
 
@@ -16,43 +19,39 @@ class Preparation:
 
     study: Study
     is_training: BoolArray
-    controls: IntArray
-    """The training controls."""
-    is_new_site: BoolArray
-    covariates: FloatArray
-    """Scans x (covariate columns, then a constant)."""
-    applies: BoolArray
-    """Which of those columns each region takes."""
+    adjustment: Adjustment
 
     @classmethod
-    def of(cls, study: Study, is_training: BoolArray) -> Self:
-        controls = np.flatnonzero(is_training & study.is_control)
-        coder = CovariateCoder.of(study.take(controls))
-        covariates = np.column_stack([coder.matrix(study), np.ones(len(study))])
-        is_new_site = ~study.site.is_in(*study.site[controls].present)
-        return cls(
-            study, is_training, controls, is_new_site, covariates, coder.applies(study, covariates.shape[1])
-        )
+    def of(cls, design: StudyDesign, covariates: Covariates, is_training: BoolArray) -> Self:
+        return cls(design.study, is_training, Adjustment.of(design, covariates, is_training))
+
+    @property
+    def controls(self) -> IntArray:
+        """The training controls."""
+        return np.flatnonzero(self.is_training & self.study.is_control)
 
     def features(self, harmonizer: Harmonizer, values: FloatArray) -> FloatArray:
-        """Harmonized, less the training controls' covariate effects, and scaled. A missing cell becomes 0."""
+        """Harmonized, less site and covariates, and scaled. A missing cell becomes 0."""
+        return self.adjustment(
+            values if harmonizer.only_shifts_sites else self.harmonized(harmonizer, values)
+        )
+
+    def published_features(self, harmonizer: Harmonizer, values: FloatArray) -> FloatArray:
+        """The same for the protocol of Zhang et al. (2016), in which only the controls are learnt from."""
+        harmonized, controls = self.harmonized(harmonizer, values), self.controls
+        coder = CovariateCoder.of(self.study.take(controls))
+        covariates = np.column_stack([coder.matrix(self.study), np.ones(len(values))])
+        applies = coder.applies(self.study, covariates.shape[1])
+        slopes = LinearModel(harmonized[controls], covariates[controls], applies=applies).slopes
+        features = np.nan_to_num(harmonized - covariates @ slopes)
+        sd = features[self.is_training].std(axis=0)
+        return features / np.where(sd > self.adjustment.least_sd, sd, np.inf)
+
+    def harmonized(self, harmonizer: Harmonizer, values: FloatArray) -> FloatArray:
         study = self.study.with_values(values)
         model = clone(harmonizer).fit(study.take(self.controls))
-        if self.is_new_site.any():
+        if (is_new_site := ~study.site.is_in(*model.sites_)).any():
             # A held-out site's diagnoses are unknown, so all its people stand in for its controls.
-            unknown = study.take(self.is_new_site).blinded()
+            unknown = study.take(is_new_site).blinded()
             model = model.adapt(unknown.with_groups(["control"] * len(unknown)))
-        harmonized = model.harmonized(study)
-
-        slopes = LinearModel(
-            harmonized[self.controls], self.covariates[self.controls], applies=self.applies
-        ).slopes
-        features = self.covariates @ slopes
-        np.subtract(harmonized, features, out=features)
-        np.copyto(features, 0.0, where=np.isnan(features))
-
-        weight = self.is_training / self.is_training.sum()
-        variance = np.einsum("i,ij,ij->j", weight, features, features) - (weight @ features) ** 2
-        # What varies by no more than rounding is constant in this fold.
-        features *= np.where(variance > (1e-10 * slopes[-1]) ** 2, variance, np.inf) ** -0.5
-        return features
+        return model.harmonized(study)

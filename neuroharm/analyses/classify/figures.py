@@ -16,15 +16,14 @@ def draw_classification(methods: pd.DataFrame, null: pd.Series) -> Figure:
     """The chosen method, in the first row, against its null distribution and beside the other methods."""
     height = max(1.6, 0.2 * len(methods))
     sheet = Sheet(height + 0.75)
-    left = (3.3 if len(null) else 0.8) + room_for(methods["method"], 28)
+    names = methods["method"].where(methods["role"] != "unadjusted", "the same, ignoring quality")
+    left = (3.3 if len(null) else 0.8) + room_for(names, 28)
     axes = sheet.panel(
         (left, 0.28, min(WIDTH - left - 0.2, 4), height), "Methods and baselines", "Held-out AUC"
     )
     axes.axvline(0.5, **GUIDE)
     colours = methods["role"].map({"chosen": VERMILION, "baseline": MUTED}).fillna(BLUE).tolist()
-    draw_forest(
-        axes, methods["method"], methods["auc"], methods["ci_low"], methods["ci_high"], colours, most=28
-    )
+    draw_forest(axes, names, methods["auc"], methods["ci_low"], methods["ci_high"], colours, most=28)
     if len(null):
         observed = methods["auc"].iloc[0]
         axes = sheet.panel((0.55, 0.28, 2.6, height), "Against the null", "Held-out AUC", "Null reruns")

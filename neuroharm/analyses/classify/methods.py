@@ -7,8 +7,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from neuroharm.analyses.classify.validation import HeldOut, Method, Validation
-from neuroharm.plugin import Classifier, Harmonizer, JointHarmonizer, NeuroharmError, defaults
-from neuroharm.plugin.linear import CovariateCoder
+from neuroharm.plugin import Caution, Classifier, Harmonizer, JointHarmonizer, NeuroharmError, defaults
+from neuroharm.plugin.linear import CovariateCoder, site_sums
 from neuroharm.plugin.registry import create, name_of
 
 
@@ -24,14 +24,16 @@ def chosen_method(
                 f"{name_of(harmonizer)} has its own.",
             )
         return Method(name_of(harmonizer), "chosen", create(defaults.SITE_OFFSETS), clone(harmonizer)), notes
-    if harmonizer.uses_diagnosis:
+    if not harmonizer.feeds_classifiers:
+        harmonizer = create(defaults.SITE_OFFSETS)
+    elif harmonizer.uses_diagnosis:
         leak = f"{name_of(harmonizer)} was set to read diagnoses, which would leak into a classifier"
         try:
-            validation.preparations[0].features(harmonizer, validation.design.study.values)
+            validation.preparations[0].harmonized(harmonizer, validation.design.study.values)
             notes = (f"{leak}, so for classification it was fitted to training controls alone.",)
         except NeuroharmError:
             harmonizer = create(defaults.SITE_OFFSETS)
-            notes = (f"{leak}, so classification used {defaults.SITE_OFFSETS} instead.",)
+            notes = (Caution(f"{leak}, so classification used {defaults.SITE_OFFSETS} instead."),)
     model = create(defaults.CLASSIFIER) if classifier is None else clone(classifier)
     return Method(f"{name_of(harmonizer)} + {name_of(model)}", "chosen", harmonizer, model), notes
 
@@ -55,14 +57,20 @@ def other_methods(chosen: Method, classifier: Classifier | None, separate_sites:
 
 
 def from_demographics(validation: Validation) -> HeldOut:
-    """Logistic regression on the covariates."""
-    study, labels = validation.design.study, validation.design.labels
-    model, scores = LogisticRegression(solver="newton-cholesky"), np.empty(len(study))
-    for preparation in validation.preparations:
+    """Logistic regression on the covariates, each less its mean in the training controls of the site.
+
+    Uncentred, they would be trained to tell the sites apart, which is not what the AUC asks of them.
+    """
+    design = validation.design
+    study, labels, site = design.study, design.labels, design.study.site.codes
+    model, scores = LogisticRegression(solver="newton-cholesky"), np.zeros(len(study))
+    covariates = CovariateCoder.of(study).matrix(study)
+    for preparation in validation.preparations if covariates.shape[1] else ():
         training, held = preparation.is_training & (labels >= 0), ~preparation.is_training
-        features = CovariateCoder.of(study.take(training)).matrix(study)
-        if not features.shape[1]:
-            features = np.zeros((len(study), 1))
+        is_reference = preparation.is_training & study.is_control
+        is_reference |= design.per_site(is_reference) == 0
+        sums = site_sums(site, site.max() + 1, is_reference.astype(np.float64), covariates)
+        features = covariates - sums[site] / design.per_site(is_reference)[:, None]
         scores[held] = model.fit(features[training], labels[training]).decision_function(features[held])
     return HeldOut(scores)
 

@@ -1,19 +1,21 @@
 """The resampling test: the whole cross-validation again, on data in which the groups do not differ."""
 
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from neuroharm.analyses.classify.design import StudyDesign
+from neuroharm.analyses.classify.threads import one_thread
 from neuroharm.analyses.classify.validation import Method, Validation
 from neuroharm.plugin import Context, FloatArray, IntArray
 from neuroharm.plugin.linear import Design, inflation, leverages, site_slopes
 
 _CHUNKS = 32
+_PLAINLY_LARGE_P = 0.1
+# These keep the relative error of a large p under a quarter, and that of the interval's width near a tenth.
+_FEWEST_EXCEEDING, _FEWEST_RERUNS = 20, 49
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,8 @@ class NullModel:
 
     @classmethod
     def of(cls, design: StudyDesign) -> Self:
-        study, is_compared = design.study, design.labels >= 0
+        # As in the folds, every region takes every covariate.
+        study, is_compared = replace(design.study, size_covariate=None), design.labels >= 0
         # Between two diseases, being a patient stays in the model. Each model adds one kind of age trend.
         curved = Design.curved(study)
         models = [
@@ -60,14 +63,32 @@ class NullModel:
         return values
 
 
-def null_aucs(validation: Validation, method: Method, context: Context) -> FloatArray:
-    if not context.resamples:
-        return np.empty(0)
-    streams = [context.rng("classification null", index) for index in range(context.resamples)]
-    size = -(-len(streams) // _CHUNKS)
-    chunks = [streams[start : start + size] for start in range(0, len(streams), size)]
+def null_aucs(
+    validation: Validation, method: Method, context: Context, observed: float | None = None
+) -> FloatArray:
+    """The AUC of each rerun. Given the ``observed`` AUC, the reruns stop once p is sure to be above 0.1.
+
+    That is the sequential test of Besag and Clifford (1991). It stops at a rerun that depends on the AUCs
+    alone, so neither the rounds in which they are computed nor the number of workers changes the result.
+    """
+    aucs, most = np.empty(0), context.resamples
+    if not most:
+        return aucs
     work = partial(_rerun, validation, method, NullModel.of(validation.design))
-    return np.concatenate(list(context.map(work, chunks, f"Resampling {method.name}")))
+    enough = max(_FEWEST_EXCEEDING, int(_PLAINLY_LARGE_P * (most + 1)))
+    stop = most if observed is None else max(_FEWEST_RERUNS, enough)
+    while len(aucs) < most:
+        streams = [context.rng("classification null", index) for index in range(len(aucs), min(stop, most))]
+        size = -(-len(streams) // _CHUNKS)
+        chunks = [streams[start : start + size] for start in range(0, len(streams), size)]
+        aucs = np.concatenate([aucs, *context.map(work, chunks, f"Resampling {method.name}")])
+        if observed is not None:
+            exceeding = np.flatnonzero(aucs >= observed)
+            if len(exceeding) >= enough:
+                return aucs[: max(exceeding[enough - 1] + 1, _FEWEST_RERUNS)]
+            # The next round goes a little beyond where the reruns so far say that the test will stop.
+            stop = int(1.2 * len(aucs) * enough / max(len(exceeding), 1))
+    return aucs
 
 
 def _rerun(
@@ -76,19 +97,6 @@ def _rerun(
     with one_thread():
         scores = [validation.run(method, null.draw(rng)).scores for rng in streams]
     return validation.split.auc(np.array(scores))
-
-
-def one_thread() -> AbstractContextManager[object]:
-    """Threads slow these small products down, and their number would change how sums are rounded."""
-    return _libraries().limit(limits=1)
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    # SciPy's BLAS must be loaded by now to be found.
-    import scipy.linalg  # noqa: F401
-
-    return ThreadpoolController()
 
 
 def verdict(observed: float, null: FloatArray) -> dict[str, float]:

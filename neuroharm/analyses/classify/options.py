@@ -20,3 +20,4 @@ class Options:
         bool,
         Field(description="Resample the method that stands beside the chosen one too: joint, or sequential"),
     ] = False
+    stop_early: Annotated[bool, Field(description="Stop resampling once p is sure to be above 0.1")] = True

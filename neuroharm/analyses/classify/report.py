@@ -1,86 +1,56 @@
 """Do the groups differ once site is accounted for, and where?"""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from neuroharm.analyses.classify.figures import draw_classification, draw_selections
+from neuroharm.analyses.classify.finding import finding, is_claimed
 from neuroharm.plugin import Results
-from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportBlock, ReportFigure, ReportTable, Section
+from neuroharm.plugin.report.blocks import RegionMap, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
-from neuroharm.plugin.report.numbers import each, interval, intervals, number, p_is, percent, probability
-from neuroharm.plugin.report.wording import ALPHA, count, discoveries, joined, text
+from neuroharm.plugin.report.numbers import each, intervals, number, percent, probability
+from neuroharm.plugin.report.wording import count, discoveries, text
 
 _TOP_REGIONS, _MOST_SELECTED = 12, 24
 
 
 def section(results: Results, brains: Brains) -> Section:
     methods, about = results["classification"], results.tables["classification"].metadata
-    chosen, pattern = methods.iloc[0], results["pattern"]
-    first, second = about["Groups"]
+    pattern, (first, second), works = results["pattern"], about["Groups"], is_claimed(results)
     blocks: list[ReportBlock] = [
-        _performance(results),
+        replace(_performance(results), folded=works and bool(brains.of_kind("weight"))),
         _methods_table(methods[methods["role"] != "paper"], about),
     ]
     if len(paper := methods[methods["role"] == "paper"]):
         blocks.append(_paper_table(paper))
-    for entry in brains.of_kind("effect"):
+    # The comparison's section draws the effects. Results that were stored without one have them only here.
+    for entry in () if "differences" in results.tables else brains.of_kind("effect"):
         caption = (
             "The difference in residual SDs, with site and covariates in the model: red is larger in "
-            f"{second}, "
-            f"blue in {first}. Not thresholded: {discoveries(pattern['effect_q_value'], brains.unit)}."
+            f"{second}, blue in {first}. Not thresholded: "
+            f"{discoveries(pattern['effect_q_value'], brains.unit)}."
         )
         blocks.append(brains.figure(entry, f"Regional differences, {second} against {first}", caption))
-    blocks.append(_pattern_table(pattern, first, second))
     for entry in brains.of_kind("weight"):
         caption = "Mean over folds of each standardized region's weight. Weights are not effect sizes."
-        if not chosen.p_value <= ALPHA:
+        if not works:
             caption += (
                 " A classifier selects regions even from noise, and this one has not been shown to work."
             )
-        blocks.append(brains.figure(entry, "The classifier's pattern", caption))
-    blocks += _selections(results, second)
+        blocks.append(replace(brains.figure(entry, "The classifier's pattern", caption), folded=not works))
+    blocks.append(_pattern_table(pattern, first, second, brains))
+
     caption = "Weights learnt on each fold's training set."
-    blocks += brains.compared(brains.of_kind("weightFold"), "The pattern in each fold", caption, "Fold ")
+    details = _selections(results, second, brains)
+    details += brains.compared(brains.of_kind("weightFold"), "The pattern in each fold", caption, "Fold ")
     for entry in brains.of_kind("jointWeight"):
         caption = "Mean weights of the joint method of Zhang et al. (2016), under that paper's protocol."
-        blocks.append(brains.figure(entry, "JointGroup's pattern", caption))
-    return Section(blocks, [_finding(chosen, about, pattern, brains)])
-
-
-def _finding(chosen: pd.Series, about: Mapping[str, Any], pattern: pd.DataFrame, brains: Brains) -> Finding:
-    (first, second), unit = about["Groups"], brains.unit
-    auc = f"Held-out AUC {number(chosen.auc)}"
-    if pd.isna(chosen.p_value):
-        detail = f"{auc}. Without resamples there is no p-value, and no telling what chance would give."
-        return Finding(f"Whether {first} and {second} can be told apart was not tested.", detail, "caution")
-    detail = (
-        f"{auc} (95% CI {interval(chosen.ci_low, chosen.ci_high)}; {p_is(chosen.p_value)}), "
-        f"against {number(chosen.null_mean_auc)} with no difference."
-    )
-    if 1 / (1 + about["Resamples"]) > ALPHA:
-        detail += f" With {count(about['Resamples'], 'resample')}, p cannot reach {ALPHA}: use at least 19."
-        return Finding(f"Too few resamples to tell whether {first} and {second} differ.", detail, "caution")
-    if chosen.p_value > ALPHA:
-        detail += f" Tested one by one, {discoveries(pattern['effect_q_value'], unit)}."
-        return Finding(f"No evidence that the classifier can tell {second} from {first}.", detail, "none")
-    stable = pattern[(pattern["selection_frequency"] > 0.5) & (pattern["effect_q_value"] <= ALPHA)]
-    if len(stable) and (pattern["selection_frequency"] <= 0.5).any():
-        strongest = stable.sort_values("effect_size", key=abs, ascending=False)["region"]
-        detail += (
-            " Selected in most folds, and different in their own right: "
-            f"{joined(brains.in_words(strongest), most=4)}."
-        )
-    else:
-        detail += f" Tested one by one, {discoveries(pattern['effect_q_value'], unit)}."
-    if chosen.ci_low <= chosen.null_mean_auc:
-        detail += " The test is one-sided, and the two-sided interval includes no difference."
-        return Finding(
-            f"Borderline evidence that the measures separate {second} from {first}.", detail, "caution"
-        )
-    degree = "weakly " if chosen.auc < 0.7 else ""
-    return Finding(f"The measures {degree}separate {second} from {first}.", detail, "found")
+        details.append(brains.figure(entry, "JointGroup's pattern", caption))
+    blocks += [replace(block, folded=True) for block in details if isinstance(block, ReportFigure)]
+    return Section(blocks, [finding(results, brains)])
 
 
 def _performance(results: Results) -> ReportFigure:
@@ -90,9 +60,9 @@ def _performance(results: Results) -> ReportFigure:
         reruns = results["classification_null"]
         null = reruns.loc[reruns["method"] == methods["method"].iloc[0], "auc"]
         caption = (
-            f"Left: the chosen method against {count(len(null), 'rerun')} of the whole "
-            "cross-validation on data "
-            f"with no group difference. Right: {caption[0].lower()}{caption[1:]} Lines are 95% intervals."
+            f"Left: the chosen method's test, from {count(len(null), 'rerun')} of the whole cross-validation "
+            f"on data with no group difference. Right: {caption[0].lower()}{caption[1:]} "
+            "Lines are 95% intervals."
         )
     return ReportFigure.of(
         "classification", "Held-out classification", caption, draw_classification(methods, null)
@@ -106,16 +76,18 @@ def _methods_table(rows: pd.DataFrame, about: Mapping[str, Any]) -> ReportTable:
         "AUC": each(rows["auc"]),
         "95% CI": intervals(rows["ci_low"], rows["ci_high"]),
         "p": each(rows["p_value"], probability),
-        "Null mean": each(rows["null_mean_auc"]),
         "Naive AUC": each(rows["naive_auc"]),
         "Accuracy": each(rows["disease_accuracy"], percent),
     }
     caption = (
         f"The site-proof AUC is {about['Statistic'].rstrip('.')}. Naive AUC and balanced accuracy "
-        "compare people "
-        "across sites, "
-        "so site differences can inflate them."
+        "compare people across sites, so site differences can inflate them."
     )
+    if (rows["role"] == "unadjusted").any():
+        caption += (
+            " The groups differ in image quality, so the Euler number is a covariate of the chosen method. "
+            "The unadjusted row is the same method without it, and a finding must hold in both."
+        )
     return ReportTable("Held-out performance", columns, caption, text_columns=2)
 
 
@@ -134,17 +106,17 @@ def _paper_table(rows: pd.DataFrame) -> ReportTable:
     }
     caption = (
         "Control accuracy and AUC are for telling the two diseases' controls apart, and should be at chance. "
-        "The p-values are Fisher's, as in the paper, and are not a valid test of a disease effect: "
-        "the verdict "
-        "rests on the site-proof AUC alone."
+        "The p-values are Fisher's, as in the paper, and are not a valid test of a disease effect. The "
+        "paper's groups were matched, and under its protocol a difference in age or another covariate can "
+        "raise every column. The verdict rests on the table above."
     )
-    return ReportTable("The four methods of Zhang et al. (2016)", columns, caption)
+    return ReportTable("The four methods of Zhang et al. (2016)", columns, caption, folded=True)
 
 
-def _pattern_table(pattern: pd.DataFrame, first: str, second: str) -> ReportTable:
+def _pattern_table(pattern: pd.DataFrame, first: str, second: str, brains: Brains) -> ReportTable:
     rows = pattern.head(_TOP_REGIONS)
     columns = {
-        "Region": each(rows["region"], text),
+        "Region": brains.labels(rows["region"]),
         "Larger in": each(rows["larger_in"], text),
         "Effect (SD)": each(rows["effect_size"]),
         "95% CI": intervals(rows["effect_ci_low"], rows["effect_ci_high"]),
@@ -159,16 +131,17 @@ def _pattern_table(pattern: pd.DataFrame, first: str, second: str) -> ReportTabl
         f"Effects are {second} minus {first}; their intervals are not corrected for selection, and q is the "
         "false discovery rate. The file group/pattern.tsv has every region."
     )
-    return ReportTable("The leading regions", columns, caption, text_columns=2)
+    return ReportTable("The leading regions", columns, caption, text_columns=2, folded=True)
 
 
-def _selections(results: Results, second: str) -> list[ReportBlock]:
+def _selections(results: Results, second: str, brains: Brains) -> list[ReportBlock]:
     panels, cut = [], False
     n_folds = results.tables["classification"].metadata["Folds"]
     for method, rows in results["pattern_folds"].groupby("method", sort=False):
         weights = rows.pivot_table("weight", "region", "fold").reindex(columns=range(1, n_folds + 1))
         rank = pd.DataFrame({"times": weights.count(axis=1), "size": weights.abs().mean(axis=1)})
-        panels.append((method, weights.loc[rank.nlargest(_MOST_SELECTED, ["times", "size"]).index]))
+        shown = weights.loc[rank.nlargest(_MOST_SELECTED, ["times", "size"]).index]
+        panels.append((method, shown.set_axis(brains.labels(shown.index))))
         cut |= len(weights) > _MOST_SELECTED
     if not panels:
         return []
@@ -181,7 +154,8 @@ def _selections(results: Results, second: str) -> list[ReportBlock]:
 def maps(results: Results) -> Iterator[RegionMap]:
     first, second = results.tables["classification"].metadata["Groups"]
     pattern, weight = results["pattern"].set_index("region"), f"Weight (positive points to {second})"
-    yield RegionMap("effect", "", f"{second} minus {first} (SD)", pattern["effect_size"], leads=True)
+    leads = "differences" not in results.tables
+    yield RegionMap("effect", "", f"{second} minus {first} (SD)", pattern["effect_size"], leads=leads)
     yield RegionMap("weight", "", weight, pattern["weight"])
     yield RegionMap("selection", "", "Selection frequency", pattern["selection_frequency"], signed=False)
     if "pattern_joint" in results.tables:

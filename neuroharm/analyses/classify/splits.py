@@ -7,7 +7,8 @@ import numpy as np
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.statistics import SiteProofAuc
-from neuroharm.plugin import Context, DesignError, IntArray
+from neuroharm.plugin import BoolArray, Context, DesignError, IntArray
+from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.stats import deal_folds, shuffled_ranks
 
 
@@ -82,22 +83,31 @@ def _dealt(design: StudyDesign, rows: IntArray, n_folds: int, rng: np.random.Gen
 
 
 def _thinned(design: StudyDesign, rows: IntArray, size: int, rng: np.random.Generator) -> IntArray:
-    """A random subset, with an equal allowance for each group, so that a rare one stays whole."""
+    """A random subset, with an equal allowance for each group, so that a rare one stays whole.
+
+    It may take part of a family, since the inner folds are dealt afterwards.
+    """
     _, rank, sizes = shuffled_ranks(rows, design.labels[rows] + 1, rng)
     return rows[rank < size // np.count_nonzero(sizes)]
 
 
 def _check_sizes(design: StudyDesign, n_folds: int) -> None:
-    sizes = {f"{name} has": int(np.sum(design.labels == label)) for label, name in enumerate(design.names)}
+    def families(rows: BoolArray) -> int:
+        return len(np.unique(design.study.family[rows]))
+
+    sizes = {f"{name} has": families(design.labels == label) for label, name in enumerate(design.names)}
     if design.separate_sites:
         for label, name in enumerate(design.names):
             controls = (design.labels < 0) & (design.per_site(design.labels == label) > 0)
-            sizes[f"The controls beside {name} are"] = int(controls.sum())
+            sizes[f"The controls beside {name} are"] = families(controls)
     cohort = min(sizes, key=sizes.__getitem__)
     if (size := sizes[cohort]) < n_folds:
         fewer = f"use --set classify.folds={size}, or " if size >= 2 else ""
+        usable = count(
+            size, *(("family", "families") if design.has_relatives else ("usable person", "usable people"))
+        )
         raise DesignError(
-            f"{cohort} only {size} usable people, too few for {n_folds} folds. To classify, {fewer}add "
+            f"{cohort} only {usable}, too few for {n_folds} folds. To classify, {fewer}add "
             "people, or merge groups with --recode."
         )
 

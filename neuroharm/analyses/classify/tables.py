@@ -10,8 +10,9 @@ from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.null import verdict
 from neuroharm.analyses.classify.statistics import StratifiedAuc, balanced_accuracy, fisher_p
 from neuroharm.analyses.classify.validation import HeldOut, Role, Validation
-from neuroharm.plugin import FloatArray, Table
-from neuroharm.plugin.linear import group_differences
+from neuroharm.plugin import FloatArray, Result, Table
+
+DEMOGRAPHICS = "demographics alone"
 
 _METHOD = {
     "method": "The harmonizer and classifier, one of the four methods of Zhang et al. (2016), or a baseline"
@@ -19,12 +20,19 @@ _METHOD = {
 _FOLD = {"fold": "The cross-validation fold, from 1"}
 _CLASSIFICATION = {
     **_METHOD,
-    "role": "chosen: the verdict; comparison: the same protocol; paper: that of Zhang et al.; or baseline",
-    "auc": "Held-out AUC that no constant added to a site's scores can change: see Statistic",
+    "role": (
+        "chosen: the verdict; unadjusted: the same without the Euler number as a covariate, where the groups "
+        "differ in it, and then a finding needs both; comparison: the chosen row's protocol; paper: that of "
+        "Zhang et al.; or baseline"
+    ),
+    "auc": (
+        "Held-out AUC that no constant added to a site's scores can change: see Statistic. Chance is 0.5. "
+        "Only the paper's rows and the baselines can gain from a difference in Covariates"
+    ),
     "ci_low": "Lower end of the 95% interval of auc, whose width is from the null reruns",
     "ci_high": "Upper end of that interval",
     "p_value": "One-sided, from rerunning the whole cross-validation on sign-flipped residuals",
-    "null_mean_auc": "Mean auc of those reruns: what no difference gives in this design",
+    "null_mean_auc": "Mean auc of those reruns",
     "naive_auc": "Held-out AUC over pairs from one fold and any sites, which site differences can inflate",
     "disease_accuracy": "Mean of the two groups' held-out accuracies, which site differences can inflate",
     "control_accuracy": "The same for assigning controls to their site's disease; 0.5 is ideal",
@@ -44,11 +52,11 @@ _PATTERN = {
     "region": "The region",
     "weight": f"Mean over folds of the {_WEIGHT}",
     "selection_frequency": "The share of folds that gave the region a weight",
-    "effect_size": "Second of Groups less first, in residual SDs, given site, covariates and age trends",
-    "effect_ci_low": "Lower end of its 95% interval (HC3), not corrected for selection",
+    "effect_size": "Second of Groups less first, in residual SDs: d of differences.tsv, as are the next four",
+    "effect_ci_low": "Lower end of its 95% interval, not corrected for selection",
     "effect_ci_high": "Upper end of that interval",
     "effect_p_value": "Two-sided test of effect_size",
-    "effect_q_value": "effect_p_value adjusted over all regions for the false discovery rate",
+    "effect_q_value": "effect_p_value adjusted for the false discovery rate over the regions of this measure",
     "larger_in": "The group in which the region is larger, by effect_size",
 }
 _PATTERN_FOLDS = {
@@ -69,10 +77,14 @@ class Outcome(NamedTuple):
 
 
 def tables_of(
-    validation: Validation, outcomes: Sequence[Outcome], metadata: Mapping[str, object]
+    validation: Validation,
+    outcomes: Sequence[Outcome],
+    comparison: Result | None,
+    metadata: Mapping[str, object],
 ) -> dict[str, Table]:
     design, chosen = validation.design, outcomes[0]
-    effects, joint = effect_sizes(design), [outcome for outcome in outcomes if outcome.role == "paper"][-1:]
+    effects = _effects(design, comparison)
+    joint = [outcome for outcome in outcomes if outcome.role == "paper"][-1:]
     tables = {}
 
     def add(
@@ -131,17 +143,18 @@ def _predictions(validation: Validation, held_out: HeldOut) -> pd.DataFrame:
     return frame.iloc[np.argsort(design.input_rows)].reset_index(drop=True)
 
 
-def effect_sizes(design: StudyDesign) -> pd.DataFrame:
-    """The second group less the first, in residual SDs. Two diseases' controls are in the model too."""
-    everyone = np.ones(len(design.study), dtype=bool)
-    tests = group_differences(design.study, everyone, design.labels == 1, design.labels >= 0)
-    effects = (
-        tests[["difference", "ci_low", "ci_high"]]
-        .div(tests["sd"], axis=0)
-        .join(tests[["p_value", "q_value"]])
-    )
-    larger_in = np.sign(tests["difference"]).map({-1: design.names[0], 1: design.names[1]})
-    return effects.rename(columns={"difference": "size"}).add_prefix("effect_").assign(larger_in=larger_in)
+def _effects(design: StudyDesign, comparison: Result | None) -> pd.DataFrame:
+    """The comparison's figures for this pair of groups, one row per region."""
+    columns = ["d", "ci_low", "ci_high", "p_value", "q_value"]
+    rows = pd.DataFrame(columns=columns, dtype=float)
+    if comparison:
+        table = comparison.tables["differences"]
+        pair = next(name for name, groups in table.metadata["Pairs"].items() if tuple(groups) == design.names)
+        rows = table.frame[table.frame["group"] == pair].set_index("region")[columns]
+    rows = rows.reindex(design.study.region_names).reset_index(drop=True)
+    effects = rows.rename(columns={"d": "size"})
+    larger_in = np.sign(rows["d"]).map({-1: design.names[0], 1: design.names[1]})
+    return effects.add_prefix("effect_").assign(larger_in=larger_in)
 
 
 def _pattern(design: StudyDesign, held_out: HeldOut, effects: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Cross-validation, with settings chosen by an inner loop or by the rule of Zhang et al. (2016)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
@@ -13,13 +13,16 @@ from neuroharm.analyses.classify.features import Preparation
 from neuroharm.analyses.classify.options import Options
 from neuroharm.analyses.classify.splits import Split, nested_split
 from neuroharm.analyses.classify.statistics import balanced_accuracy
+from neuroharm.analyses.classify.threads import one_thread
+from neuroharm.analyses.classify.trends import Covariates
 from neuroharm.plugin import Classifier, Context, FloatArray, Harmonizer, IntArray, JointHarmonizer, Study
 from neuroharm.plugin.base import Plugin, PluginFigure, figures_of
 from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.classifier import GridFit, Scans, Setting
+from neuroharm.plugin.linear import with_quality
 from neuroharm.plugin.stats import has_unknown_level, levels_of
 
-Role = Literal["chosen", "comparison", "paper", "baseline"]
+Role = Literal["chosen", "unadjusted", "comparison", "paper", "baseline"]
 _Fit = Callable[[Sequence[Setting], IntArray, IntArray], GridFit]
 """Learns from some rows of one fold's features under each setting, and scores other rows."""
 
@@ -50,8 +53,10 @@ class Validation:
 
     @classmethod
     def of(cls, design: StudyDesign, split: Split) -> Self:
-        folds = range(split.n_folds)
-        return cls(design, split, tuple(Preparation.of(design.study, split.fold != fold) for fold in folds))
+        covariates, folds = Covariates.of(design.study), range(split.n_folds)
+        with one_thread():
+            preparations = tuple(Preparation.of(design, covariates, split.fold != fold) for fold in folds)
+        return cls(design, split, preparations)
 
     @classmethod
     def planned(
@@ -60,16 +65,25 @@ class Validation:
         """The people who can be classified, in folds whose training controls have all their levels."""
         levels = None
         while True:
-            design = design_of(study, contrast, levels)
-            validation = cls.of(design, nested_split(design, options, context))
-            learnt = [levels_of(design.study, fold.controls) for fold in validation.preparations]
+            design = design_of(study, contrast, levels, options.leave_one_site_out)
+            split, is_control = nested_split(design, options, context), design.study.is_control
+            learnt = [
+                levels_of(design.study, is_control & (split.fold != fold)) for fold in range(split.n_folds)
+            ]
             levels = {
                 name: tuple(level for level in known if all(level in (fold[name] or ()) for fold in learnt))
                 for name, known in learnt[0].items()
                 if known is not None
             }
             if not has_unknown_level(design.study, levels).any():
-                return validation
+                return cls.of(design, split)
+
+    def given_quality(self) -> Self | None:
+        """The same folds with the Euler number as one more covariate, if the groups differ in it."""
+        design = self.design
+        everyone = np.ones(len(design.study), dtype=bool)
+        study = with_quality(design.study, everyone, design.labels == 1, design.labels >= 0)
+        return None if study is None else self.of(replace(design, study=study), self.split)
 
     def run(self, method: Method, values: FloatArray) -> HeldOut:
         """Everything that is learnt, from harmonization on. The observed data and each resample come here."""
@@ -77,7 +91,8 @@ class Validation:
             settings = method.model.settings()
         scores, fits = np.empty(len(values)), []
         for preparation, inner in zip(self.preparations, self.split.inner, strict=True):
-            fit = partial(self._fit, method.model, preparation.features(method.harmonizer, values))
+            features = preparation.published_features if method.role == "paper" else preparation.features
+            fit = partial(self._fit, method.model, features(method.harmonizer, values))
             training, held = np.flatnonzero(preparation.is_training), np.flatnonzero(~preparation.is_training)
             if method.role == "paper":
                 scores[held], chosen = self._by_accuracy(fit, settings, training, held)
@@ -97,9 +112,8 @@ class Validation:
         if isinstance(model, JointHarmonizer):
             return figures_of(model.fit(study))
         settings = [fold.setting for fold in held_out.folds]
-        features = Preparation.of(study, np.ones(len(study), dtype=bool)).features(
-            method.harmonizer, study.values
-        )
+        everyone = Preparation.of(self.design, Covariates.of(study), np.ones(len(study), dtype=bool))
+        features = everyone.features(method.harmonizer, study.values)
         with blamed_on(model):
             model.set_params(**max(settings, key=settings.count))
             model.learn(features[labels >= 0], labels[labels >= 0] == 1, study.region_groups.codes)

@@ -1,0 +1,90 @@
+"""What a straight line in each covariate misses: the curve's bends, and each site's own slope."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from neuroharm.plugin import BoolArray, FloatArray, Study
+from neuroharm.plugin.linear import CovariateCoder, LinearModel, SplineCoder, site_sums
+
+_KNOTS = 4
+_FEWEST_FOR_A_SITE_SLOPE = 10
+_ROUNDING = 1e-9
+"""A sum of squares that is this share of the number of people is only rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """A study's covariates as columns. No diagnosis and no measure goes into them."""
+
+    lines: FloatArray
+    trends: csr_array
+    """Scans x columns."""
+    kinds: BoolArray
+    """Kinds x those columns. One covariate's bends are a kind, and so are its slopes at the sites."""
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        coder = CovariateCoder.of(study)
+        lines, owners = coder.matrix(study), np.array(coder.owners, dtype=str)
+        at_site = study.site.codes[:, None] == np.flatnonzero(study.site.counts >= _FEWEST_FOR_A_SITE_SLOPE)
+        kinds = []
+        for name in study.covariates:
+            own = lines[:, owners == name].T
+            kinds += [SplineCoder.of(line, _KNOTS).matrix(line) for line in own]
+            kinds.append(np.hstack([np.empty((len(study), 0)), *(at_site * line[:, None] for line in own)]))
+        kind = np.repeat(np.arange(len(kinds)), [columns.shape[1] for columns in kinds])
+        trends = csr_array(np.hstack([np.empty((len(study), 0)), *kinds]))
+        return cls(lines, trends, np.unique(kind)[:, None] == kind)
+
+
+@dataclass(frozen=True, eq=False)
+class TrendFit:
+    """Fits trends to the residuals of a linear model, as random effects whose variance all regions share.
+
+    A trend that the data do not show is shrunk away, and costs a small study nothing. What shrinkage leaves
+    of a trend in the training people is unrelated to what it leaves in others, so no classifier gains by it.
+    """
+
+    columns: csr_array
+    """Trends x the model's rows."""
+    kinds: BoolArray
+    overlap: FloatArray
+    """The model's columns x trends: the part of each trend that the model already has."""
+    gram: FloatArray
+    """Of the trends, less that part."""
+    whiteners: tuple[FloatArray, ...]
+    """For each kind, what turns its moments into uncorrelated ones of equal variance."""
+    freedom: float
+    """Of the model's residuals."""
+
+    @classmethod
+    def of(cls, model: LinearModel, trends: csr_array, kinds: BoolArray) -> Self:
+        dense, inverse = trends.toarray(), model.inverse(model.gram)
+        means = site_sums(model.site, len(model.sizes), model.weights, dense) / model.sizes[:, None]
+        overlap = inverse @ model.centred.T @ dense
+        rest = dense - means[model.site] - model.centred @ overlap
+        gram, whiteners = rest.T @ rest, []
+        for kind in kinds:
+            spectrum, axes = np.linalg.eigh(gram[np.ix_(kind, kind)])
+            varies = spectrum > _ROUNDING * len(dense)
+            whiteners.append((axes[:, varies] / np.sqrt(spectrum[varies])).T)
+        freedom = len(dense) - len(model.sizes) - round(np.trace(inverse @ model.gram))
+        return cls(csr_array(trends.T), kinds, overlap, gram, tuple(whiteners), freedom)
+
+    def slopes(self, residuals: FloatArray, scale: FloatArray) -> FloatArray:
+        """Trends x regions. ``scale`` brings each region's residuals to a sum of squares of 1, or of 0."""
+        moments, prior_sd = self.columns @ residuals, np.zeros(len(self.gram))
+        scaled = moments * scale / np.sqrt(max(int(np.count_nonzero(scale)), 1))
+        for kind, whitener in zip(self.kinds, self.whiteners, strict=True):
+            explained, rank = np.sum(np.square(whitener @ scaled[kind])), len(whitener)
+            if 0 < rank < self.freedom:
+                # The method of moments gives the trend's variance over the noise's.
+                noise = max(1 - explained, _ROUNDING) / (self.freedom - rank)
+                prior_sd[kind] = np.sqrt(max(explained / noise - rank, 0) / self.gram.diagonal()[kind].sum())
+        slopes, used = np.zeros(moments.shape), np.flatnonzero(prior_sd)
+        precision = self.gram[np.ix_(used, used)] + np.diag(prior_sd[used] ** -2.0)
+        slopes[used] = np.linalg.inv(precision) @ moments[used]
+        return slopes
