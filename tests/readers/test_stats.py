@@ -209,3 +209,87 @@ def test_a_garbled_file_loads_or_is_refused(subject, tmp_path, start, length, ga
     path.write_bytes(content[:start] + garbage + content[start + length :])
     with contextlib.suppress(NeuroharmError):
         assert not np.isinf(load(tmp_path).values).any()
+
+
+def test_fastsurfers_template_lists_its_time_points(write, tmp_path):
+    for name, volume in {"p": 1, "scan1": 7001, "scan2": 7002, "q": 7003}.items():
+        write(f"{name}/stats/aseg+DKT.stats", segmentation({"Left-Thalamus": volume, "ctx-lh-insula": 6000}))
+    write("p/base-tps.fastsurfer", "scan1\nscan2\nscan3\n")
+    study = load(tmp_path)
+    assert sorted(zip(study.values[:, 0], who(study), strict=True)) == [
+        (7001, ("p", "scan1")),
+        (7002, ("p", "scan2")),
+        (7003, ("q", None)),
+    ]
+    assert [entry.session_id for entry in study.history.exclusions] == ["scan3"]
+
+
+def test_recon_all_clinical_has_synthsegs_volumes(write, tmp_path):
+    for name, volume in (("a", 7001), ("b", 7002)):
+        heading = "subject,total intracranial,left thalamus,csf,ctx-lh-insula"
+        write(f"{name}/stats/synthseg.vol.csv", f"{heading}\nnative,1500000.5,{volume},300000,5000\n")
+        write(f"{name}/stats/lh.aparc.stats", surface(6000, ["insula"]))
+    study = load(tmp_path)
+    assert study.region_table().to_dict("list") == {
+        "Left-Thalamus": [7001, 7002],
+        "lh_insula_volume": [6000] * 2,
+    }
+    assert study.size_covariate == "eTIV"
+
+
+def test_subfields_and_nuclei(subject, write, tmp_path):
+    files = {
+        "hipposubfields.{}.T1.v22": ("subiculum-body", "Whole_hippocampus"),
+        "thalamic-nuclei.{}.v13.T1": ("L-Sg", "MDm", "VLa"),
+        "brainstem.v13": ("Midbrain", "Whole_brainstem"),
+    }
+    subject("a")
+    for file, names in files.items():
+        for side, volume in (("lh", 300), ("rh", 400)):
+            rows = "".join(f"{n} {n}  0 {volume}.5 {name}\n" for n, name in enumerate(names, 1))
+            write(f"a/stats/{file.format(side)}.stats", f"# Volumes\n{rows}")
+    row = load(tmp_path, atlas="subfields").region_table().iloc[0].to_dict()
+    paired = {
+        f"{s}-{x}": v
+        for x in ("subiculum-body", "L-Sg", "MDm", "VLa")
+        for s, v in (("Left", 300.5), ("Right", 400.5))
+    }
+    assert row == {"Left-Thalamus": 7000, "Midbrain": 400.5, **paired}
+    assert "Left-Whole_hippocampus" in load(tmp_path, atlas="subfields", totals=True).region_names
+
+
+def test_each_hemispheres_totals_come_from_its_own_file(subject, write, tmp_path):
+    subject("a")
+    for side, thickness in (("lh", 2.4), ("rh", 2.6)):
+        header = f"# Measure Cortex, MeanThickness, Mean Thickness, {thickness}, mm\n"
+        write(f"a/stats/{side}.aparc.stats", header + surface(7001))
+    row = load(tmp_path, measure="all", totals=True).region_table().iloc[0]
+    assert (len(row), row["lh_MeanThickness_thickness"], row["rh_MeanThickness_thickness"]) == (15, 2.4, 2.6)
+
+
+def test_clinica_lists_the_left_side_and_then_the_right(write, tmp_path):
+    for number in (1, 2):
+        start = f"subjects/sub-{number}/ses-M000/t1/regional_measures/sub-{number}_ses-M000"
+        rows = f"Cortex\t90000\ncuneus\t150{number}\ninsula\t2400\ncuneus\t160{number}\ninsula\t2500\n"
+        write(f"{start}_parcellation-desikan_area.tsv", f"label_name\tlabel_value\n{rows}")
+        rows = "Left-Thalamus\t7000\nEstimatedTotalIntraCranialVol\t1500000\n"
+        write(f"{start}_segmentationVolumes.tsv", f"label_name\tlabel_value\n{rows}")
+    study = load(tmp_path, measure="area")
+    assert study.region_names == ("lh_cuneus_area", "lh_insula_area", "rh_cuneus_area", "rh_insula_area")
+    assert study.values.tolist() == [[1501, 2400, 1601, 2500], [1502, 2400, 1602, 2500]]
+    assert study.size_covariate == "eTIV"
+
+
+def test_freesurfer_post_has_three_kinds_of_file(write, tmp_path):
+    for number in (1, 2):
+        start = f"sub-{number}/sub-{number}"
+        write(f"{start}_seg-FreeSurfer_morph.tsv", f"name\tvolume_mm3\nleft_thalamus\t700{number}\n")
+        rows = "aparc\tlh\tinsula\t6000\t3.1\naparc\trh\tinsula\t6100\t3.2\n"
+        write(
+            f"{start}_seg-aparc_surfacestats.tsv", f"atlas\themisphere\tstructname\tgrayvol\tthickavg\n{rows}"
+        )
+        heading = "participant_id\tsurfaceholes\testimatedtotalintracranialvol_etiv"
+        write(f"{start}_desc-FreeSurfer_qc.tsv", f"{heading}\nsub-{number}\t1{number}\t150000{number}\n")
+    study = load(tmp_path)
+    assert study.values.tolist() == [[7001, 6000, 6100], [7002, 6000, 6100]]
+    assert (list(study.numbers("eTIV")), list(study.numbers("euler"))) == ([1500001, 1500002], [-9, -10])

@@ -113,6 +113,8 @@ def recognised(table: RawTable, found: Sequence[Heading], guess: bool) -> list[i
         # Structures without a side, such as both hippocampi together.
         whole = {c for c, region in unknown.items() if describe(f"left {region.structure}").atlas}
         columns |= anatomical if len(anatomical) == len(unknown) else whole
+        if len(anatomical - columns) >= len(columns):
+            columns = set()  # A few familiar names in an atlas that is not known.
     return sorted(columns or (_series(table, list(unknown)) if guess else ()))
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -19,7 +19,7 @@ from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.ids import parse_name, person_key
 from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.region import Measure
-from neuroharm.study import FloatArray
+from neuroharm.study import Account, FloatArray
 
 _FASTSURFER = ("aseg+DKT.VINN.stats", "aseg+DKT.stats")
 _ASEG = ("aseg.stats", *_FASTSURFER, "aseg.VINN.stats")
@@ -121,7 +121,19 @@ def read_subjects(
     if any(versions):
         columns["freesurfer_version"] = np.array(versions, dtype=object)
     lines = np.arange(1, len(subjects) + 1)
-    return RawTable(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas), notes
+    table = RawTable(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas)
+    used = {part.file_of(subject) for part in parts for subject in subjects}
+    accounts = (
+        Account(
+            f"{label}/*/stats/{x}",
+            None,
+            "stats file",
+            x in used,
+            "" if x in used else "another atlas or measure",
+        )
+        for x in sorted(frozenset().union(*(subject.files for subject in subjects)))
+    )
+    return replace(table, accounts=tuple(accounts)), notes
 
 
 def _with_templates(subjects: Sequence[Subject]) -> list[Subject]:

@@ -47,6 +47,10 @@ def choose_regions(tables: Sequence[RawTable], options: ReadOptions) -> Choice:
         columns = {t: [column for column in columns[t] if found[t][column].role != "repeat"] for t in tables}
     known = _offers(found, columns)
     offers = list(dict.fromkeys([*named, *(offer for offer in known if _is_in(offer.region, sets))]))
+    if known and not offers:
+        raise UsageError(
+            f"{_labels(tables)} has none of FreeSurfer's regions for --regions {' '.join(sets)}."
+        )
     if not offers:
         raise no_regions(*max(found.items(), key=lambda item: len(item[1])))
     totals = {t: [c for c, h in enumerate(found[t]) if h.role == "total" and options.totals] for t in tables}
@@ -172,7 +176,7 @@ def _of_one_atlas(offers: list[Offer], options: ReadOptions, named: dict[Offer, 
             for o in offers
             if o.region.atlas in (atlas, "aseg")
             or (o in named and not asked and o.region.atlas != "dkt")
-            or not (o.region.atlas or o.atlas or o.table not in tables)
+            or (o.table in tables and not (o.region.atlas or (o.atlas and atlas)))
         ]
     choices = _atlases(offers) - {"another atlas"} | {o.table.atlas.partition(" ")[0] for o in foreign}
     raise DataError(

@@ -124,8 +124,8 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
     structures = {key_of(region.structure) for region in regions if region.hemisphere}
     twins = Counter(name[1:] for name in table.names if re.match("[LlRr]", name))
     is_inferred = any(
-        found[column].role != "region" and not re.fullmatch(r"\D*\d+", table.names[column])
-        for column in chosen
+        found[c].role != "region" and (found[c].region.hemisphere or not table.names[c][-1].isdigit())
+        for c in chosen
     )
     left, unknown, codes = set(), set(), set(coded(table, found))
     for column in rest:
@@ -136,12 +136,11 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
             left |= {column} if is_inferred and is_among and has_form and is_alike(column) else set()
         elif region.hemisphere or structures.isdisjoint(map(key_of, (region.structure, whole.structure))):
             unknown.add(column)
-            sounds_alike = (
-                words.ANATOMY.search(table.keys[column]) or region.hemisphere or twins[name[1:]] > 1
-            )
+            is_anatomy = words.ANATOMY.search(table.keys[column])
+            is_near = is_among or is_anatomy or region.hemisphere or twins[name[1:]] > 1 or column in codes
             if has_form or whole.atlas:
                 left |= {column} if _size(table, column, _HIGHEST_RATING) else set()
-            elif (is_among or sounds_alike or column in codes) and is_alike(column):
+            elif (is_near and is_alike(column)) or (is_anatomy and _size(table, column) > _HIGHEST_SCORE):
                 left.add(column)
     # Where a partner is missing or the atlas is not known, nothing says where the regions end.
     if is_inferred or 1 in Counter(region.group for region in regions if region.hemisphere).values():
