@@ -158,7 +158,7 @@ def _unknown(name: str, key: str, usual: Measure | None) -> Heading:
 
 
 def _with_context(names: tuple[str, ...], found: list[Heading], usual: Measure | None) -> list[Heading]:
-    """Settles what one heading leaves open: whether "area" is anatomy, and whether a leading L is a side."""
+    """Settles what one heading leaves open: its atlas, whether "area" is anatomy and whether L is a side."""
     unknown = {c: h.region for c, h in enumerate(found) if h.role == "unknown"}
     sided = [c for c, region in unknown.items() if region.hemisphere]
     areas = [c for c in sided if unknown[c].measure == "area" != usual]
@@ -166,6 +166,10 @@ def _with_context(names: tuple[str, ...], found: list[Heading], usual: Measure |
         # After the underscore, "area" is no longer a final word, so it is no measure.
         region = describe(f"{names[column]}_", None, usual)
         found[column] = Heading(replace(region, name=names[column]), "unknown")
+    namesakes = [c for c, heading in enumerate(found) if heading.region.atlas == "desikan"]
+    for column in namesakes if 10 * len(namesakes) < len(sided) else ():
+        # Harvard-Oxford's frontal pole is not Desikan-Killiany's.
+        found[column] = Heading(replace(found[column].region, name=names[column], atlas=None), "region")
     bare = {names[c]: c for c, region in unknown.items() if not region.hemisphere}
     lefts = [name for name in bare if re.match("[Ll].*[A-Za-z]", name)]
     pairs = [(name, twin) for name in lefts if (twin := "rR"[name[0] == "L"] + name[1:]) in bare]

@@ -28,7 +28,7 @@ ANATOMY = re.compile(
     r"|lobule|ventricle|callos|brainstem|midbrain|medulla(?!r)|^pons|fornix|pituitar|periaqueduct"
 )
 MIDLINE = re.compile(
-    r"(?:cerebellar)?vermis[ivx\d]*|pons|midbrain|medulla|corpuscallosum|fornix|hypothalamus|cerebellum"
+    r"(?:cerebellar)?verm(?:is|allobules)[ivx\d]*|pons|midbrain|medulla|corpuscallosum|fornix|hypothalamus|cerebellum"
 )
 """Whole names of structures that an atlas of pairs has once."""
 PARCEL_STEMS = frozenset({"roi", "parcel", "region", "ctx", "voxel", "vertex", "feature", "feat"})

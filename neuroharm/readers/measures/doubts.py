@@ -113,13 +113,14 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
     if not rest:
         return set()
     sizes: dict[object, list[float]] = defaultdict(list)
-    for column in chosen[:: 1 + len(chosen) // _SAMPLE]:
+    for column in (sample := chosen[:: 1 + len(chosen) // _SAMPLE]):
         sizes[found[column].region.measure] += [] if found[column].region.is_minor else [_size(table, column)]
 
     def is_alike(column: int) -> bool:
         size = _size(table, column, _HIGHEST_SCORE)
         return any(0 < min(own) / _MARGIN <= size <= max(own) * _MARGIN for own in sizes.values() if own)
 
+    usual = {word for column in sample for word in words_of(table.names[column])}
     forms = {side_form(table.names[column]) for column in chosen} - {()}
     structures = {key_of(region.structure) for region in regions if region.hemisphere}
     twins = Counter(name[1:] for name in table.names if re.match("[LlRr]", name))
@@ -132,7 +133,8 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
         name, region = table.names[column], found[column].region
         is_among, has_form = chosen[0] < column < chosen[-1], side_form(name) in forms
         whole = describe(f"left {region.structure}")
-        if found[column].role == "other":
+        # A word such as "mean" keeps a column out only if the regions' own headings lack it.
+        if found[column].role == "other" and not set() < words.NOT_A_REGION & set(words_of(name)) <= usual:
             left |= {column} if is_inferred and is_among and has_form and is_alike(column) else set()
         elif region.hemisphere or structures.isdisjoint(map(key_of, (region.structure, whole.structure))):
             unknown.add(column)
