@@ -1,7 +1,7 @@
 """DataFrames as fitted models read them."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from neuroharm.readers.measures.choice import choose_regions
 from neuroharm.readers.measures.wanted import for_regions
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
+from neuroharm.regions.names import describe
 from neuroharm.regions.region import Region
 from neuroharm.study import Study
 from neuroharm.study.roles import Roles
@@ -66,3 +67,10 @@ def feature_columns(frame: pd.DataFrame) -> list[str]:
         )
         warnings.warn(message, NeuroharmWarning, stacklevel=3)
     return chosen
+
+
+def translated(frame: pd.DataFrame, names: Sequence[str]) -> tuple[list[str], list[float]]:
+    """What reading ``frame`` would call these columns, and the factors that would convert their units."""
+    table = RawTable.of_frame(frame[:0], "X")
+    found = dict(zip(table.names, headings_of(table), strict=True))
+    return [x if describe(x).atlas else found[x].region.name for x in names], [found[x].factor for x in names]

@@ -128,7 +128,8 @@ def _by_rule(
     if listed and not (rule.unused or rule.suffix):
         region = describe(" ".join(filter(None, (side, listed, stated))), None, measure)
         if region.atlas or region.is_total:
-            return Heading(region, "total" if region.is_total else "region", factor=_FACTORS.get(unit, 1))
+            factor = 1 if region.name == name else _FACTORS.get(unit, 1)
+            return Heading(region, "total" if region.is_total else "region", factor=factor)
     if not (rule.own or rule.unused or rule.role != "region"):
         return None
     region = describe(name, None, usual)
