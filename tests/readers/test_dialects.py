@@ -243,6 +243,8 @@ def test_coded_headings_are_never_guessed(write, form):
     for source in (path, path.parent):
         with pytest.raises(DataError, match="--column-names"):
             load(source)
+    renamed = write("names.tsv", pd.DataFrame({"old": codes.values(), "new": codes.keys()}))
+    np.testing.assert_array_equal(load(path, column_names=renamed).values, TRUTH[VOLUMES])
 
 
 @pytest.mark.parametrize("stem", ["V", ""])
@@ -250,8 +252,7 @@ def test_a_bare_matrix_may_have_its_regions_in_rows(write, stem):
     matrix = TRUTH[[*VOLUMES, *AREA]][:10].T
     path = write("matrix.csv", matrix.set_axis([f"{stem}{n}" for n in range(1, 11)], axis=1))
     assert pasted(path, "If each row is a scan").values.shape == (22, 10)
-    with pytest.raises(DataError, match="give --transpose"):
-        load(path)
+    np.testing.assert_array_equal(pasted(path, "If each row is a region").values, matrix.T)
 
 
 def test_sizes_of_unknown_kind_do_not_miss_the_head_size():

@@ -221,7 +221,7 @@ def test_fastsurfers_template_lists_its_time_points(write, tmp_path):
         (7002, ("p", "scan2")),
         (7003, ("q", None)),
     ]
-    assert [entry.session_id for entry in study.history.exclusions] == ["scan3"]
+    assert [entry.session_id for entry in study.history.exclusions if "missing" in entry.reason] == ["scan3"]
 
 
 def test_recon_all_clinical_has_synthsegs_volumes(write, tmp_path):

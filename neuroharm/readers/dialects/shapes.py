@@ -10,7 +10,7 @@ import pandas as pd
 from neuroharm.errors import DataError
 from neuroharm.readers import headers, limits
 from neuroharm.readers.dialects.headings import headings_of
-from neuroharm.readers.files.table import TEXT, RawTable
+from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.tables import measure_named_in
 from neuroharm.readers.files.text import label_key, relabelled
 from neuroharm.readers.options import ReadOptions
@@ -26,7 +26,6 @@ _VALUE_KEYS = ("labelvalue", "value")
 _SIDE_KEYS = ("hemisphere", "hemi", "side")
 _MEASURE_KEYS = ("measure", "metric")
 _ATLAS_KEYS = ("atlas", "parcellation")
-_UNIT = re.compile(r"mm[23]?$")
 
 
 def widened(table: RawTable, options: ReadOptions) -> list[RawTable]:
@@ -36,12 +35,11 @@ def widened(table: RawTable, options: ReadOptions) -> list[RawTable]:
             f"{table.label} holds {other!r}, not volumes. Run asegstats2table with --meas volume."
         )
     name = table.find(_NAME_KEYS)
-    values = _value_columns(table)
+    keys = enumerate(re.sub(r"mm[23]?$", "", key) for key in table.keys)
+    values = {column: MEASURES.get(key) for column, key in keys if key in MEASURES or key in _VALUE_KEYS}
     if name is not None and values and len(table) and not any(describe(x).atlas for x in table.names):
         return list(_pivoted(table, name, values, options)) or [table]
-    if _is_transposed(table):
-        return [_transposed(table)]
-    return [table]
+    return [table.transposed() if _is_transposed(table) else table]
 
 
 def other_measure(table: RawTable) -> str | None:
@@ -56,14 +54,6 @@ def layout_of(table: RawTable) -> tuple[str, ...]:
     return table.names if name is None else tuple(table.columns[name].tolist())
 
 
-def _value_columns(table: RawTable) -> dict[int, Measure | None]:
-    found: dict[int, Measure | None] = {}
-    for column, key in enumerate(table.keys):
-        if key in _VALUE_KEYS or _UNIT.sub("", key) in MEASURES:
-            found[column] = MEASURES.get(_UNIT.sub("", key))
-    return found
-
-
 def _is_transposed(table: RawTable) -> bool:
     is_lookup = table.find(("color", "colour", "abbreviation", "index", "mapping")) is not None
     if len(table.names) < 2 or table.columns[0].dtype.kind in "fiu" or is_lookup:
@@ -73,20 +63,6 @@ def _is_transposed(table: RawTable) -> bool:
     if headers.is_stats_corner(table.names[0]) or table.keys[0] in _NAME_KEYS:
         return known > 0 or 2 * sum(bool(heading.region.hemisphere) for heading in found) > len(found)
     return 2 * known > len(found) and not any(heading.role == "region" for heading in headings_of(table))
-
-
-def _transposed(table: RawTable) -> RawTable:
-    if table.faults:
-        raise DataError(f"{table.place(min(table.faults))} has fewer cells than the header.")
-    cells = np.array([column.astype(TEXT) for column in table.columns[1:]], dtype=TEXT)
-    corner = table.names[0] if headers.is_stats_corner(table.names[0]) else "participant_id"
-    return replace(
-        table,
-        label=f"{table.label} (transposed)",
-        names=(corner, *(label or "" for label in table.text(0).labels)),
-        columns=[np.array(table.names[1:], dtype=TEXT), *cells.T],
-        lines=np.arange(2, len(cells) + 2),
-    )
 
 
 def _pivoted(

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -26,7 +25,8 @@ _ASEG = ("aseg.stats", *_FASTSURFER, "aseg.VINN.stats")
 _SYNTHSEG = ("synthseg.vol.csv",)
 _SUBFIELDS = re.compile(r"((?:hipposubfields|amygdalar-nuclei|thalamic-nuclei)\.([lr]h)|brainstem)\..*stats")
 _WMPARC = ("wmparc.stats", "wmparc.DKTatlas.mapped.stats")
-_OF_A_SIDE = {b"MeanThickness": "MeanThickness_thickness", b"WhiteSurfArea": "WhiteSurfArea_area"}
+_OF_A_SIDE = (b"MeanThickness", b"WhiteSurfArea")
+_OTHER_FILE = "another atlas or measure"
 _SURFACES = {
     "desikan": ("aparc",),
     "dkt": ("aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped"),
@@ -75,12 +75,8 @@ def read_subjects(
     totals = {side: _Part(()) for side in ("", "lh", "rh")}
     parts = _parts(atlas, subjects, options)
     # recon-all-clinical has SynthSeg's volumes in place of aseg's. One study takes one kind.
-    volumes = (
-        _Part(x)
-        for x in (_ASEG, _SYNTHSEG)
-        if 2 * _count(subjects, x) >= (_count(subjects, _files(atlas)) or 1)
-    )
-    parts = [*islice(volumes, 1), *parts]
+    needed = _count(subjects, _files(atlas)) or 1
+    parts[:0] = [_Part(files) for files in (_ASEG, _SYNTHSEG) if 2 * _count(subjects, files) >= needed][:1]
     subjects = _with_templates(subjects) if any(map(_is_fastsurfer, subjects)) else subjects
     if labels := {person_key(label) for label in options.participant_label}:
         subjects = [subject for subject in subjects if person_key(parse_name(subject.name).person) in labels]
@@ -100,11 +96,7 @@ def read_subjects(
                     totals[""].by_layout[tuple(header)][row] = list(header.values())
                     versions[row] = "FastSurfer" if _is_fastsurfer(subject) else stats.version()
                 if part.side and (options.totals or options.regions or wanted_by(options)):
-                    own = {
-                        f"{part.side}_{_OF_A_SIDE[k]}".encode(): x
-                        for k, x in stats.totals().items()
-                        if k in _OF_A_SIDE
-                    }
+                    own = {part.side.encode() + k: x for k, x in stats.totals().items() if k in _OF_A_SIDE}
                     totals[part.side].by_layout[tuple(own)][row] = list(own.values())
             except StatsError as problem:
                 faults[row] = f"{file or part.spellings[0]} {problem}"
@@ -121,19 +113,13 @@ def read_subjects(
     if any(versions):
         columns["freesurfer_version"] = np.array(versions, dtype=object)
     lines = np.arange(1, len(subjects) + 1)
-    table = RawTable(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas)
     used = {part.file_of(subject) for part in parts for subject in subjects}
-    accounts = (
-        Account(
-            f"{label}/*/stats/{x}",
-            None,
-            "stats file",
-            x in used,
-            "" if x in used else "another atlas or measure",
-        )
-        for x in sorted(frozenset().union(*(subject.files for subject in subjects)))
+    accounts = tuple(
+        Account(f"{label}/*/stats/{file}", None, "stats file", file in used, _OTHER_FILE * (file not in used))
+        for file in sorted({file for subject in subjects for file in subject.files})
     )
-    return replace(table, accounts=tuple(accounts)), notes
+    table = RawTable(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas)
+    return replace(table, accounts=accounts), notes
 
 
 def _with_templates(subjects: Sequence[Subject]) -> list[Subject]:
@@ -168,11 +154,7 @@ def _surface_files(atlas: str, side: str) -> tuple[str, ...]:
 def _files(atlas: str) -> tuple[str, ...]:
     if atlas in ("aseg", "wmparc"):
         return _ASEG if atlas == "aseg" else _WMPARC
-    return (
-        *_surface_files(atlas, "lh"),
-        *_surface_files(atlas, "rh"),
-        *(_FASTSURFER if atlas == "dkt" else ()),
-    )
+    return (*_surface_files(atlas, "lh"), *_surface_files(atlas, "rh"), *_FASTSURFER * (atlas == "dkt"))
 
 
 def _count(subjects: Sequence[Subject], files: tuple[str, ...]) -> int:
@@ -194,10 +176,9 @@ def _atlas(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tup
             others = f" Give --atlas one of: {listing(offered)}." if offered else ""
             raise DataError(f"No subject in {label} has {_files(atlas)[0]}, for the atlas {atlas!r}.{others}")
         return atlas, []
-    own = [
-        region.atlas for region in wanted_by(options) if region.atlas in offered and region.atlas != "aseg"
-    ]
-    atlas = own[0] if own else next(name for name in offered if 2 * counts[name] >= max(counts.values()))
+    wanted = {region.atlas for region in wanted_by(options)} - {"aseg"}
+    usual = [name for name in offered if 2 * counts[name] >= max(counts.values())]
+    atlas = next((name for name in offered if name in wanted), usual[0])
     if atlas in ("aseg", "wmparc") and any(counts[name] for name in _SURFACES):
         return atlas, ["Under half of the subjects have cortical stats files. To use those, give --atlas."]
     return atlas, []

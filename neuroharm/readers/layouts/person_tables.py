@@ -7,11 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from neuroharm.errors import DataError, NeuroharmError
 from neuroharm.readers import headers
-from neuroharm.readers.dialects.headings import headings_of
 from neuroharm.readers.dialects.shapes import layout_of, widened
 from neuroharm.readers.files.stats import cut_short
 from neuroharm.readers.files.table import RawTable
@@ -25,13 +23,8 @@ PERSON_TABLE = re.compile(
     r"(?i).*(_morph|_surfacestats|_brainmeasures|_desc-FreeSurfer_qc|_segmentationVolumes"
     r"|_parcellation-\w+_(volume|thickness|area))\.tsv|.*vol.*\.csv"
 )
-_FAULTS = ("truncated", "empty", "a dangling link")
+_FAULT = re.compile("is (truncated|empty|a dangling link)")
 _SCAN_ENTITIES = re.compile(r"(?:sub|ses|run|acq|rec|long)-[a-zA-Z0-9+]+_?")
-
-
-def scan_name_in(name: str) -> str:
-    """``sub-01_ses-1_seg-FreeSurfer_morph.tsv`` belongs to ``sub-01_ses-1``."""
-    return "_".join(entity.rstrip("_") for entity in _SCAN_ENTITIES.findall(name)) or name
 
 
 def read_person_tables(
@@ -41,24 +34,10 @@ def read_person_tables(
     labels = {person_key(label) for label in options.participant_label}
     kinds = defaultdict(list)
     for name, path in files:
-        scan = scan_name_in(name)
+        scan = "_".join(entity.rstrip("_") for entity in _SCAN_ENTITIES.findall(name)) or name
         if not labels or person_key(parse_name(scan).person) in labels:
             kinds[_SCAN_ENTITIES.sub("", path.name)].append((scan, path))
-    tables = [table for kind, own in kinds.items() for table in _stacked(kind, own, folder, options)]
-    # Head size and Euler numbers are in one kind of file, and serve whichever kinds are used.
-    whole = [t for t in tables if any(heading.role == "head size" for heading in headings_of(t))]
-    return [table if table in whole or not whole else _with_totals(table, whole[-1]) for table in tables]
-
-
-def _with_totals(table: RawTable, source: RawTable) -> RawTable:
-    rows = pd.Index(source.columns[0]).get_indexer_for(table.columns[0])
-    added = {
-        name: np.append(source.columns[column], np.nan)[rows]
-        for column, (name, heading) in enumerate(zip(source.names, headings_of(source), strict=True))
-        if heading.role in ("head size", "total", "other") or "holes" in name
-        if name not in table.names and len(rows) == len(table)
-    }
-    return replace(table, names=(*table.names, *added), columns=[*table.columns, *added.values()])
+    return [table for kind, own in kinds.items() for table in _stacked(kind, own, folder, options)]
 
 
 def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: ReadOptions) -> list[RawTable]:
@@ -76,9 +55,8 @@ def _stacked(kind: str, files: list[tuple[str, Path]], folder: Path, options: Re
                 rows[atlas, wide.measure][row] = _only_row(wide)
         except NeuroharmError as problem:
             first = first or problem
-            faults[row] = "its table is " + next(
-                (x for x in _FAULTS if f"is {x}" in str(problem)), "unreadable"
-            )
+            said = _FAULT.search(str(problem))
+            faults[row] = f"its table {said[0] if said else 'cannot be read'}"
     short = cut_short(Counter(layouts.values()))
     faults |= {row: "its table is truncated" for row, layout in layouts.items() if layout in short}
     if not rows:

@@ -63,9 +63,7 @@ def choose_regions(tables: Sequence[RawTable], options: ReadOptions) -> Choice:
     measured = _of_one_measure(in_atlas, options, named)
     used = [offer for offer in measured if offer.region.name not in ASEG_EMPTY or offer in named]
     if not options.regions:
-        check_left_over(
-            found, {offer.table: columns[offer.table] for offer in measured if columns[offer.table]}
-        )
+        check_left_over(found, {o.table: columns[o.table] for o in measured if columns[o.table]})
     if not used:
         raise no_regions(tables[0], found[tables[0]])
 
@@ -139,10 +137,9 @@ def _named(found: _Headings, options: ReadOptions) -> tuple[dict[Offer, None], s
 
 
 def _is_in(region: Region, sets: set[str]) -> bool:
-    is_subcortical = region.atlas == "aseg" and region.structure in SUBCORTICAL
-    return not sets.isdisjoint(
-        ("known", "cortex" * (region.atlas in _CORTICAL), "subcortical" * is_subcortical)
-    )
+    if region.atlas == "aseg" and region.structure in SUBCORTICAL and "subcortical" in sets:
+        return True
+    return "known" in sets or (region.atlas in _CORTICAL and "cortex" in sets)
 
 
 def _labels(tables: Iterable[RawTable]) -> str:
@@ -168,9 +165,7 @@ def _of_one_atlas(offers: list[Offer], options: ReadOptions, named: dict[Offer, 
         if own or is_alone:
             return [offer for offer in offers if offer.region.atlas == "aseg"] + (own or foreign)
     elif asked is None or asked in present:
-        tables = {
-            offer.table for offer in offers if offer.region.atlas in (atlas, "aseg") and asked != "aseg"
-        }
+        tables = {o.table for o in offers if o.region.atlas in (atlas, "aseg") and asked != "aseg"}
         return [
             o
             for o in offers

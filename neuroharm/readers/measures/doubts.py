@@ -60,16 +60,14 @@ def check_left_over(found: dict[RawTable, list[Heading]], chosen: dict[RawTable,
         _check_orientation(table, found[table], columns)
     if lines:
         more = f"To analyse the unknown ones too, give --regions known {' '.join(dict.fromkeys(unknown))}"
-        remedies = [
-            "To go on without them, give --regions known",
-            f"For codes, {_RENAME}." if has_codes else more,
-        ]
-        raise DataError("\n".join(["Some columns may be regions.", *lines, *remedies[: 1 + bool(unknown)]]))
+        lines += ["To go on without them, give --regions known"]
+        lines += [f"For codes, {_RENAME}." if has_codes else more] if unknown else []
+        raise DataError("\n".join(["Some columns may be regions, or copies of them.", *lines]))
 
 
 def no_regions(table: RawTable, found: Sequence[Heading]) -> NeuroharmError:
-    numeric = [c for c, h in enumerate(found) if h.role in ("unknown", "other", "unused") and _size(table, c)]
-    numeric = [column for column in numeric if found[column].role == "unknown"] or numeric
+    numbers = [c for c, h in enumerate(found) if h.role in ("unknown", "other", "unused") and _size(table, c)]
+    numeric = dict.fromkeys([column for column in numbers if found[column].role == "unknown"] or numbers)
     start = f"{table.label} has no column that is known as a brain region ({listing(table.names, most=10)})."
     turn = "\nIf each row is a region and each column a scan, give --transpose"
     turn *= not any(map(headers.describes_people, table.keys))
@@ -81,8 +79,8 @@ def no_regions(table: RawTable, found: Sequence[Heading]) -> NeuroharmError:
     likely = [column for column in numeric if words.ANATOMY.search(table.keys[column])]
     if not likely and sum(_size(table, column, _HIGHEST_SCORE) > 0 for column in numeric) < 4:
         return NoInputError(f"{start} It holds no measures, unless you name them with --regions.")
-    likely = [*likely, *_left_over(table, found, likely)] if likely else numeric
-    span = [column for column in numeric if min(likely) <= column <= max(likely)]
+    likely = [*likely, *_left_over(table, found, likely)] if likely else list(numeric)
+    span = [c for c in range(min(likely), max(likely) + 1) if c in numeric or found[c].role == "region"]
     return DataError(f"{start}{turn}\nIf these are the regions, give --regions {_ranges(table, span)}")
 
 

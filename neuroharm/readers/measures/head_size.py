@@ -67,7 +67,7 @@ def _check_kind(values: Values, head: FloatArray, roles: Collection[str]) -> Non
     unknown = [index for index, region in enumerate(values.regions) if region.measure is None]
     cells = values.by_region[unknown[:: 1 + len(unknown) // 200]]
     largest = 0 if (head < _ML[1]).any() else _THICKEST
-    if not values.is_signed and 2 * (cells > largest).sum() > np.isfinite(cells).sum():
+    if len(head) and not values.is_signed and 2 * (cells > largest).sum() > np.isfinite(cells).sum():
         others = sorted({region.measure for region in values.regions if region.measure} - {"volume"})
         names, usual = listing(values.regions[i].name for i in unknown), [x for x in (AGE, SEX) if x in roles]
         raise DataError(
@@ -83,12 +83,7 @@ def plausible_head_size(
     """Without codes, or heads smaller than any total on record or than the sum of the regions."""
     if values and values.is_signed and (np.abs(head) < _LARGEST_SCORE).any():
         return head
-    if (
-        values
-        and catalogue.options.covariates is None
-        and not wanted_by(catalogue.options)
-        and (head > 0).any()
-    ):
+    if values and catalogue.options.covariates is None and not wanted_by(catalogue.options):
         _check_kind(values, head[head > 0], catalogue.roles.values())
     by_key = {key_of(name): column for name, column in columns.items() if isinstance(column, np.ndarray)}
     brain = np.zeros(len(head))

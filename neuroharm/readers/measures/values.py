@@ -93,9 +93,8 @@ def _false_cells(values: FloatArray, offers: list[Offer], is_signed: bool) -> ND
         column, region = values[index], offers[index].region
         is_false = _is_far(column, is_odd[index]) | np.isin(column, MISSING_CODES)
         if region.measure and not is_signed:
-            is_false |= (
-                filler | (column <= 0) | (column >= (_THICKEST if region.measure == "thickness" else 99999))
-            )
+            largest = _THICKEST if region.measure == "thickness" else 99999
+            is_false |= filler | (column <= 0) | (column >= largest)
         is_false &= is_odd[index]
         codes[offers[index].table].update(column[is_false & (column != 0)].tolist())
         reasons[index, is_false & (column == 0) & (not region.structure.endswith(_MAY_BE_ZERO))] = _ZERO
