@@ -6,12 +6,11 @@ from scipy.special import stdtrit
 
 from neuroharm.plugin import FloatArray, IntArray, Study
 from neuroharm.plugin.linear import Design, site_sums, within_people
+from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.stats import column_means, median, ratio
 
 _PRIOR_PEOPLE = 20
 """A site's variances are shrunk toward the pooled ones with this weight."""
-FEWEST_SHOWN = 5
-"""The report shows nothing but a count for fewer people than this."""
 _FALSE_ALARMS = 0.01
 
 
@@ -66,7 +65,7 @@ def spread_excess(controls: Study) -> float:
     fit = Design.curved(controls).fit(controls)
     sizes = np.abs(fit.residuals()) / fit.sd * np.sqrt(ratio(fit.counts, fit.counts - 1))[fit.site]
     sizes = column_means(sizes.T)
-    used = (sizes > 0) & (fit.sizes >= FEWEST_SHOWN)[fit.site]
+    used = (sizes > 0) & (fit.sizes >= FEWEST_PEOPLE)[fit.site]
     _, site, n = np.unique(fit.site[used], return_inverse=True, return_counts=True)
     if len(n) < 2:
         return np.nan

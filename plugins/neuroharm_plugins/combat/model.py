@@ -29,7 +29,7 @@ from neuroharm_plugins.references import CHEN, FORTIN, JOHNSON, POMPONIO
 DIAGNOSIS = "the diagnosis"
 """The covariate that carries a protected diagnosis. The space keeps it apart from any usual column."""
 
-_FEW_REGIONS = 50
+_FEW_REGIONS, _FEWEST_TO_SHARE = 50, 5
 
 
 @dataclass(eq=False, repr=False)
@@ -206,10 +206,7 @@ class Combat(Harmonizer):
     def _site_effects(self, regression: LinearModel) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Sites x regions: γ, δ, and whether there is an estimate."""
         levels = regression.levels
-        # Two controls' mean and spread would give both away, so they take the pooled spread.
-        squares = np.where(
-            regression.counts > 2, regression.squares / self.sd_**2, np.maximum(regression.counts - 1, 0)
-        )
+        squares = _without_pairs(regression.squares / self.sd_**2, regression.counts * self.varies_)
         known = ~np.isnan(levels) & self.has_centre_
         location, variance = np.where(known, levels - self.centre_, 0.0) / self.sd_, np.ones(levels.shape)
         shrink = shrinkage.parametric if self.parametric else shrinkage.nonparametric
@@ -247,6 +244,14 @@ class Combat(Harmonizer):
     def _training_residuals(self, regression: LinearModel, first_row: int) -> FloatArray:
         design, site = regression.design, regression.site + first_row
         return self._residuals(self._rescaled(regression.values, design, site), design, site)
+
+
+def _without_pairs(squares: FloatArray, counts: FloatArray) -> FloatArray:
+    """Two controls' mean and spread would give both away, so such regions share their site's mean spread."""
+    paired = counts == 2
+    n = paired.sum(axis=1, keepdims=True)
+    shared = np.sum(squares * paired, axis=1, keepdims=True) / np.maximum(n, 1)
+    return np.where(paired, np.where(n >= _FEWEST_TO_SHARE, shared, 1.0), squares)
 
 
 def with_diagnosis(study: Study) -> Study:

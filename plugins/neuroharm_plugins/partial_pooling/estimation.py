@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import digamma, polygamma
 
 from neuroharm.plugin import BoolArray, Factor, FloatArray, Study
 from neuroharm.plugin.linear import (
@@ -36,23 +35,24 @@ class Summary(NamedTuple):
     levels: FloatArray
     level_errors: FloatArray
     """In units of the site's residual variance."""
-    variances: FloatArray
+    spreads: FloatArray
+    """The mean absolute residual, which a failed scan moves less than it does the SD."""
     sd: FloatArray
-    kurtosis: FloatArray
+    scatter: FloatArray
+    """The squared coefficient of variation of an absolute residual: π/2 - 1 if it is normal."""
 
-    def log_variances(self, kurtosis: FloatArray) -> Estimates:
-        """Unbiased for normal residuals. Two controls give none: with their mean it would give them away."""
-        n = np.where(self.counts > 2, self.counts, np.nan)
-        distinct, which = np.unique((n - 1) / 2, return_inverse=True)
-        bias, error = (digamma(distinct) - np.log(distinct))[which], polygamma(1, distinct)[which]
-        value = np.log(np.where(self.variances > 1e-12 * self.sd**2, self.variances, np.nan)) - bias
-        return Estimates(value, error + np.fmax(kurtosis - 3, 0) / n + 0 * value)
+    def log_spreads(self, scatter: FloatArray) -> Estimates:
+        """Two controls give none: with their mean, it would give both away."""
+        shown = (self.counts > 2) & (self.spreads > 1e-9 * self.sd)
+        # The delta method has n - 1 here. The further half matches the exact variance down to three people.
+        error = np.where(shown, ratio(np.fmax(scatter, np.pi / 2 - 1), self.counts - 1.5), np.nan)
+        return Estimates(np.log(np.where(shown, self.spreads, np.nan)) + error / 2, error)
 
 
 class Sample(NamedTuple):
     summary: Summary
     correlations: tuple[float, float]
-    """The mean correlation between two regions' residuals, and between their squares."""
+    """The mean correlation between two regions' residuals, and between their sizes."""
 
 
 def summarize(
@@ -72,15 +72,15 @@ def summarize(
     parts, totals, step = [], np.zeros((2, 3, len(study))), max(_CELLS_AT_ONCE // len(study), 16)
     for block in (slice(start, start + step) for start in range(0, len(study.regions), step)):
         fit = fitted(on_scale(study.values[:, block], is_logged[block]), block)
-        residuals = fit.residuals()
-        if (gross := _gross_cells(fit, residuals)) is not None:
+        residuals, sizes = _residuals(fit)
+        if (gross := _gross_cells(fit, sizes)) is not None:
             fit.values[gross] = np.nan
             fit = fitted(fit.values, block)
-            residuals = fit.residuals()
-        part = _summary(fit, residuals.copy() if travellers else residuals, totals, slopes is None)
+            residuals, sizes = _residuals(fit)
+        part = _summary(fit, residuals, sizes, totals, slopes is None)
         if study.family.max() < study.person.max():
             part.level_errors[:] *= design_effects(fit, study.family)
-        parts.append(_with_travellers(part, fit, residuals, study) if travellers and slopes is None else part)
+        parts.append(_with_travellers(part, fit, study) if travellers and slopes is None else part)
     summary = Summary(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
     return Sample(summary, (_correlation(totals[0], weights), _correlation(totals[1], weights)))
 
@@ -98,8 +98,18 @@ def _with_steady_heads(study: Study) -> Study:
     return study.with_columns(**{name: sizes[study.person]})
 
 
-def _gross_cells(fit: LinearModel, residuals: FloatArray) -> BoolArray | None:
-    sizes = np.fmax(np.abs(residuals), 0)
+def _residuals(fit: LinearModel) -> tuple[FloatArray, FloatArray]:
+    """The residuals, with NaN where a cell is not used, and their sizes, with zero there."""
+    residuals = fit.residuals()
+    sizes = np.abs(residuals)
+    return residuals, np.fmax(sizes, 0, out=sizes) if _has_gaps(fit) else sizes
+
+
+def _has_gaps(fit: LinearModel) -> bool:
+    return bool((fit.counts < fit.sizes[:, None]).any())
+
+
+def _gross_cells(fit: LinearModel, sizes: FloatArray) -> BoolArray | None:
     limit, worst = _GROSS * ratio(fit.weights @ sizes, fit.counts.sum(axis=0)), sizes.max(axis=0)
     if not (worst > limit).any():
         return None
@@ -108,28 +118,33 @@ def _gross_cells(fit: LinearModel, residuals: FloatArray) -> BoolArray | None:
     return gross if gross.any() else None
 
 
-def _summary(fit: LinearModel, residuals: FloatArray, totals: FloatArray, is_free: bool) -> Summary:
+def _summary(
+    fit: LinearModel, residuals: FloatArray, sizes: FloatArray, totals: FloatArray, is_free: bool
+) -> Summary:
     """Uses up ``residuals``, and adds to each scan's ``totals`` for :func:`_correlation`."""
-    missing = np.isnan(residuals)
-    residuals[missing] = 0.0
-    squared = np.square(residuals)
-    fit.squares = site_sums(fit.site, len(fit.sizes), fit.weights, squared)
-    people, counts = fit.counts.sum(axis=0), fit.counts
-    scale = np.nan_to_num(ratio(people, fit.squares.sum(axis=0) + 0 * fit.sd))
-    varies = (scale > 0).astype(np.float64)
-    regions = varies.sum() - (missing @ varies if missing.any() else np.zeros(len(missing)))
-    first, second = residuals @ np.sqrt(scale), squared @ scale
-    np.square(squared, out=squared)
-    totals[0] += first, second, regions
-    totals[1] += second - regions, squared @ scale**2 - 2 * second + regions, regions
-    kurtosis = ratio(fit.weights @ squared * scale**2, people)
+    missing = np.isnan(residuals) if _has_gaps(fit) else None
+    if missing is not None:
+        residuals[missing] = 0.0
+
+    def per_scan(of_regions: FloatArray) -> FloatArray:
+        return of_regions.sum() - (np.zeros(len(sizes)) if missing is None else missing @ of_regions)
+
+    squared, counts = np.square(sizes), fit.counts
+    fit.squares, absolute = (site_sums(fit.site, len(counts), fit.weights, x) for x in (squared, sizes))
+    unit = np.nan_to_num(ratio(counts.sum(axis=0), fit.squares.sum(axis=0) + 0 * fit.sd)) ** 0.5
+    mean_size = np.nan_to_num(ratio(absolute.sum(axis=0), counts.sum(axis=0))) * unit
+    squares, regions = squared @ unit**2, per_scan((unit > 0).astype(np.float64))
+    totals[0] += residuals @ unit, squares, regions
+    about_mean = squares - 2 * (sizes @ (unit * mean_size)) + per_scan(mean_size**2)
+    totals[1] += sizes @ unit - per_scan(mean_size), about_mean, regions
 
     # A site with unusual covariates also inherits the error in their slopes.
     gap = fit.design_means - np.average(fit.design_means, axis=0, weights=fit.sizes)
     leverage = np.sum(gap @ fit.inverse(fit.gram) * gap, axis=1, keepdims=True)
     spent = ratio(np.count_nonzero(fit.slopes, axis=0) * is_free, fit.freedom)
-    variances = ratio(fit.squares, np.maximum(counts - 1, 0) * (1 - spent))
-    return Summary(fit.slopes, counts, fit.levels, ratio(1, counts) + leverage, variances, fit.sd, kurtosis)
+    spreads = ratio(absolute, np.sqrt(np.maximum(counts * (counts - 1) * (1 - spent), 0)))
+    errors = ratio(1, counts) + leverage
+    return Summary(fit.slopes, counts, fit.levels, errors, spreads, fit.sd, ratio(1, mean_size**2) - 1)
 
 
 def _correlation(totals: FloatArray, weights: FloatArray) -> float:
@@ -139,14 +154,14 @@ def _correlation(totals: FloatArray, weights: FloatArray) -> float:
     return float(np.clip(np.nan_to_num(correlation), 0, 0.99))
 
 
-def _with_travellers(summary: Summary, fit: LinearModel, residuals: FloatArray, study: Study) -> Summary:
+def _with_travellers(summary: Summary, fit: LinearModel, study: Study) -> Summary:
     """Weighs in the differences between each person's own scans, in which anatomy cancels.
 
     The unknowns are the levels and the change per year. Their precision is that of all scans plus k times
     that within people, where k is each region's ratio of the two variances.
     """
     terms = np.column_stack([indicators(study.site, study.site.present), fit.design[:, -1]])
-    within = within_people(study, residuals, fit.design[:, -1])
+    within = within_people(study, fit.residuals(), fit.design[:, -1])
     across = (terms.T * fit.weights) @ terms + 1e-9 * np.eye(terms.shape[1])
     spectrum, axes = eigh(within.gram, across)
     freedom = within.freedom - np.sum(spectrum > 1e-6)

@@ -27,7 +27,7 @@ class PartialPooling(Harmonizer):
         light, years = scans_only(study), follow_up_years(study)
         design = with_round_knots(Design.curved(study), study)
         refuse_aliased_visits(light, years)
-        design.refuse_aliased(design.fit(light))
+        design.refuse_aliased(Design(design.coder).fit(light))
         self.design_ = design.to_state()
         self.is_signed_ = np.fmin.reduce(study.values) < 0
         self.is_logged_ = needs_logarithm(study, self.is_signed_)
@@ -38,10 +38,11 @@ class PartialPooling(Harmonizer):
                 "There are too few controls to estimate a variance beside the sites and covariates. "
                 "Use --harmonizer sequential, or fewer covariates."
             )
-        self.sd_, self.kurtosis_ = sites.sd, sites.kurtosis
-        spreads, self.log_variance_ = sites.log_variances(self.kurtosis_).centred(sites.counts)
+        self.sd_, self.scatter_ = sites.sd, sites.scatter
+        spreads, self.log_spread_ = sites.log_spreads(self.scatter_).centred(sites.counts)
         self.spread_prior_ = Prior.of(spreads, correlations[1])._asdict()
         scale = self._scales(spreads)
+        self.common_variance_ = ratio(sites.counts.sum(axis=0), np.sum(sites.counts * scale**2, axis=0))
         offsets, centre = self._levels(sites, scale).centred(sites.counts)
         self.offset_prior_ = Prior.of(offsets, correlations[0])._asdict()
 
@@ -65,8 +66,8 @@ class PartialPooling(Harmonizer):
     def learn_sites(self, study: Study) -> None:
         design, years = Design.from_state(self.design_), follow_up_years(study)
         sites = summarize(study, design, years, self.is_logged_, self.slopes_).summary
-        value, error = sites.log_variances(self.kurtosis_)
-        scale = self._scales(Estimates(value - self.log_variance_, error))
+        value, error = sites.log_spreads(self.scatter_)
+        scale = self._scales(Estimates(value - self.log_spread_, error))
         value, error = self._levels(sites, scale)
         location, scale, known = self._effects(
             sites, Estimates(value - self.centre_ / self.sd_, error), scale
@@ -98,19 +99,18 @@ class PartialPooling(Harmonizer):
         )
         return Methods(
             f"Each region was regressed on site and the covariates in the controls{scale}. Each site's "
-            "differences in mean and in log variance were shrunk toward zero by empirical Bayes (Efron and "
+            "differences in mean and in spread were shrunk toward zero by empirical Bayes (Efron and "
             "Morris, 1973), and removed from all of its scans. Covariate effects were kept.",
             (EFRON,),
         )
 
     def _scales(self, spreads: Estimates) -> FloatArray:
-        return np.exp(Prior(**self.spread_prior_).posterior(spreads) / 2)
+        return np.exp(Prior(**self.spread_prior_).posterior(spreads))
 
     def _levels(self, sites: Summary, scale: FloatArray) -> Estimates:
         """In pooled SDs. A lone control gives none: it would be that person's own value."""
         value = np.where(sites.counts > 1, sites.levels / self.sd_, np.nan)
-        typical = np.where(np.isnan(self.log_variance_), 1, ratio(np.exp(self.log_variance_), self.sd_**2))
-        return Estimates(value, sites.level_errors * typical * scale**2 + 0 * value)
+        return Estimates(value, sites.level_errors * self.common_variance_ * scale**2 + 0 * value)
 
     def _effects(
         self, sites: Summary, offsets: Estimates, scale: FloatArray
