@@ -210,6 +210,10 @@ class Combat(Harmonizer):
         known = ~np.isnan(levels) & self.has_centre_
         location, variance = np.where(known, levels - self.centre_, 0.0) / self.sd_, np.ones(levels.shape)
         shrink = shrinkage.parametric if self.parametric else shrinkage.nonparametric
+        is_whole = regression.counts.all() and self.varies_.all() and len(self.sd_) > 1
+        if is_whole and self.empirical_bayes and self.parametric:
+            effect = shrink(shrinkage.SiteSummary(regression.counts, location, squares), self.mean_only)
+            return effect.location, np.sqrt(effect.variance), known
         for row, counts in enumerate(regression.counts):
             used = (counts > 0) & self.varies_
             site = shrinkage.SiteSummary(counts[used], location[row, used], squares[row, used])

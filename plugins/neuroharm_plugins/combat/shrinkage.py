@@ -31,7 +31,7 @@ class SiteSummary(NamedTuple):
     @property
     def variance(self) -> FloatArray:
         """The plain estimate, or the pooled variance where the site shows no spread."""
-        return np.divide(self.squares, self.n - 1, out=np.ones(len(self.n)), where=self.has_spread)
+        return np.divide(self.squares, self.n - 1, out=np.ones(self.n.shape), where=self.has_spread)
 
 
 class SiteEffect(NamedTuple):
@@ -46,8 +46,11 @@ def unshrunk(site: SiteSummary, mean_only: bool) -> SiteEffect:
 
 
 def parametric(site: SiteSummary, mean_only: bool) -> SiteEffect:
-    """Normal and inverse-gamma priors by moments; the posterior means of Eq. 3.1, by iteration."""
-    prior_mean, prior_variance = site.mean.mean(), site.mean.var(ddof=1)
+    """Normal and inverse-gamma priors by moments; the posterior means of Eq. 3.1, by iteration.
+
+    Arrays of sites x regions do all those sites at once.
+    """
+    prior_mean, prior_variance = _moments(site.mean, np.ones(site.n.shape, dtype=bool))
 
     def location(n: FloatArray | float, variance: FloatArray) -> FloatArray:
         trust = n * prior_variance / (n * prior_variance + variance)
@@ -55,16 +58,14 @@ def parametric(site: SiteSummary, mean_only: bool) -> SiteEffect:
 
     if mean_only:
         # As R's sva and neuroCombat do, this shrinks as if every site had one scan.
-        ones = np.ones(len(site.n))
+        ones = np.ones(site.n.shape)
         return SiteEffect(location(1.0, ones), ones)
 
     variance, spread = site.variance, site.has_spread
-    typical = variance[spread].mean() if spread.any() else 1.0
-    scatter = variance[spread].var(ddof=1) if spread.sum() > 1 else 0.0
-    if scatter <= 1e-16:
-        variance = np.where(spread, variance, typical)
-        return SiteEffect(location(site.n, variance), variance)
-
+    typical, scatter = _moments(variance, spread)
+    typical[typical == 0] = 1.0
+    # Where a site's variances are all alike, the prior is a point and they all take it.
+    scatter = np.maximum(scatter, 1e-16)
     shape, scale = 2 + typical**2 / scatter, typical + typical**3 / scatter
     # With γ* put in, a sweep is δ² ← floor + gain (δ² / (nτ² + δ²))².
     freedom, signal = site.n / 2 + shape - 1, site.n * prior_variance
@@ -74,6 +75,13 @@ def parametric(site: SiteSummary, mean_only: bool) -> SiteEffect:
         if np.abs(variance / previous - 1).max() < _TOLERANCE:
             break
     return SiteEffect(location(site.n, variance), variance)
+
+
+def _moments(cells: FloatArray, used: BoolArray) -> tuple[FloatArray, FloatArray]:
+    """The mean and variance over the ``used`` regions, or zero where they are too few."""
+    n = used.sum(axis=-1, keepdims=True)
+    mean = np.sum(cells * used, axis=-1, keepdims=True) / np.maximum(n, 1)
+    return mean, np.sum((cells - mean) ** 2 * used, axis=-1, keepdims=True) / np.maximum(n - 1, 1)
 
 
 def nonparametric(site: SiteSummary, mean_only: bool) -> SiteEffect:
