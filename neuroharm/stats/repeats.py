@@ -3,14 +3,15 @@
 import numpy as np
 
 from neuroharm.stats.arrays import ratio, site_sums
-from neuroharm.stats.design import indicators, visit_weights
+from neuroharm.stats.design import indicators
 from neuroharm.stats.linear import LinearModel
 from neuroharm.study import BoolArray, FloatArray, IntArray, Study
 
 _SAME_TIME = 0.25
 """Years. Within this, a healthy brain changes far less than one scan differs from the next."""
-_MOST_LEVERAGE = 0.25
-"""Beyond this, doubt about the change over time is over half an SD in a site's offset."""
+_MOST_LEVERAGE = 0.4
+"""What doubt about the rate of change may add to the variance of a site's offset, in units of one scan's.
+Five people who are followed as long on one scanner bring it down to this."""
 
 
 def follow_up_years(study: Study) -> FloatArray:
@@ -37,10 +38,11 @@ def aliased_with_time(study: Study, years: FloatArray) -> BoolArray:
     if not years.any():
         return np.zeros(len(study), dtype=bool)
     site = study.site.codes_in(study.site.present)
-    time = LinearModel(years[:, None], years[:, None], site, visit_weights(study))
+    time = LinearModel(years[:, None], years[:, None], site)
     delay = time.design_means[:, 0] - time.design_means.min()
-    began_here = np.bincount(site, study.first_scans(years == 0, per_site=True)) >= time.sizes / 2
-    return (~began_here & (delay**2 > _MOST_LEVERAGE * time.gram[0, 0] + 1e-12))[site]
+    people, began = (np.bincount(site, study.first_scans(x, per_site=True)) for x in (None, years == 0))
+    began_here = began >= people / 2
+    return (~began_here & (delay**2 > _MOST_LEVERAGE * time.gram[0, 0] + 1e-9))[site]
 
 
 def has_travelled(study: Study) -> BoolArray:
@@ -72,4 +74,6 @@ def design_effects(fit: LinearModel, family: IntArray) -> FloatArray:
     unshared = ratio(np.nansum(squares - ratio(sums**2, counts)), np.maximum(counts - 1, 0).sum())
     correlation = np.clip(np.nan_to_num(1 - unshared), 0, 1)
     relatives = np.bincount(fit.site, fit.weights * (sizes[unit] - 1)) / fit.sizes
-    return 1 + correlation * relatives[:, None]
+    effect = 1 + correlation * relatives
+    # Relatives also make the variance within their site look smaller than it is.
+    return (effect * np.maximum(fit.sizes - 1, 1) / np.maximum(fit.sizes - effect, 1))[:, None]

@@ -59,7 +59,7 @@ def finding(
         detail += " The fewer controls a site has, the less of its effect can be told from chance."
         return Finding(f"Harmonization {verdict}.", detail, "caution")
     if still_spread:
-        return Finding("Sites agree on average, but still differ in spread.", detail, "caution")
+        return Finding("Sites still differ in spread.", detail, "caution")
     if still_told:
         return Finding("Sites now agree on average, but can still be told apart.", detail, "caution")
     if means_differ:

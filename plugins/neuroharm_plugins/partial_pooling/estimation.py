@@ -40,13 +40,16 @@ class Summary(NamedTuple):
     sd: FloatArray
     scatter: FloatArray
     """The squared coefficient of variation of an absolute residual: π/2 - 1 if it is normal."""
+    design_effects: FloatArray
+    """The factor by which relatives raise the errors."""
 
     def log_spreads(self, scatter: FloatArray) -> Estimates:
         """Two controls give none: with their mean, it would give both away."""
         shown = (self.counts > 2) & (self.spreads > 1e-9 * self.sd)
         # The delta method has n - 1 here. The further half matches the exact variance down to three people.
         error = np.where(shown, ratio(np.fmax(scatter, np.pi / 2 - 1), self.counts - 1.5), np.nan)
-        return Estimates(np.log(np.where(shown, self.spreads, np.nan)) + error / 2, error)
+        value = np.log(np.where(shown, self.spreads, np.nan)) + error / 2
+        return Estimates(value, error * self.design_effects)
 
 
 class Sample(NamedTuple):
@@ -79,7 +82,7 @@ def summarize(
             residuals, sizes = _residuals(fit)
         part = _summary(fit, residuals, sizes, totals, slopes is None)
         if study.family.max() < study.person.max():
-            part.level_errors[:] *= design_effects(fit, study.family)
+            part.design_effects[:] = design_effects(fit, study.family)
         parts.append(_with_travellers(part, fit, study) if travellers and slopes is None else part)
     summary = Summary(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
     return Sample(summary, (_correlation(totals[0], weights), _correlation(totals[1], weights)))
@@ -143,8 +146,8 @@ def _summary(
     leverage = np.sum(gap @ fit.inverse(fit.gram) * gap, axis=1, keepdims=True)
     spent = ratio(np.count_nonzero(fit.slopes, axis=0) * is_free, fit.freedom)
     spreads = ratio(absolute, np.sqrt(np.maximum(counts * (counts - 1) * (1 - spent), 0)))
-    errors = ratio(1, counts) + leverage
-    return Summary(fit.slopes, counts, fit.levels, errors, spreads, fit.sd, ratio(1, mean_size**2) - 1)
+    errors, scatter = ratio(1, counts) + leverage, ratio(1, mean_size**2) - 1
+    return Summary(fit.slopes, counts, fit.levels, errors, spreads, fit.sd, scatter, np.ones(counts.shape))
 
 
 def _correlation(totals: FloatArray, weights: FloatArray) -> float:

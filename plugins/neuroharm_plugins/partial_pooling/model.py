@@ -110,7 +110,8 @@ class PartialPooling(Harmonizer):
     def _levels(self, sites: Summary, scale: FloatArray) -> Estimates:
         """In pooled SDs. A lone control gives none: it would be that person's own value."""
         value = np.where(sites.counts > 1, sites.levels / self.sd_, np.nan)
-        return Estimates(value, sites.level_errors * self.common_variance_ * scale**2 + 0 * value)
+        variance = self.common_variance_ * scale**2
+        return Estimates(value, sites.level_errors * sites.design_effects * variance + 0 * value)
 
     def _effects(
         self, sites: Summary, offsets: Estimates, scale: FloatArray

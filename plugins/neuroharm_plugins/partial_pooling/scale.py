@@ -29,12 +29,14 @@ def on_scale(values: FloatArray, is_logged: BoolArray) -> FloatArray:
 
 
 def changed(values: FloatArray, change: FloatArray, is_logged: BoolArray, is_signed: BoolArray) -> FloatArray:
-    """``values`` after a ``change`` on the scale of :func:`on_scale`. What has no logarithm stays."""
+    """``values`` after a ``change`` on the scale of :func:`on_scale`. A zero that is not signed stays zero."""
     result = values + change
     if (steep := result < -change).any():
         # Past half the way to zero, y + d goes on as y² / 4|d|: the same value and slope there, and no ties.
         steep &= (values >= 0) & ~is_signed
         result[steep] = values[steep] ** 2 / (-4 * change[steep])
+    if not values.all():
+        result[(values == 0) & ~is_signed] = 0.0
     factors = np.exp(change[:, is_logged])
     result[:, is_logged] = values[:, is_logged] * np.where(np.isnan(factors), 1, factors)
     return result
