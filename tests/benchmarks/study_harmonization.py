@@ -1,7 +1,8 @@
-"""Which harmonizer when: travelling heads, held-out evidence on real tables, and planted patient effects."""
+"""Which harmonizer when: small sites, negative sizes, travelling heads, real tables and planted effects."""
 
 import harness  # isort: skip
 
+import sys
 import warnings
 
 import numpy as np
@@ -14,9 +15,11 @@ from neuroharm.analyses.harmonize.analysis import Options, harmonize
 from neuroharm.errors import NeuroharmWarning
 from neuroharm.execution import Context
 from neuroharm.simulate import Cohort, Disease, simulate_study
+from neuroharm.study import Factor
 
 VARIANTS = {
     "none": ("none", {}),
+    "partial-pooling": ("partial-pooling", {}),
     "sequential": ("sequential", {}),
     "combat": ("combat", {}),
     "combat, no empirical Bayes": ("combat", {"empirical_bayes": False}),
@@ -26,6 +29,7 @@ VARIANTS = {
     "combat, covariance": ("combat", {"covariance": True}),
     "gp": ("gp", {}),
 }
+MAIN = ("partial-pooling", "sequential", "combat")
 _STUDIES = 400
 
 
@@ -49,7 +53,8 @@ def travelling_heads(study, label):
         for own in (study.person == person for person in np.unique(study.person)):
             values[own] = create(variant).fit(study.take(~own)).harmonized(study.take(own))
         report(variant, values)
-    report("neuroHarmonize", peer("neuroharmonize", study, study.person)[1])
+    if "--no-peers" not in sys.argv:
+        report("neuroHarmonize", peer("neuroharmonize", study, study.person)[1])
 
 
 def held_out_evidence(name):
@@ -61,6 +66,51 @@ def held_out_evidence(name):
     table = pd.DataFrame({variant: frame.set_index("statistic")["after"] for variant, frame in rows.items()})
     table["ideal"] = rows["none"].set_index("statistic")["ideal"]
     print(f"{name}, held-out controls\n{table.T.round(3).to_string()}")
+
+
+def small_sites(name, sites, controls, studies):
+    """Real controls are dealt to sites at random, so sites do not differ. Six more a site are patients."""
+    pool, rng = (
+        neuroharm.load(harness.data_folder() / "tidy" / f"{name}.tsv").controls(),
+        np.random.default_rng(0),
+    )
+    site, is_patient = (
+        np.repeat(np.arange(sites), controls + 6),
+        np.tile(np.arange(controls + 6) >= controls, sites),
+    )
+    changes = []
+    for seed in range(studies):
+        if len(site) <= len(pool):
+            study = pool.take(rng.permutation(len(pool))[: len(site)])
+        else:
+            name, study = "simulated", simulate_study([Cohort("one", len(site))], seed=seed)
+        study = study.with_columns(site=Factor.of(site)).with_groups(np.where(is_patient, "ill", "control"))
+        raw = np.nanstd(study.values[is_patient], axis=0)
+        tables = (create(variant).fit(study).harmonized(study)[is_patient] for variant in MAIN)
+        changes.append([100 * np.median(np.nanstd(table, axis=0) / raw - 1) for table in tables])
+    print(f"{name}, {sites} alike sites of {controls} controls, {studies} studies: % change in patients' SD")
+    print(pd.DataFrame(changes, columns=MAIN).agg(["mean", "min", "max"]).round(2).to_string())
+
+
+def multi_site_tables():
+    data = harness.data_folder()
+    for name in ("abide1", "autism_adhd", "fcon1000", "qtim", "travelling_heads"):
+        yield name, neuroharm.load(data / "tidy" / f"{name}.tsv", measure="all")
+    yield "fcon1000.csv", neuroharm.load(data / "studies" / "fcon1000" / "fcon1000.csv", measure="all")
+    scans = pd.read_csv(data / "lifespan" / "scans.tsv.gz", sep="\t", low_memory=False)
+    measures = scans.select_dtypes("number").drop(columns=["age", "eTIV", "freesurfer"], errors="ignore")
+    known = scans[["site", "group", "age", "sex", "eTIV"]]
+    yield "lifespan", neuroharm.Study.build(measures.to_numpy(float), list(measures), known)
+
+
+def negative_sizes():
+    for name, study in multi_site_tables():
+        study = study.take(study.has_covariates)
+        found = {}
+        for variant in MAIN:
+            table = harmonize(study, create(variant), Options(folds=0), Context()).tables["harmonization"]
+            found[variant] = int(table.frame.set_index("statistic").loc["impossible_values", "after"])
+        print(f"Negative values in {name} ({len(study)} x {len(study.regions)}): {found}")
 
 
 def group_test(study, values, with_site):
@@ -95,18 +145,23 @@ def planted_effect():
         )
         hit = np.array(["Hippocampus" in name for name in sick.region_names])
         truth = (sick.values - well.values)[~sick.is_control][:, hit].mean()
-        for variant in ("none", "sequential", "combat", "gp"):
+        for variant in (*MAIN, "gp"):
             values = create(variant).fit(sick).harmonized(sick)
             for with_site in (False, True):
                 effect, p = group_test(sick, values, with_site)
                 rows.append((variant, with_site, effect[hit].mean() / truth, np.mean(p[~hit] < 0.05)))
     results = pd.DataFrame(rows, columns=["harmonizer", "site in the test", "recovered", "false positives"])
     print(results.groupby(["harmonizer", "site in the test"]).agg(["mean", "sem"]).round(3).to_string())
-    print("Target: sequential recovers 0.9 to 1.1 of the effect")
+    print("Target: partial-pooling recovers 0.9 to 1.1 of the effect")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", NeuroharmWarning)
+    for name in ("abide1", "fcon1000"):
+        small_sites(name, 16, 6, _STUDIES)
+    small_sites("abide1", 300, 5, 20)
+    print("Target: partial-pooling changes it by under 3% either way")
+    negative_sizes()
     heads = real_study("travelling_heads")
     travelling_heads(heads.take(heads.first_scans(per_site=True)), "first scans")
     travelling_heads(heads, "all scans")

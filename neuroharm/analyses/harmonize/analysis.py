@@ -11,7 +11,7 @@ from sklearn.base import clone
 from neuroharm.analyses.harmonize import report
 from neuroharm.analyses.harmonize.eligibility import eligible, mixes_site_and_time
 from neuroharm.analyses.harmonize.evidence import evidence_of
-from neuroharm.plugin import Context, Result, Study, Table, defaults, listing, needs
+from neuroharm.plugin import Caution, Context, Result, Study, Table, defaults, listing, needs
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.arrays import FloatArray
 from neuroharm.plugin.base import figures_of, methods_of
@@ -81,17 +81,21 @@ def harmonize(study: Study, harmonizer: Harmonizer, options: Options, context: C
     impossible = np.sum(values < 0, axis=0) * ~np.any(study.values < 0, axis=0)
     if impossible.any():
         regions = listing(study.regions[column].name for column in np.flatnonzero(impossible))
-        notes += (
-            f"Harmonization made {count(impossible.sum(), 'value')} negative, in {regions}. They are not "
-            f"clipped, which would bias group means. The harmonizer {defaults.HARMONIZER} makes none.",
+        notes.append(
+            Caution(
+                f"Harmonization made {count(impossible.sum(), 'value')} negative, in {regions}. They are not "
+                f"clipped, which would bias group means. The harmonizer {defaults.HARMONIZER} makes none."
+            )
         )
     if model.uses_diagnosis:
-        notes += (_NO_CLASSIFIERS,)
+        notes.append(Caution(_NO_CLASSIFIERS))
     if not model.keeps_change and mixes_site_and_time(scans_only(study).controls()):
         evidence.metadata["MayRemoveChange"] = True
-        notes += (
-            f"Some sites' controls are later in their follow-up than others', and {name_of(model)} can take "
-            f"their change for a site effect. The harmonizer {defaults.HARMONIZER} allows for it.",
+        notes.append(
+            Caution(
+                f"Some sites' controls are later in their follow-up than others', and {name_of(model)} "
+                f"can take their change for a site effect. {defaults.HARMONIZER} allows for it."
+            )
         )
     evidence.add("impossible_values", 0, impossible.sum(), 0, _IMPOSSIBLE)
     evidence.add_by_region("impossible_values", impossible, _IMPOSSIBLE)

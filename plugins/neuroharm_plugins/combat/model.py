@@ -247,7 +247,9 @@ class Combat(Harmonizer):
 
     def _training_residuals(self, regression: LinearModel, first_row: int) -> FloatArray:
         design, site = regression.design, regression.site + first_row
-        return self._residuals(self._rescaled(regression.values, design, site), design, site)
+        residuals = self._residuals(self._rescaled(regression.values, design, site), design, site)
+        # A lone control's would show in the components' means.
+        return np.where(self.counts_[site] > 1, residuals, 0.0)
 
 
 def _without_pairs(squares: FloatArray, counts: FloatArray) -> FloatArray:

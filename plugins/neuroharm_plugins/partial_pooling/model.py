@@ -8,6 +8,7 @@ import pandas as pd
 
 from neuroharm.plugin import BoolArray, DesignError, FloatArray, Harmonizer, Methods, Study
 from neuroharm.plugin.linear import Design, follow_up_years, has_ages
+from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.site_checks import age_caveats, refuse_aliased_visits, site_caveats
 from neuroharm.plugin.site_privacy import with_round_knots, without_lone_levels
 from neuroharm.plugin.stats import ratio, row_blocks, scans_only
@@ -46,8 +47,9 @@ class PartialPooling(Harmonizer):
         offsets, centre = self._levels(sites, scale).centred(sites.counts)
         self.offset_prior_ = Prior.of(offsets, correlations[0])._asdict()
 
-        # Too few people for a variance would show in the slopes.
+        # Slopes that rest on too few people would show their values. The last is the change per year.
         slopes = np.where(np.isnan(centre), 0.0, sites.slopes)
+        slopes[-1] *= study.first_scans(years > 0).sum() >= FEWEST_PEOPLE
         self.centre_, self.slopes_ = without_lone_levels(design, study, centre * self.sd_, slopes)
         self.counts_ = sites.counts
         self.location_, self.scale_, self.known_ = self._effects(sites, offsets, scale)
@@ -94,13 +96,11 @@ class PartialPooling(Harmonizer):
             yield from age_caveats(study, self.reference_sample_.ages)
 
     def methods(self) -> Methods:
-        scale = (
-            ", on a log scale where its SD was over a quarter of its mean" if self.is_logged_.any() else ""
-        )
         return Methods(
-            f"Each region was regressed on site and the covariates in the controls{scale}. Each site's "
-            "differences in mean and in spread were shrunk toward zero by empirical Bayes (Efron and "
-            "Morris, 1973), and removed from all of its scans. Covariate effects were kept.",
+            "Each region was regressed on site and the covariates in the controls, on a log scale if it was "
+            "a size whose SD exceeded a quarter of its mean. Each site's differences in mean and in spread "
+            "were shrunk toward zero by empirical Bayes (Efron and Morris, 1973), and removed from all of "
+            "its scans by a map that keeps sizes positive. Covariate effects were kept.",
             (EFRON,),
         )
 

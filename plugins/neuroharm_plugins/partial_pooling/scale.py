@@ -29,7 +29,7 @@ def on_scale(values: FloatArray, is_logged: BoolArray) -> FloatArray:
 
 
 def changed(values: FloatArray, change: FloatArray, is_logged: BoolArray, is_signed: BoolArray) -> FloatArray:
-    """``values`` after a ``change`` on the scale of :func:`on_scale`. A zero that is not signed stays zero."""
+    """``values`` after a ``change`` on the scale of :func:`on_scale`. An unsigned zero stays zero."""
     result = values + change
     if (steep := result < -change).any():
         # Past half the way to zero, y + d goes on as y² / 4|d|: the same value and slope there, and no ties.
