@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri
 
 from neuroharm.plugin import FloatArray, IntArray, Study
 from neuroharm.plugin.linear import Design, site_sums, within_people
@@ -70,10 +70,11 @@ def spread_excess(controls: Study) -> float:
     if len(n) < 2:
         return np.nan
     logs, others = np.log(sizes[used]), n.sum() - n
-    means, freedom = np.bincount(site, logs) / n, n.sum() - len(n)
-    gaps = np.abs(means - (logs.sum() - n * means) / others)
-    errors = np.sqrt(np.sum((logs - means[site]) ** 2) / freedom * (1 / (n - 1) + 1 / (others - 1)))
-    is_real = gaps > stdtrit(freedom, 1 - _FALSE_ALARMS / (2 * len(n))) * errors
+    gaps = np.abs(np.bincount(site, logs) / n - logs.mean()) * n.sum() / others
+    # Wilcoxon's test, since one failed scan would pass for a noisy site. A mean costs one person.
+    rank_gaps = np.bincount(site, pd.Series(logs).rank()) / n - (n.sum() + 1) / 2
+    errors = np.sqrt((n.sum() + 1) * others / (12 * (n - 1)))
+    is_real = np.abs(rank_gaps) > -ndtri(_FALSE_ALARMS / (2 * len(n))) * errors
     return float(np.expm1(gaps[is_real].max(initial=0)))
 
 

@@ -41,7 +41,7 @@ def finding(
     chance = np.sqrt(2 * about.get("Folds", 1) * (about["Sites"] - 1)) / people
     means_differ = variance.before >= _LITTLE_VARIANCE and (was_told or variance.before > chance)
     spreads_differ = spread is not None and spread.before > _LITTLE_SPREAD
-    still_spread = spread is not None and spread.after > max(_LITTLE_SPREAD, spread.before / 2)
+    still_spread = spread is not None and spreads_differ and spread.after > spread.before / 2
 
     # Where the same people visit every site, their own differences dwarf the scanners'.
     if "between_site_cv" in rows and (not means_differ or about.get("Travellers", 0) > people / 2):

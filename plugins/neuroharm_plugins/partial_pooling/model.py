@@ -41,7 +41,7 @@ class PartialPooling(Harmonizer):
             )
         self.sd_, self.scatter_ = sites.sd, sites.scatter
         spreads, self.log_spread_ = sites.log_spreads(self.scatter_).centred(sites.counts)
-        self.spread_prior_ = Prior.of(spreads, correlations[1])._asdict()
+        self.spread_prior_ = Prior.of(spreads.with_long_left_tail(), correlations[1])._asdict()
         scale = self._scales(spreads)
         self.common_variance_ = ratio(sites.counts.sum(axis=0), np.sum(sites.counts * scale**2, axis=0))
         offsets, centre = self._levels(sites, scale).centred(sites.counts)
@@ -105,7 +105,7 @@ class PartialPooling(Harmonizer):
         )
 
     def _scales(self, spreads: Estimates) -> FloatArray:
-        return np.exp(Prior(**self.spread_prior_).posterior(spreads))
+        return np.exp(Prior(**self.spread_prior_).posterior(spreads.with_long_left_tail()))
 
     def _levels(self, sites: Summary, scale: FloatArray) -> Estimates:
         """In pooled SDs. A lone control gives none: it would be that person's own value."""

@@ -14,6 +14,8 @@ from neuroharm.plugin.stats import column_means, ratio
 
 _PRIOR_CELLS = 4
 """The weight of the whole table in a site's or a region's own F."""
+_CHANCE = 2.0
+"""In standard errors of such an F."""
 _PLAIN = 4.0
 """A squared z that exceeds the largest that chance gives by this much stands alone."""
 
@@ -32,6 +34,12 @@ class Estimates(NamedTuple):
         mean = ratio(np.nansum(weights * self.value, axis=0), weights.sum(axis=0))
         error = self.error * (1 - 2 * share) + np.nansum(share**2 * self.error, axis=0)
         return type(self)(self.value - mean, np.where(share < 1, error, np.nan)), mean
+
+    def with_long_left_tail(self) -> Self:
+        """For log spreads. A few people are often much alike by chance, so low values get the wider errors
+        under which their z is that of the variance's cube root (Wilson and Hilferty, 1931)."""
+        low = np.minimum(2 * self.value / 3, -1e-9)
+        return type(self)(self.value, self.error * (low / np.expm1(low)) ** 2)
 
     def split(self, correlation: float) -> tuple[Self, Self]:
         """Each row's mean, and the rest. ``correlation`` is the mean one between two regions' errors."""
@@ -94,7 +102,9 @@ def _by_site(rest: Estimates, variance: float) -> FloatArray:
 
 
 def _blend(own: FloatArray, cells: FloatArray, prior: FloatArray | float) -> FloatArray:
-    return (cells * np.nan_to_num(own) + _PRIOR_CELLS * prior) / (cells + _PRIOR_CELLS)
+    """The ``prior`` F, moved toward a mean of so many squared z as far as chance does not explain the gap."""
+    gap, chance = np.nan_to_num(own) - prior, _CHANCE * prior * np.sqrt(2 / np.maximum(cells, 1))
+    return prior + (gap - np.clip(gap, -chance, chance)) * cells / (cells + _PRIOR_CELLS)
 
 
 def _row_means(cells: FloatArray) -> FloatArray:
