@@ -88,9 +88,8 @@ def small_sites(name, sites, controls, studies):
         raw = np.nanstd(study.values[is_patient], axis=0)
         tables = (create(variant).fit(study).harmonized(study)[is_patient] for variant in MAIN)
         changes.append([100 * np.mean(np.nanstd(table, axis=0) / raw - 1) for table in tables])
-    print(
-        f"{name}, {sites} alike sites of {controls} controls, {studies} studies: % change in patients' SD, mean over regions"
-    )
+    print(f"{name}, {sites} alike sites of {controls} controls, {studies} studies")
+    print("Change in patients' SD, in percent: the mean over regions")
     print(pd.DataFrame(changes, columns=MAIN).agg(["mean", "min", "max"]).round(2).to_string())
 
 

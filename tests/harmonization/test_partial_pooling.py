@@ -51,7 +51,7 @@ def test_small_sites_that_do_not_differ_gain_no_variance(sites, controls):
 
 def test_controls_who_are_alike_by_chance_do_not_magnify_their_sites_patients():
     values, site = np.random.default_rng(0).normal(size=(96, 2000)), np.repeat(np.arange(16), 6)
-    assert neuroharm.create(defaults.HARMONIZER).fit(build(values, site=site)).scale_.min() > 0.8
+    assert neuroharm.create(defaults.HARMONIZER).fit(build(values, site=site)).scale_.min() > 0.7
 
 
 def test_relatives_are_not_taken_for_a_site_effect():

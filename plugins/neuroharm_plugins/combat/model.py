@@ -94,7 +94,7 @@ class Combat(Harmonizer):
                     residuals, regression.site, regression.weights, self.covariance_share, self.reference_
                 )
             )
-        self.centre_, self.slopes_ = without_lone_levels(design, study, self.centre_, self.slopes_)
+        self._forget_lone_levels(design, study)
 
     def get_state(self) -> dict[str, Any]:
         state = without_lone_cells(super().get_state(), location_=0.0, scale_=1.0)
@@ -202,6 +202,9 @@ class Combat(Harmonizer):
             )
         # Any unit serves a region that does not vary: it is only shifted.
         self.sd_ = np.where(self.varies_, sd, 1.0)
+
+    def _forget_lone_levels(self, design: Design, study: Study) -> None:
+        self.centre_, self.slopes_ = without_lone_levels(design, study, self.centre_, self.slopes_)
 
     def _site_effects(self, regression: LinearModel) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Sites x regions: γ, δ, and whether there is an estimate."""
