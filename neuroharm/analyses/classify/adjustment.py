@@ -25,20 +25,23 @@ class SiteCentring:
     """Subtracts each site's mean, and puts 0 in the cells that are not ``known``."""
 
     site: IntArray
-    known: BoolArray
     members: csr_array
     """Sites x scans: who counts in the mean."""
     counts: FloatArray
+    """Sites x regions: the members' known cells."""
 
     @classmethod
     def of(cls, site: IntArray, known: BoolArray, is_member: BoolArray) -> Self:
         members = csr_array((is_member.astype(np.float64), (site, np.arange(len(site)))))
-        return cls(site, known, members, np.maximum(members @ known, 1))
+        return cls(site, members, members @ known)
 
-    def __call__(self, values: FloatArray) -> FloatArray:
-        centred = np.where(self.known, values, 0.0)
-        centred -= (self.members @ centred / self.counts)[self.site]
-        centred *= self.known
+    def known_in(self, values: FloatArray) -> BoolArray:
+        return ~np.isnan(values) & (self.counts > 0)[self.site]
+
+    def __call__(self, values: FloatArray, known: BoolArray) -> FloatArray:
+        centred = np.where(known, values, 0.0)
+        centred -= (self.members @ centred / np.maximum(self.counts, 1))[self.site]
+        centred *= known
         return centred
 
 
@@ -97,18 +100,20 @@ class Adjustment:
 
     def __call__(self, values: FloatArray) -> FloatArray:
         """Scans x regions, in training SDs from what is expected of a control. A missing cell becomes 0."""
-        own = self.centre_training(values[self.training])
+        known = self.centre_everyone.known_in(values)
+        learnt = known[self.training]
+        own = self.centre_training(values[self.training], learnt)
         slopes = np.einsum("rij,jr->ir", self.inverses, self.terms.T @ own)
-        own -= self.centre_training(self.terms @ slopes)
+        own -= self.centre_training(self.terms @ slopes, learnt)
         trends = self.trend_fit.slopes(own, self._scale(own) / np.sqrt(len(own)))
         slopes -= self.trend_fit.overlap @ trends
 
         expected = self.covariates.trends @ trends
         expected += self.covariates.lines @ slopes[:-1]
-        features = self.centre_everyone(np.subtract(values, expected, out=expected))
+        features = self.centre_everyone(np.subtract(values, expected, out=expected), known)
         # A site's mean holds its share of each disease. Put back, it leaves every site's controls near zero.
         features += self.disease_shares @ (self.disease_gain @ features[self.training])
-        features *= self.centre_everyone.known
+        features *= known
         own = features[self.training]
         features *= self._scale(own - own.mean(axis=0))
         return features

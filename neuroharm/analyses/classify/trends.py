@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from neuroharm.plugin import BoolArray, FloatArray, Study
-from neuroharm.plugin.linear import CovariateCoder, LinearModel, SplineCoder, site_sums
+from neuroharm.plugin.linear import CovariateCoder, LinearModel, SplineCoder
 
 _KNOTS = 4
 _FEWEST_FOR_A_SITE_SLOPE = 10
+_MOST_SITE_SLOPES = 100
+"""The fit's cost grows as the cube of this. Among more sites, the smaller ones' slopes average out."""
 _ROUNDING = 1e-9
 """A sum of squares that is this share of the number of people is only rounding."""
 
@@ -29,15 +31,16 @@ class Covariates:
     def of(cls, study: Study) -> Self:
         coder = CovariateCoder.of(study)
         lines, owners = coder.matrix(study), np.array(coder.owners, dtype=str)
-        at_site = study.site.codes[:, None] == np.flatnonzero(study.site.counts >= _FEWEST_FOR_A_SITE_SLOPE)
-        kinds = []
+        largest = np.argsort(-study.site.counts, kind="stable")[:_MOST_SITE_SLOPES]
+        sites = np.sort(largest[study.site.counts[largest] >= _FEWEST_FOR_A_SITE_SLOPE])
+        at_site, nothing = csr_array(study.site.codes[:, None] == sites), csr_array((len(study), 0))
+        kinds = [nothing]
         for name in study.covariates:
             own = lines[:, owners == name].T
-            kinds += [SplineCoder.of(line, _KNOTS).matrix(line) for line in own]
-            kinds.append(np.hstack([np.empty((len(study), 0)), *(at_site * line[:, None] for line in own)]))
+            kinds += [csr_array(SplineCoder.of(line, _KNOTS).matrix(line)) for line in own]
+            kinds.append(hstack([nothing, *(at_site * line[:, None] for line in own)]))
         kind = np.repeat(np.arange(len(kinds)), [columns.shape[1] for columns in kinds])
-        trends = csr_array(np.hstack([np.empty((len(study), 0)), *kinds]))
-        return cls(lines, trends, np.unique(kind)[:, None] == kind)
+        return cls(lines, hstack(kinds, format="csr"), np.unique(kind)[:, None] == kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +65,18 @@ class TrendFit:
 
     @classmethod
     def of(cls, model: LinearModel, trends: csr_array, kinds: BoolArray) -> Self:
-        dense, inverse = trends.toarray(), model.inverse(model.gram)
-        means = site_sums(model.site, len(model.sizes), model.weights, dense) / model.sizes[:, None]
-        overlap = inverse @ model.centred.T @ dense
-        rest = dense - means[model.site] - model.centred @ overlap
-        gram, whiteners = rest.T @ rest, []
+        n, inverse = len(model.site), model.inverse(model.gram)
+        sums, products = (
+            csr_array((np.ones(n), (model.site, np.arange(n)))) @ trends,
+            model.centred.T @ trends,
+        )
+        overlap, whiteners = inverse @ products, []
+        gram = (trends.T @ trends - sums.T @ (sums / model.sizes[:, None])).toarray() - products.T @ overlap
         for kind in kinds:
             spectrum, axes = np.linalg.eigh(gram[np.ix_(kind, kind)])
-            varies = spectrum > _ROUNDING * len(dense)
+            varies = spectrum > _ROUNDING * n
             whiteners.append((axes[:, varies] / np.sqrt(spectrum[varies])).T)
-        freedom = len(dense) - len(model.sizes) - round(np.trace(inverse @ model.gram))
+        freedom = n - len(model.sizes) - round(np.trace(inverse @ model.gram))
         return cls(csr_array(trends.T), kinds, overlap, gram, tuple(whiteners), freedom)
 
     def slopes(self, residuals: FloatArray, scale: FloatArray) -> FloatArray:
