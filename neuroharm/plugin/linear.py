@@ -10,6 +10,7 @@ from neuroharm.stats.differences import (
     regional_models,
     regional_slopes,
 )
+from neuroharm.stats.growth import Growth, GrowthDesign, linear_growth
 from neuroharm.stats.inference import Estimate, inflation, last_slope, leverages, q_values
 from neuroharm.stats.linear import LinearModel, NormalEquations, least_squares
 from neuroharm.stats.quality import with_quality
