@@ -29,7 +29,17 @@ if TYPE_CHECKING:
     from neuroharm.plugin.registry import create, name_of
     from neuroharm.regions.region import Region
     from neuroharm.results import Methods, Result, Results, Table
-    from neuroharm.study.columns import AGE, HEAD_SIZE, SEX, BoolArray, Column, Factor, FloatArray, IntArray
+    from neuroharm.study.columns import (
+        AGE,
+        EULER,
+        HEAD_SIZE,
+        SEX,
+        BoolArray,
+        Column,
+        Factor,
+        FloatArray,
+        IntArray,
+    )
     from neuroharm.study.grid import VoxelGrid
     from neuroharm.study.history import Exclusion, History
     from neuroharm.study.study import Block, Study

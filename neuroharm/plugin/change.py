@@ -17,8 +17,6 @@ from neuroharm.plugin.report.wording import count
 from neuroharm.stats.whole_brain import FEWEST_CONTROLS
 from neuroharm.study import FloatArray, Study
 
-_FOLDS = 5
-
 
 class ChangeModel(StudyModel):
     """The part of a normative model that scores change. A plugin inherits it, and implements none of it."""
@@ -70,7 +68,7 @@ class ChangeModel(StudyModel):
                 f"No change scores for {count(count_people(study, lost), 'person', 'people')}. {UNORDERED}"
             )
             warnings.warn(message, NeuroharmWarning, stacklevel=3)
-        change = change_by_site(self.change_norms_, self._scored(study))
+        change = change_by_site(self.change_norms_, self.scored_scans(study))
         if change.extrapolated.any():
             message = (
                 f"For {count(change.extrapolated.sum(), 'scan')}, the time since the scan before lies far "
@@ -86,7 +84,7 @@ class ChangeModel(StudyModel):
         model.change_norms_ = (*others, norms)
         return model
 
-    def _scored(self, study: Study) -> ScoredScans:
+    def scored_scans(self, study: Study) -> ScoredScans:
         return ScoredScans(study, self.z(study), ~study.site.is_in(*self.sites_))
 
     def _learn_change(self, study: Study, controls: np.ndarray) -> Self:
@@ -97,9 +95,11 @@ class ChangeModel(StudyModel):
         with warnings.catch_warnings():
             # Whatever is amiss with these scans was said when they were learnt from.
             warnings.simplefilter("ignore", NeuroharmWarning)
-            scans = self._scored(self.aligned(study.take(controls)))
+            scans = self.scored_scans(self.aligned(study.take(controls)))
         try:
-            self.change_norms_ = (*self.change_norms_, ChangeNorms.learn(scans, _FOLDS)[0])
+            if reason := why_not_learnable(scans.study, scans.controls):
+                raise DesignError(reason)
+            self.change_norms_ = (*self.change_norms_, ChangeNorms.learn(scans))
         except DesignError as error:
             self.why_no_change_ = str(error)
         return self
@@ -120,6 +120,5 @@ def change_by_site(norms: Sequence[ChangeNorms], scans: ScoredScans) -> Change:
     first, *others = np.unique(chosen)
     change = norms[first].score(scans)
     for index in others:
-        for whole, part in zip(change, norms[index].score(scans), strict=True):
-            whole[chosen == index] = part[chosen == index]
+        change.put(chosen == index, norms[index].score(scans).take(chosen == index))
     return change

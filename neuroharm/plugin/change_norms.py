@@ -20,19 +20,25 @@ from neuroharm.plugin.repeats import (
 )
 from neuroharm.plugin.report.wording import count
 from neuroharm.stats.change import ChangeProcess, Timeline
-from neuroharm.stats.folds import deal_folds, strata_of
+from neuroharm.stats.folds import deal_folds
 from neuroharm.stats.tails import Tails
-from neuroharm.stats.whole_brain import FEWEST_CONTROLS, Scores, WholeBrain
+from neuroharm.stats.whole_brain import FEWEST_CONTROLS, WholeBrain
 from neuroharm.study import BoolArray, FloatArray, IntArray, Study
 
-_FEWEST_FAMILIES, _FEWEST_TIMED = 5, 5
-_MOST_FAMILIES = 2000
-"""More would sharpen a region's SD of change by under 2%."""
+_FOLDS, _FEWEST_TIMED = 5, 5
+_MOST_FAMILIES = 1000
+"""More would sharpen a region's SD of change by about 2% at most."""
 # The variance, in z, of the error in a site's offset: where the norms know the site, and where they do not.
 _KNOWN_SITE_ERROR, _UNSEEN_SITE_ERROR = 0.1, 0.5
 _BEYOND_THE_CONTROLS = 2.0
 """An interval is extrapolated when it is this many times longer, or shorter, than theirs."""
 _BAND_Z = 1.96
+KINDS = {
+    "focal": "one region changed unlike the rest of the brain",
+    "extreme": "some regions changed far more than expected",
+    "scattered": "many regions changed out of step with the rest of the brain",
+    "overall": "the regions changed together",
+}
 
 
 class ScoredScans(NamedTuple):
@@ -41,6 +47,14 @@ class ScoredScans(NamedTuple):
     study: Study
     z: FloatArray
     unseen_site: BoolArray
+
+    def take(self, rows: BoolArray) -> "ScoredScans":
+        return ScoredScans(self.study.take(rows), self.z[rows], self.unseen_site[rows])
+
+    @property
+    def controls(self) -> BoolArray:
+        """The scans that can be learnt from."""
+        return self.study.is_control & ~self.unseen_site & ~np.isnan(self.z).all(axis=1)
 
     @property
     def repeats(self) -> BoolArray:
@@ -62,7 +76,7 @@ class Change(NamedTuple):
     p_value: FloatArray
     """One for the whole brain."""
     kind: np.ndarray
-    """Which of ``whole_brain.KINDS`` decides it."""
+    """Which of ``KINDS`` decides it."""
     extrapolated: BoolArray
     """The time since the scan before lies far outside the controls' intervals."""
 
@@ -70,6 +84,13 @@ class Change(NamedTuple):
     def empty(cls, n_scans: int, n_regions: int) -> "Change":
         cells = np.full((4, n_scans, n_regions), np.nan)
         return cls(*cells, np.full(n_scans, np.nan), np.full(n_scans, None), np.zeros(n_scans, dtype=bool))
+
+    def put(self, rows: BoolArray, part: "Change") -> None:
+        for whole, own in zip(self, part, strict=True):
+            whole[rows] = own
+
+    def take(self, rows: BoolArray | IntArray) -> "Change":
+        return Change(*(cells[rows] for cells in self))
 
 
 def why_not_learnable(study: Study, controls: BoolArray) -> str | None:
@@ -79,13 +100,11 @@ def why_not_learnable(study: Study, controls: BoolArray) -> str | None:
     usable = rows & ~unordered(study, rows)
     if 2 * count_people(study, usable) < count_people(study, rows):
         return UNORDERED
-    if (people := count_people(study, usable)) < FEWEST_CONTROLS:
-        have = count(people, "control has", "controls have")
+    if (families := len(np.unique(study.family[usable]))) < FEWEST_CONTROLS:
+        unrelated = "unrelated " * (families < count_people(study, usable))
+        have = count(families, f"{unrelated}control has", f"{unrelated}controls have")
         return f"Only {have} a repeat scan, and it takes {FEWEST_CONTROLS}."
-    if (families := len(np.unique(study.family[usable]))) < _FEWEST_FAMILIES:
-        have = count(families, "family", "families")
-        return f"The controls with repeat scans are of {have}, and it takes {_FEWEST_FAMILIES}."
-    return ALIASED.format("control") if is_scanner_aliased(study, usable) else None
+    return ALIASED if is_scanner_aliased(study, usable) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,72 +124,49 @@ class ChangeNorms:
     whole_brain: WholeBrain
 
     @classmethod
-    def learn(
-        cls, scans: ScoredScans, n_folds: int, rng: np.random.Generator | None = None
-    ) -> tuple[Self, Change]:
-        """The norms of all the controls, and each scan's change by the norms of the other folds' controls."""
-        study, repeats = scans.study, scans.repeats
-        controls = study.is_control & ~scans.unseen_site & ~np.isnan(scans.z).all(axis=1)
-        if reason := why_not_learnable(study, controls):
-            raise DesignError(reason)
-        learners = repeated(study, controls & repeats)
+    def learn(cls, scans: ScoredScans) -> Self:
+        """From controls that :func:`why_not_learnable` accepts, or from all but a fold of them.
+
+        The tails and the whole-brain scores are set on controls whom the process has not seen.
+        """
+        study, controls = scans.study, scans.controls
+        learners = repeated(study, controls & scans.repeats)
         families = np.unique(study.family[learners])
         learners &= np.isin(study.family, families[:: -(-len(families) // _MOST_FAMILIES)])
         at_site = study.site[study.first_scans(controls, per_site=True)]
-        errors = {
-            site: 1 / (n + 1) for site, n in zip(at_site.levels, at_site.counts.tolist(), strict=True) if n
-        }
-        intervals = _intervals(study, learners)
+        counts = zip(at_site.levels, at_site.counts.tolist(), strict=True)
+        errors, intervals = {site: 1 / (n + 1) for site, n in counts if n}, _intervals(study, learners)
 
-        rows, timeline = _timeline(scans, repeats, errors, intervals is not None)
-        z, learns = scans.z[rows], learners[rows]
-        strata = strata_of((~learns).astype(np.intp), timeline.site)
-        fold = deal_folds(study.family[rows], strata, n_folds, rng)
-        mean, sd = np.full((2, *z.shape), np.nan)
-        for own in (fold == index for index in np.unique(fold)):
-            process = ChangeProcess.fit(z[learns & ~own], timeline.take(learns & ~own))
-            mean[own], sd[own] = process.forecast(z[own], timeline.take(own))
-        raw = (z - mean) / sd
+        rows, timeline = _timeline(scans, learners, errors, intervals is not None)
+        z, fold = scans.z[rows], deal_folds(study.family[rows], timeline.site, _FOLDS, None)
+        raw = np.empty(z.shape)
+        for own in (fold == index for index in range(_FOLDS)):
+            mean, sd = ChangeProcess.fit(z[~own], timeline.take(~own)).forecast(z[own], timeline.take(own))
+            raw[own] = (z[own] - mean) / sd
         is_scored = ~np.isnan(raw).all(axis=1)
-        if np.sum(learns & is_scored) < FEWEST_CONTROLS:
-            raise DesignError(f"Fewer than {FEWEST_CONTROLS} controls have the same regions at two visits.")
-        change, reach = np.empty(z.shape), np.empty((len(z), 1))
-        for own in (fold == index for index in np.unique(fold)):
-            tails = Tails.of(raw[learns & ~own])
-            change[own], reach[own] = tails.z(raw[own]), tails.score_at(_BAND_Z)
-        whole_brain, judged = WholeBrain.fit(change[is_scored], learns[is_scored], fold[is_scored])
-
-        process, tails = ChangeProcess.fit(z[learns], timeline.take(learns)), Tails.of(raw[learns])
+        if len(np.unique(fold[is_scored])) < _FOLDS:
+            raise DesignError("Too few controls have the same regions at two visits.")
+        tails, raw, fold = Tails.of(raw), raw[is_scored], fold[is_scored]
+        whole_brain, _ = WholeBrain.fit(tails.z(raw), np.ones(len(raw), dtype=bool), fold)
         sites, people = study.site[learners].present, count_people(study, learners)
-        norms = cls(study.region_names, errors, sites, people, intervals, process, tails, whole_brain)
-        parts = (part[is_scored] for part in (change, mean, reach * sd))
-        return norms, norms._laid_out(scans, rows[is_scored], judged, *parts)
+        process = ChangeProcess.fit(z, timeline)
+        return cls(study.region_names, errors, sites, people, intervals, process, tails, whole_brain)
 
     def score(self, scans: ScoredScans) -> Change:
         """Of people whom these norms have not seen. Regions are matched by name."""
-        rows, timeline = _timeline(scans, scans.repeats, self.site_errors, self.intervals is not None)
-        z = _by_name(scans.z[rows], scans.study.region_names, self.regions)
+        study, repeats, change = scans.study, scans.repeats, Change.empty(*scans.z.shape)
+        rows, timeline = _timeline(scans, repeats, self.site_errors, self.intervals is not None)
+        z = _by_name(scans.z[rows], study.region_names, self.regions)
         mean, sd = self.process.forecast(z, timeline)
-        change = self.tails.z((z - mean) / sd)
-        is_scored = ~np.isnan(change).all(axis=1)
-        parts = [part[is_scored] for part in (change, mean, self.tails.score_at(_BAND_Z) * sd)]
-        return self._laid_out(scans, rows[is_scored], self.whole_brain.scores(parts[0]), *parts)
-
-    def _laid_out(
-        self,
-        scans: ScoredScans,
-        rows: IntArray,
-        judged: Scores,
-        z: FloatArray,
-        mean: FloatArray,
-        reach: FloatArray,
-    ) -> Change:
-        change = Change.empty(*scans.z.shape)
-        for cells, own in zip(change, (z, judged.conditional, mean - reach, mean + reach), strict=False):
-            cells[rows] = _by_name(own, self.regions, scans.study.region_names)
+        is_scored = ~np.isnan(z + mean).all(axis=1)
+        rows, z, mean, sd = (part[is_scored] for part in (rows, z, mean, sd))
+        scores, reach = self.tails.z((z - mean) / sd), self.tails.score_at(_BAND_Z) * sd
+        judged = self.whole_brain.scores(scores)
+        for cells, own in zip(change, (scores, judged.conditional, mean - reach, mean + reach), strict=False):
+            cells[rows] = _by_name(own, self.regions, study.region_names)
         change.p_value[rows], change.kind[rows] = judged.p_value, judged.kind
         if self.intervals:
-            steps, (shortest, longest) = steps_of(scans.study, scans.repeats), self.intervals
+            steps, (shortest, longest) = steps_of(study, repeats), self.intervals
             change.extrapolated[steps.later] = (steps.years < shortest) | (steps.years > longest)
         return change
 

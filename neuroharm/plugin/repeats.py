@@ -12,9 +12,9 @@ UNORDERED = (
     "list the sessions in time order with --session-order."
 )
 ALIASED = (
-    "Scanner and visit cannot be told apart: the scanner changed between the visits of nearly every {}, so a "
-    "change in the brain would look just like the new scanner's effect. It takes controls who stayed on one "
-    "scanner, or who moved the other way."
+    "Scanner and visit cannot be told apart: the scanner changed between the visits of nearly every control, "
+    "so a change in the brain would look just like the new scanner's effect. It takes controls who stayed on "
+    "one scanner, or who moved the other way."
 )
 _FEWEST_STAYS = 5
 
@@ -40,6 +40,13 @@ def steps_of(study: Study, rows: BoolArray) -> Steps:
     later, earlier = order[1:][is_step], order[:-1][is_step]
     by_date, by_age = (study.visits.clocks[later] - study.visits.clocks[earlier]).T
     return Steps(later, earlier, np.where(by_date >= 0, by_date, np.where(by_age > 0, by_age, np.nan)))
+
+
+def first_of_each(study: Study, rows: BoolArray) -> IntArray:
+    """For each scan, the row of its person's first chosen scan. It is 0 for a person who has none."""
+    firsts, by_person = np.flatnonzero(study.first_scans(rows)), np.zeros(len(study), dtype=np.intp)
+    by_person[study.person[firsts]] = firsts
+    return by_person[study.person]
 
 
 def repeated(study: Study, rows: BoolArray) -> BoolArray:
