@@ -1,0 +1,215 @@
+"""The table and page of a person who has several scans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neuroharm._version import __version__
+from neuroharm.execution import Context
+from neuroharm.outputs.pages import render
+from neuroharm.outputs.tsv import write_json, write_tsv
+from neuroharm.plotting.brain import Brain
+from neuroharm.plotting.interactive import Page
+from neuroharm.plotting.montage import Scale, draw_rows
+from neuroharm.plotting.trajectories import Trajectory, draw_trajectories
+from neuroharm.plugin.change_norms import KINDS, Change
+from neuroharm.plugin.report.blocks import Finding, ReportBlock, ReportFigure, ReportTable
+from neuroharm.plugin.report.numbers import each, measured, number, p_is, probability
+from neuroharm.plugin.report.wording import ALPHA, count, joined, text
+from neuroharm.regions.geometry import UserAtlas
+from neuroharm.regions.geometry.surfaces import find_annotations
+from neuroharm.regions.region import Region
+from neuroharm.study import FloatArray, Study, VoxelGrid
+
+_LIMIT = 4.0
+_COLUMNS = {
+    "visit": "The scan's place in time among this person's, from 1.",
+    "session_id": "Its session, where it has one.",
+    "region": "The region, named as in the group's tables.",
+    "value": "The measure, in the input's units.",
+    "z": "Deviation from the model's norm, in standard deviations.",
+    "expected_low": "Lower end of the z of 95% of controls who have this person's earlier scans.",
+    "expected_high": "Upper end of the same.",
+    "change_z": "The z given this person's earlier scans.",
+    "conditional_change_z": "The same, given also the change in the other regions.",
+}
+
+
+class Charts(NamedTuple):
+    trajectories: Sequence[Trajectory]
+    axis: str
+    """``Age`` or ``Visit``."""
+    is_in_z: bool
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """All that one person's files need. Every array has a row for each visit, in time order."""
+
+    folder: Path
+    name: str
+    visits: pd.DataFrame
+    """``session_id``, ``site``, ``age`` and the ``years`` since the visit before."""
+    values: FloatArray
+    z: FloatArray
+    change: Change
+    featured: Sequence[int]
+    """The regions that changed most."""
+    charts: Charts | None
+    cautions: Sequence[str]
+
+
+class _Job(NamedTuple):
+    folder: Path
+    regions: Sequence[Region]
+    """Empty for voxels, whose names would be slow to send to workers."""
+    grid: VoxelGrid | None
+    model_name: str
+    atlas: UserAtlas | None
+    annotations: Path | None
+
+
+def write_histories(
+    study: Study,
+    histories: Sequence[History],
+    model_name: str,
+    folder: Path,
+    context: Context,
+    atlas: UserAtlas | None,
+) -> None:
+    """``_desc-change_zscores.tsv`` for each person who has change scores, and a page for each with charts."""
+    regions = () if study.grid else study.regions
+    job = _Job(folder, regions, study.grid, model_name, atlas, find_annotations(study.history.sources))
+    for _ in context.map(partial(_write, job), histories, "Writing each person's change"):
+        pass
+
+
+def _write(job: _Job, person: History) -> None:
+    stem = job.folder / person.folder / f"{person.folder.name}_desc-change"
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    if not job.grid and not np.isnan(person.change.z).all():
+        _write_table(job, person, f"{stem}_zscores")
+    if person.charts:
+        brain = Brain(job.grid.regions() if job.grid else job.regions, job.atlas, job.annotations, job.grid)
+        _page(person, person.charts, brain, job.model_name).save(f"{stem}_report.html")
+
+
+def _write_table(job: _Job, person: History, stem: str) -> None:
+    change, (n_visits, n_regions) = person.change, person.z.shape
+    leading = (
+        np.repeat(np.arange(n_visits) + 1, n_regions),
+        np.repeat(person.visits["session_id"].to_numpy(), n_regions),
+        [region.name for region in job.regions] * n_visits,
+    )
+    cells = person.values, person.z, change.low, change.high, change.z, change.conditional
+    table = pd.DataFrame(dict(zip(_COLUMNS, (*leading, *map(np.ravel, cells)), strict=True)))
+    visits = person.visits.assign(p_value=change.p_value, kind=change.kind).astype(object)
+    sidecar = {
+        "Description": "One person's scans, each against their earlier ones. For research use only.",
+        "Visits": visits.where(visits.notna(), None).to_dict("records"),
+        "Model": job.model_name,
+        "Cautions": person.cautions,
+    }
+    write_tsv(table, Path(f"{stem}.tsv"))
+    write_json(sidecar | {name: {"Description": x} for name, x in _COLUMNS.items()}, Path(f"{stem}.json"))
+
+
+def _page(person: History, charts: Charts, brain: Brain, model_name: str) -> Page:
+    scored = np.flatnonzero(~np.isnan(person.change.z).all(axis=1))
+    years = person.visits["years"][1:].sum(skipna=False)
+    blocks: list[ReportBlock] = [_trajectories(charts, bool(len(scored)))] if charts.trajectories else []
+    if len(scored):
+        # The visit to show on the brain is the one that changed most.
+        visit = scored[np.argmin(np.nan_to_num(person.change.p_value[scored], nan=1.0))]
+        blocks += [*_map(person, visit, brain), _regions_table(person, brain)]
+    html = render(
+        "participant.html",
+        name=person.name,
+        about=f"Change across {count(len(person.z), 'scan')}{f' in {number(years, 1)} years' * (years > 0)}.",
+        finding=_finding(person.change, scored),
+        cautions=person.cautions,
+        blocks=[*blocks, _visits_table(person)],
+        footer=f"Scored by neuroharm {__version__} with a saved {model_name} model. A person who starts far "
+        "from the norm is expected to move a little towards it, since part of any extreme value is noise.",
+    )
+    return Page(html)
+
+
+def _finding(change: Change, scored: np.ndarray) -> Finding:
+    if not len(scored := scored[~np.isnan(change.p_value[scored])]):
+        return Finding("This person's change could not be judged.", "")
+    visit = scored[np.argmin(change.p_value[scored])]
+    # Under the norms, a person's change scores are independent from one visit to the next.
+    p_value = 1 - (1 - change.p_value[visit]) ** len(scored)
+    allowing = f", allowing for {count(len(scored), 'later visit')}" * (len(scored) > 1)
+    if p_value > ALPHA:
+        detail = (
+            f"Over the whole brain, {p_is(p_value)}{allowing}. One region in twenty falls outside its "
+            "expected band by chance, and those below were chosen for changing most."
+        )
+        return Finding("This person has changed no more than healthy people do.", detail)
+    detail = f"Over the whole brain, {p_is(p_value)}{allowing}: {KINDS[change.kind[visit]]}."
+    return Finding(f"The change by visit {visit + 1} is unusual for a healthy person.", detail)
+
+
+def _trajectories(charts: Charts, has_bands: bool) -> ReportFigure:
+    caption = "This person's visits, on the median and the central 50% and 95% of controls"
+    caption += (
+        ", in z."
+        if charts.is_in_z
+        else ". Values are as they would be with the last visit's site and covariates."
+    )
+    if has_bands:
+        caption += (
+            " A grey bar is where 95% of controls with this person's earlier scans would be, and an orange "
+            "dot lies outside it."
+        )
+    drawn = draw_trajectories(charts.trajectories, charts.axis)
+    return ReportFigure.of("trajectories", "The regions that changed most", caption, drawn)
+
+
+def _map(person: History, visit: int, brain: Brain) -> list[ReportBlock]:
+    if not brain.is_drawable:
+        return []
+    z = pd.Series(person.change.z[visit], [region.name for region in brain.regions])
+    drawn = draw_rows(brain.rows(z), Scale.of(z, "Change z", signed=True, limit=_LIMIT))
+    caption = ["Blue is smaller than the earlier scans lead one to expect, and red larger.", *brain.caveats]
+    caption += [f"Not drawn: {joined(brain.undrawn, most=12)}."] * bool(brain.undrawn)
+    return [ReportFigure.of("map_change", f"Change by visit {visit + 1}", " ".join(caption), drawn)]
+
+
+def _regions_table(person: History, brain: Brain) -> ReportTable:
+    regions = np.array(person.featured)
+    visits = np.nan_to_num(np.abs(person.change.z[:, regions]), nan=-1.0).argmax(axis=0)
+    known = pd.DataFrame(np.where(np.isnan(person.z), np.nan, person.values)[:, regions]).ffill().to_numpy()
+    columns = {
+        "Voxel" if brain.grid else "Region": [title_of(brain.regions[region]) for region in regions],
+        "Visit": each(visits + 1, str),
+        "Value before": each(known[visits - 1, np.arange(len(regions))], measured),
+        "Value": each(person.values[visits, regions], measured),
+        "Change z": each(person.change.z[visits, regions]),
+        "Given the other regions": each(person.change.conditional[visits, regions]),
+    }
+    return ReportTable("The largest changes", columns)
+
+
+def title_of(region: Region) -> str:
+    return f"{region.label} ({region.unit})" if region.unit else region.label
+
+
+def _visits_table(person: History) -> ReportTable:
+    visits = person.visits
+    columns = {
+        "Visit": each(np.arange(len(visits)) + 1, str),
+        "Session": each(visits["session_id"], text),
+        "Site": each(visits["site"], text),
+        "Age": each(visits["age"], lambda age: number(age, 1)),
+        "Years since the last": each(visits["years"]),
+        "Whole-brain p": each(person.change.p_value, probability),
+    }
+    return ReportTable("The visits", columns, text_columns=3)
