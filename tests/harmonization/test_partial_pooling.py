@@ -12,7 +12,8 @@ from neuroharm.analyses.harmonize.analysis import Options, harmonize
 from neuroharm.execution import Context
 from neuroharm.plugin import defaults
 from neuroharm.simulate import Cohort, Disease, simulate_study
-from neuroharm.study import Factor
+from neuroharm.study import Factor, VoxelGrid
+from neuroharm_plugins.partial_pooling import estimation
 from neuroharm_plugins.partial_pooling.estimation import Summary
 from neuroharm_plugins.partial_pooling.scale import changed
 from neuroharm_plugins.partial_pooling.shrinkage import Estimates, Prior
@@ -129,6 +130,18 @@ def test_sizes_stay_positive_and_in_order_where_an_offset_exceeds_them(names):
     assert (result[0] == 0).all()
     np.testing.assert_array_equal(result.argsort(axis=0), values[100:].argsort(axis=0))
     assert (np.diff(np.sort(result, axis=0), axis=0) > 0).all()
+
+
+def test_voxels_with_empty_and_tiny_values_in_several_blocks(monkeypatch):
+    rng, site = np.random.default_rng(0), np.repeat([0, 1], 40)
+    values = np.maximum(rng.uniform(0, 0.6, 512) + 0.1 * (rng.normal(size=(80, 512)) + site[:, None]), 0)
+    values[:, :8], values[::2, 8:16] = 0.0, 1e-12
+    study = Study.build(values, VoxelGrid(np.ones((8, 8, 8), bool), np.eye(4)), pd.DataFrame({"site": site}))
+    result = harmonized(study)
+    np.testing.assert_array_equal(np.sign(result), np.sign(values))
+    assert abs(result[site == 1].mean() - result[site == 0].mean()) < 0.01
+    monkeypatch.setattr(estimation, "_CELLS_AT_ONCE", 8000)
+    np.testing.assert_allclose(harmonized(study), result, atol=1e-9)
 
 
 def test_signed_values_cross_zero_freely():
