@@ -78,12 +78,12 @@ def has_ages(study: Study) -> bool:
     return AGE in study.covariates and not isinstance(study.columns[AGE], Factor)
 
 
-def site_slopes(study: Study) -> FloatArray:
-    """Scans x columns: age at each of the larger sites, and zero elsewhere."""
-    if not has_ages(study):
+def site_slopes(study: Study, name: str = AGE) -> FloatArray:
+    """Scans x columns: a numeric covariate at each of the larger sites, and zero elsewhere."""
+    if name not in study.covariates or isinstance(study.columns[name], Factor):
         return np.empty((len(study), 0))
     larger = np.flatnonzero(study.site[study.first_scans(per_site=True)].counts >= _FEWEST_FOR_A_SITE_SLOPE)
-    return (study.site.codes[:, None] == larger) * CovariateCoder.of(study, [AGE]).matrix(study)
+    return (study.site.codes[:, None] == larger) * CovariateCoder.of(study, [name]).matrix(study)
 
 
 def visit_weights(study: Study) -> FloatArray:

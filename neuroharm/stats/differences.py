@@ -14,7 +14,7 @@ from neuroharm.stats.design import Design, site_slopes
 from neuroharm.stats.inference import Estimate, last_slope, q_values
 from neuroharm.stats.linear import LinearModel
 from neuroharm.stats.quality import with_quality
-from neuroharm.study import BoolArray, IntArray, Study
+from neuroharm.study import AGE, HEAD_SIZE, BoolArray, IntArray, Study
 from neuroharm.study.selection import scans_only
 
 # Each block works out its own hat matrices, so blocks are large.
@@ -27,7 +27,10 @@ _BENJAMINI = (
 
 def difference_methods(curved: bool = True) -> Methods:
     """The sentences that describe :func:`group_differences`."""
-    trends = ", with a curve in age and the larger sites' own age slopes where age was one" * curved
+    trends = (
+        ", with a curve in age and the larger sites' own slopes in age and head size, where those were "
+        "covariates" * curved
+    )
     return Methods(
         f"Each region was tested in a linear model with site and the covariates{trends}. It had one scan per "
         "person, and jackknife errors (HC3, clustered by family where there were relatives). The false "
@@ -49,14 +52,17 @@ def regional_models(
 ) -> Iterator[LinearModel]:
     """``region ~ site + covariates + columns`` on ``rows``, for one block of regions after another.
 
-    If ``curved``, the model also has the curve of age and the sites' own age slopes: where ages go with the
-    last column, either would pass for its effect.
+    If ``curved``, the model also has the curve of age, and the sites' own slopes in age and head size: where
+    those go with the last column, any of them would pass for its effect.
     """
     people = scans_only(study).take(rows)
     design, site = (Design.curved if curved else Design.of)(people), people.site.codes_in(people.site.present)
-    trends = [site_slopes(people)] if curved else []
-    matrix = np.column_stack([design.matrix(people), *trends, *(column[rows] for column in columns)])
+    trends = [site_slopes(people, name) for name in (HEAD_SIZE, AGE)] if curved else []
+    shared = design.matrix(people)
+    matrix = np.column_stack([shared, *trends, *(column[rows] for column in columns)])
     applies = design.coder.applies(study, matrix.shape[1])
+    if trends and trends[0].size:
+        applies[shared.shape[1] :][: trends[0].shape[1]] = applies[design.coder.owners.index(HEAD_SIZE)]
     for block in region_blocks(len(study.regions), len(people), _CELLS_AT_ONCE):
         yield LinearModel(study.values[rows, block], matrix, site, applies=applies[:, block])
 
