@@ -29,6 +29,12 @@ class UsageError(NeuroharmError, ValueError):
     exit_code = 64
 
 
+class UnknownLevelError(UsageError):
+    """The analysis level is unknown."""
+
+    exit_code = 17
+
+
 class DataError(NeuroharmError, ValueError):
     """The input is unreadable, ambiguous or impossible."""
 
@@ -71,6 +77,13 @@ class WriteError(OutputError):
     """The disk is full or failing."""
 
     exit_code = 74
+
+
+class UnknownKeyError(UsageError, KeyError):
+    """Something was looked up under a name that it does not have."""
+
+    # KeyError would put quotes around the message.
+    __str__ = Exception.__str__
 
 
 class NeuroharmWarning(UserWarning):

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from neuroharm.errors import DataError, NeuroharmWarning, UsageError
+from neuroharm.keywords import in_keywords
 from neuroharm.plugin.registry import create, installed
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.layouts.inputs import Source
@@ -17,6 +18,7 @@ from neuroharm.readers.options import ReadOptions
 from neuroharm.study import Study
 
 
+@in_keywords
 def load(source: Source, *, add_input: Source | Sequence[Source] = (), **options: Any) -> Study:
     """Read a BIDS data set or ``BIDSLayout``, a folder of subjects or tables, one table or a DataFrame.
 

@@ -60,3 +60,10 @@ def with_example(tmp_path_factory):
     subprocess.run([*pip, "--target", site, ROOT / "examples" / "neuroharm-example"], check=True)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     return {**os.environ, "PYTHONPATH": str(site), "PATH": path}
+
+
+@pytest.fixture(autouse=True)
+def advice_in_flags(request, monkeypatch):
+    """Advice is checked as it is written, with flags, except in the tests that are marked ``keywords``."""
+    if not request.node.get_closest_marker("keywords"):
+        monkeypatch.setattr("neuroharm.keywords.with_keywords", str)

@@ -9,10 +9,11 @@ from neuroharm.cli.parser import build_parser
 
 # The specification's own names for what every BIDS App takes.
 _STANDARD_IDS = {
-    "input": "InputDataset",
+    "input_dataset": "InputDataset",
     "output": "OutputLocation",
     "level": "AnalysisLevel",
     "participant_label": "SubjectLabel",
+    "session_label": "SessionLabel",
     "help": "Help",
     "version": "ToolVersion",
 }
@@ -21,7 +22,7 @@ _STANDARD_IDS = {
 def descriptor() -> dict[str, Any]:
     parser = build_parser()
     actions = sorted(parser._actions, key=lambda action: bool(action.option_strings))
-    inputs = [_input(action) for action in actions]
+    inputs = [_input(action) for action in actions if action.dest != "input"]
     failures = [kind for kind in vars(errors).values() if "exit_code" in getattr(kind, "__dict__", ())]
     return {
         "name": "neuroharm",
@@ -51,7 +52,7 @@ def _input(action: argparse.Action) -> dict[str, Any]:
         "description": action.help,
         "type": _type(action),
         "value-key": f"[{action.dest.upper()}]",
-        "optional": bool(action.option_strings),
+        "optional": bool(action.option_strings) and action.dest != "input_dataset",
     }
     if action.option_strings:
         entry["command-line-flag"] = action.option_strings[-1]
@@ -61,7 +62,11 @@ def _input(action: argparse.Action) -> dict[str, Any]:
         entry |= {"min-list-entries": 2, "max-list-entries": 2}
     if action.type is int:
         entry["integer"] = True
-    if choices := ("group", "participant") if action.dest == "level" else action.choices:
+    if (
+        choices := ("dataset", "subject", "group", "participant")
+        if action.dest == "level"
+        else action.choices
+    ):
         entry["value-choices"] = list(choices)
     return entry
 
@@ -71,4 +76,4 @@ def _type(action: argparse.Action) -> str:
         return "Flag"
     if action.type is int:
         return "Number"
-    return "File" if action.metavar in ("INPUT", "PATH", "FILE", "DIR") else "String"
+    return "File" if action.metavar in ("PATH", "FILE", "DIR") else "String"

@@ -12,12 +12,18 @@ from neuroharm.plugin import defaults
 from neuroharm.plugin.registry import installed
 
 _USAGE = """%(prog)s INPUT OUTPUT {group,participant} [options]
+       %(prog)s --meta OUTPUT RUN [RUN ...]
        %(prog)s --demo OUTPUT
        %(prog)s --list-plugins [NAME]"""
 _DESCRIPTION = (
-    "From regional brain measures of several sites: harmonize the sites, find the regions that separate "
-    "groups, score each person against a normative model, and measure each group's heterogeneity."
+    "From regional brain measures of several sites: find where groups differ, harmonize the sites, score "
+    "each person against norms and their own earlier scans, and measure each group's heterogeneity."
 )
+_SYNONYMS = {
+    **dict.fromkeys(("--n-cpus", "--n-procs", "--nthreads"), "--nprocs"),
+    "--skip-bids-validation": "--skip-bids-validator",
+    "--subject-label": "--participant-label",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,6 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_running(parser.add_argument_group("running").add_argument)
     _add_report(parser.add_argument_group("report").add_argument)
     _add_commands(parser.add_argument_group("other commands").add_argument)
+    _add_bids_app(parser.add_argument_group("as in other BIDS Apps").add_argument)
     for _, flag in installed().flags:
         # Analyses may share a flag. One that the host has taken leaves the analysis with --set.
         if (name := f"--{flag.option.replace('_', '-')}") not in parser._option_string_actions:
@@ -93,10 +100,12 @@ def _add_methods(add: Any) -> None:
 def _add_running(add: Any) -> None:
     add("--config", metavar="FILE", help="a TOML file of options; flags override it")
     add("--dry-run", action="store_true", help="read and audit the study, and write nothing")
-    add("--nprocs", type=int, metavar="N", help="local processes (default: every core)")
+    add("--nprocs", type=int, metavar="N", help="local processes (default: every core); also --n-cpus")
+    add("--mem-mb", type=int, metavar="MB", help="start no more than one process for each 1,000 MB")
     add("--scheduler", metavar="HOST:PORT", help="send the work to this Dask scheduler")
     add("--device", metavar="NAME", help="where a normative model computes, such as cuda (default: cpu)")
     add("--quiet", action="store_true", help="print only warnings and errors")
+    add("-v", "--verbose", action="store_true", help="also print the audit's tables and every note")
     add("--debug", action="store_true", help="show the traceback of an error")
 
 
@@ -109,20 +118,41 @@ def _add_report(add: Any) -> None:
 
 def _add_commands(add: Any) -> None:
     add("--demo", metavar="OUTPUT", help="simulate two data sets under OUTPUT/inputs, and analyse them")
+    add("--meta", nargs="+", metavar=("OUTPUT", "RUN"), help="pool the site effects of several runs")
     add("--rebuild-report", metavar="OUTPUT", help="draw the report again from saved results")
     add("--list-plugins", nargs="?", const="", metavar="NAME", help="list the plugins, or one's options")
     add("--bids-exec-spec", action="store_true", help="print this command's Boutiques descriptor")
     add("--version", action="version", version=f"neuroharm {__version__}")
 
 
+def _add_bids_app(add: Any) -> None:
+    add("--input-dataset", nargs="+", metavar="PATH", help="INPUT, and then any more data sets")
+    add("--skip-bids-validator", action="store_true", help="accepted, though no validator is run anyway")
+
+
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
     """The options that were given. ``--participant_label`` means ``--participant-label``, and so on."""
     parser = build_parser()
-    spelt = [re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word) for word in arguments]
+    spelt = [re.sub(r"^--[\w-]+", _spelt, word) for word in arguments]
+    # Alone, -v asks for the version, as in the first BIDS Apps.
+    spelt = ["--version"] if spelt == ["-v"] else spelt
     options, unknown = parser.parse_known_intermixed_args(spelt)
     if unknown and unknown[0].startswith("-"):
         flag = unknown[0].partition("=")[0]
         raise UsageError(f"There is no option {flag}. {suggestion(flag, parser._option_string_actions)}")
     if unknown:
         parser.error(f"unexpected argument {unknown[0]!r}")
-    return vars(options)
+    given = vars(options)
+    given.pop("skip_bids_validator", None)
+    if datasets := given.pop("input_dataset", None):
+        if "level" in given:
+            parser.error("--input-dataset stands in place of INPUT, so give only OUTPUT and LEVEL before it")
+        moved = {new: given[old] for old, new in (("input", "output"), ("output", "level")) if old in given}
+        given |= {"input": datasets[0], **moved}
+        given |= {"add_input": [*datasets[1:], *given.get("add_input", ())]} if datasets[1:] else {}
+    return given
+
+
+def _spelt(flag: re.Match[str]) -> str:
+    name = flag[0].replace("_", "-")
+    return _SYNONYMS.get(name, name)

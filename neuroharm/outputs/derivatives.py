@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import astuple
+from itertools import repeat
 from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from neuroharm._version import __version__
-from neuroharm.errors import DataError, NoInputError
+from neuroharm.errors import Caution, DataError, NoInputError
 from neuroharm.outputs.transaction import recover
 from neuroharm.outputs.tsv import read_json, read_tsv, text_columns, write_json, write_tsv
 from neuroharm.regions.region import Region
@@ -20,8 +21,8 @@ from neuroharm.study import VoxelGrid
 DATASET_FILES = ("dataset_description.json", ".bidsignore")
 _INDEX = "code/results.json"
 _GRID = "code/grid.npz"
-# BIDS has no name yet for these. The NIfTI maps are standard, and so are not listed.
-_NOT_IN_BIDS = ("group", "figures", "inputs", "logs", "*.html", "*_morph.*", "*_zscores.*")
+# BIDS has no name yet for these.
+_NOT_IN_BIDS = ("group", "figures", "inputs", "logs", "*.html", "*_morph.*", "*_zscores.*", "*_statmap.*")
 _SCAN_COLUMNS = {
     "participant_id": "The person's id within their data set.",
     "session_id": "The scan's session.",
@@ -56,6 +57,7 @@ def write_results(results: Results, folder: Path) -> None:
             },
             "Methods": result.methods,
             "Notes": result.notes,
+            "AreCautions": [isinstance(note, Caution) for note in result.notes],
             "Figures": result.figures,
         }
         for name, result in results.analyses.items()
@@ -111,12 +113,37 @@ def read_results(output: str | os.PathLike[str]) -> Results:
 
 
 def _read_result(entry: dict[str, Any], grid: VoxelGrid | None, folder: Path) -> Result:
+    # Format 1 does not say which notes are cautions, and showed each as one.
+    marked = zip(entry["Notes"], entry.get("AreCautions", repeat(True)), strict=False)
     return Result(
         {name: _read_table(name, layout, grid, folder / "group") for name, layout in entry["Tables"].items()},
         methods=tuple(Methods(text, tuple(references)) for text, references in entry["Methods"]),
-        notes=tuple(entry["Notes"]),
+        notes=tuple(Caution(note) if is_caution else note for note, is_caution in marked),
         figures=tuple(PluginFigure(*figure) for figure in entry["Figures"]),
     )
+
+
+def read_table(path: Path) -> Table:
+    """One table that a run wrote, from wherever it has been copied with its sidecar."""
+    try:
+        sidecar = read_json(path.with_suffix(".json"))
+        described = [
+            key for key, entry in sidecar.items() if isinstance(entry, dict) and "Description" in entry
+        ]
+        return _read_table(
+            path.stem,
+            {"Text": list(_SCAN_COLUMNS.keys() & set(described)), "Described": described},
+            None,
+            path.parent,
+        )
+    except FileNotFoundError as error:
+        raise NoInputError(
+            f"{error.filename} is missing. Copy each table together with its .json file."
+        ) from None
+    except (ValueError, KeyError, AttributeError) as error:
+        raise DataError(
+            f"{path} or its .json file is not as neuroharm wrote it ({error}). Copy both again."
+        ) from None
 
 
 def _read_table(name: str, layout: dict[str, Any], grid: VoxelGrid | None, folder: Path) -> Table:

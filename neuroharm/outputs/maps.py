@@ -35,14 +35,14 @@ def described_paintings(brain: Brain, values: pd.Series, desc: str) -> Iterator[
 
 
 def write_image(painting: Painting, stem: Path, description: str) -> None:
-    """BIDS has no suffix for a statistic, so a map keeps that of the scans that it derives from."""
+    """``statmap`` is only a proposed suffix. Under a standard one, queries would return a map as anatomy."""
     packaged = any(isinstance(layer.atlas, str) for layer in painting.layers)
     sidecar = {
         "Description": f"{description}. Voxels without a value are 0.",
         "SkullStripped": True,
-        "SpatialReference": "FreeSurfer's cvs_avg35_inMNI152" if packaged else "orig",
+        **({"Anatomy": "FreeSurfer's cvs_avg35_inMNI152"} if packaged else {"SpatialReference": "orig"}),
         "Contents": [layer.title for layer in painting.layers] or ["Voxels"],
     }
-    write_json(sidecar, stem.with_name(f"{stem.name}_T1w.json"))
+    write_json(sidecar, stem.with_name(f"{stem.name}_statmap.json"))
     image = painting.image(painting.volume.coarse if packaged else None)
-    image.to_filename(stem.with_name(f"{stem.name}_T1w.nii.gz"))
+    image.to_filename(stem.with_name(f"{stem.name}_statmap.nii.gz"))

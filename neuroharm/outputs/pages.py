@@ -5,9 +5,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from neuroharm.errors import Caution
 from neuroharm.outputs.labels import bids_label
 
-MOST_ROWS = 200
+MOST_ROWS = 500
 
 
 def render(template: str, **values: Any) -> str:
@@ -25,5 +26,6 @@ def _environment() -> Environment:
     )
     environment.filters["kind"] = lambda block: type(block).__name__.removeprefix("Report").lower()
     environment.filters["anchor"] = lambda title: bids_label(title.lower())
+    environment.tests["caution"] = lambda note: isinstance(note, Caution)
     environment.globals["most_rows"] = MOST_ROWS
     return environment

@@ -1,22 +1,29 @@
 """A run's options, from flags, keywords and a TOML file. ``neuroharm --help`` says what each means."""
 
+import math
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 import pandas as pd
 import tomli_w
+from joblib import cpu_count
 from pydantic import Field
 
-from neuroharm.errors import NoInputError, UsageError, suggestion
+from neuroharm.errors import NoInputError, UnknownLevelError, UsageError, suggestion
+from neuroharm.execution import Context
+from neuroharm.loading import load_inputs
 from neuroharm.options import checked_options, options_of
 from neuroharm.plugin import defaults
 from neuroharm.plugin.registry import installed
 from neuroharm.readers.layouts.inputs import path_of
 from neuroharm.readers.options import ReadOptions
+from neuroharm.regions.geometry import UserAtlas
+from neuroharm.study import Study
 
 Source: TypeAlias = Path | pd.DataFrame
 Settings = dict[str, dict[str, Any]]
@@ -25,13 +32,18 @@ _PATHS = (
     *("input", "add_input", "path", "output", "participants", "freesurfer_dir", "region_groups", "mask"),
     *("column_names", "model", "atlas_image", "atlas_labels", "atlas_background"),
 )
+# The BIDS execution specification has its own words for the levels.
+_LEVELS = {"group": "group", "participant": "participant", "dataset": "group", "subject": "participant"}
+ATLAS_OPTIONS = ("atlas_image", "atlas_labels", "atlas_background")
+# About what it costs a worker process to import the libraries, and the memory to allow it.
+_START_SECONDS, _PROCESS_MB = 3.0, 1000
 
 
 @dataclass(frozen=True)
 class RunOptions:
     """Every option that is not about reading."""
 
-    output: Path
+    output: Path | None = None
     level: Literal["group", "participant"] = "group"
     analysis: list[str] | None = None
     contrast: tuple[str, str] | None = None
@@ -47,12 +59,28 @@ class RunOptions:
     save_training_data: bool = False
     dry_run: bool = False
     nprocs: Annotated[int, Field(ge=1)] | None = None
+    mem_mb: Annotated[int, Field(ge=1)] | None = None
     scheduler: str | None = None
     device: str | None = None
     no_report: bool = False
     atlas_image: Path | None = None
     atlas_labels: Path | None = None
     atlas_background: Path | None = None
+
+    @property
+    def context(self) -> Context:
+        fitting = max(1, self.mem_mb // _PROCESS_MB) if self.mem_mb else math.inf
+        return Context(
+            self.seed, self.resamples, int(min(self.nprocs or cpu_count(), fitting)), _START_SECONDS
+        )
+
+    @cached_property
+    def user_atlas(self) -> UserAtlas | None:
+        if self.atlas_image and self.atlas_labels:
+            return UserAtlas(self.atlas_image, self.atlas_labels, self.atlas_background)
+        if any(getattr(self, name) for name in ATLAS_OPTIONS):
+            raise UsageError("An atlas of your own needs both --atlas-image and --atlas-labels.")
+        return None
 
 
 @dataclass(frozen=True)
@@ -65,13 +93,18 @@ class Config:
     """Those named by ``--set``. A config file may also describe plugins that this run does not use."""
     flags: frozenset[str] = frozenset()
     """The analyses' own flags that were given."""
+    loaded: Study | None = None
+    """A study that stands in place of ``inputs``."""
+
+    def study(self) -> Study:
+        return load_inputs(self.inputs) if self.loaded is None else self.loaded
 
     def to_toml(self, settings: Settings) -> str:
         """A config file that repeats this run. ``settings`` has every option of what ran."""
         inputs = [
             {"path": source if isinstance(source, Path) else "(a DataFrame)", **_given(reading)}
             for source, reading in self.inputs
-        ]
+        ] or [{"path": "(a Study)"}]
         # One input goes at the top, where INPUT on the command line replaces it.
         reading = {"input": inputs} if len(inputs) > 1 else {"input": inputs[0].pop("path"), **inputs[0]}
         return tomli_w.dumps(_tomlable({**_given(self.options), **reading, "set": settings}))
@@ -95,15 +128,22 @@ def resolve(given: Mapping[str, Any]) -> Config:
 
     for_run, for_reading = options_of(RunOptions), options_of(ReadOptions)
     _refuse_unknown(merged, [*_host_options(), *(option for _, option in flagged)], "There is no option")
-    if "output" not in merged or not ("input" in merged or blocks):
-        raise UsageError("Give INPUT and OUTPUT, on the command line or in the config file.")
+    if not ("input" in merged or blocks):
+        raise UsageError("There is no input. Give one, directly or in the config file.")
+    if (level := merged.get("level", "group")) not in _LEVELS:
+        raise UnknownLevelError(f"There is no level {level!r}. {suggestion(str(level), _LEVELS)}")
+    merged["level"] = _LEVELS[level]
     run_options = {name: value for name, value in merged.items() if name in for_run}
     if (sites := run_options.get("same_site")) is not None:
         run_options["same_site"] = list(map(str, [sites] if isinstance(sites, str | int) else sites))
     reading = {name: value for name, value in merged.items() if name in for_reading}
-    inputs = _inputs(merged.get("input"), merged.get("add_input", []), blocks, reading, overriding=given)
     options = RunOptions(**checked_options(RunOptions, run_options, "neuroharm"))
-    return Config(inputs, options, settings, frozenset(direct), frozenset(flags))
+    config = Config([], options, settings, frozenset(direct), frozenset(flags))
+    if isinstance(first := merged.get("input"), Study):
+        for name in (*given.keys() & {*reading, "add_input"},):
+            raise UsageError(f"A Study has been read already. Give {name} to neuroharm.load.")
+        return replace(config, loaded=first)
+    return replace(config, inputs=_inputs(first, merged.get("add_input", []), blocks, reading, given))
 
 
 def _without_retired(saved: Settings) -> Settings:

@@ -1,6 +1,6 @@
 """The group level: every analysis that the study's design allows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import astuple, fields, replace
 from importlib.metadata import PackageNotFoundError, version
@@ -8,18 +8,21 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DesignError, PluginError, listing
+from neuroharm.errors import Caution, DesignError, PluginError, count, listing
 from neuroharm.execution import Context
 from neuroharm.pipeline.choices import Choices
 from neuroharm.pipeline.config import RunOptions
 from neuroharm.pipeline.run_log import log
 from neuroharm.pipeline.schedule import Step
+from neuroharm.pipeline.terminal import log_notes
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.model_file import packed, save_model
 from neuroharm.plugin.registry import installed, name_of
+from neuroharm.readers.audit.quality import flagged_scans
 from neuroharm.results import Result, Results, Table
 from neuroharm.study import Exclusion, Study
 
@@ -34,7 +37,12 @@ def analyse(
     ``study`` is the part of ``read`` that models can be fitted to. A saved model scores the rest too.
     """
     inputs = Inputs(
-        study, context, **choices.methods, contrast=options.contrast, as_read=read if options.model else None
+        study,
+        context,
+        **choices.methods,
+        contrast=options.contrast,
+        as_read=read if options.model else None,
+        flagged=np.any(list(flagged_scans(study).values()), axis=0),
     )
     results: dict[str, Result] = {}
     skipped, taken = {}, {"measures", "exclusions", *audit.tables}
@@ -56,8 +64,7 @@ def analyse(
                 f"Plugin {name!r} made the table {listing(clashing)}, which the run already has."
             )
         taken |= results[name].tables.keys()
-        for note in results[name].notes:
-            log.info("  %s", note)
+        log_notes(results[name].notes)
     return results, skipped
 
 
@@ -130,8 +137,18 @@ def study_result(
             {"reason": "Why it was left out."},
         ),
     }
-    notes = dict.fromkeys((*study.history.notes, *audit.notes, *warnings))
+    notes = dict.fromkeys(
+        (*study.history.notes, *audit.notes, *_first_scans_only(study, analyses), *map(Caution, warnings))
+    )
     return replace(audit, tables={**tables, **audit.tables}, notes=tuple(notes))
+
+
+def _first_scans_only(study: Study, analyses: Mapping[str, Result]) -> Iterator[Caution]:
+    if analyses and len(study.group.present) > 1 and (later := np.sum(~study.is_first_scan)):
+        yield Caution(
+            f"Groups are compared on each person's first scan. The {count(later, 'later scan')} "
+            f"{'counts' if later == 1 else 'count'} only in a finding about change."
+        )
 
 
 def provenance(study: Study, choices: Choices, options: RunOptions) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from neuroharm.study import Study
 
 def read_for_model(config: Config, model: NormativeModel) -> tuple[Study, NormativeModel]:
     """The study with the model's regions, and the model once it is sure of the study's sites and codes."""
-    study = _read(config.inputs, model)
+    study = _read(config.inputs, model) if config.loaded is None else config.loaded
     try:
         return study, model.confirmed_for(study)
     except DataError:

@@ -40,7 +40,7 @@ def recording() -> Iterator[RunLog]:
             log.warning("%s", message)
 
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NeuroharmWarning)

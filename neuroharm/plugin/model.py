@@ -11,7 +11,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError, suggestion
+from neuroharm.display import Summarised
+from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError, count, listing, suggestion
+from neuroharm.keywords import in_keywords
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on, checked_cells
 from neuroharm.plugin.namesakes import (
@@ -26,7 +28,6 @@ from neuroharm.plugin.namesakes import (
 )
 from neuroharm.plugin.reference import ReferenceSample
 from neuroharm.plugin.registry import name_of
-from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.schema import Schema
 from neuroharm.readers.frames import read_by_roles
 from neuroharm.readers.loading import read_study
@@ -65,7 +66,7 @@ def as_study(data: Study | pd.DataFrame, read: Callable[[pd.DataFrame], Study] =
     return study
 
 
-class StudyModel(Plugin, ABC):
+class StudyModel(Summarised, Plugin, ABC):
     """A model of controls' measures. Implement :meth:`learn`; callers use :meth:`fit`."""
 
     schema_: Schema
@@ -78,6 +79,19 @@ class StudyModel(Plugin, ABC):
     # A model from a file has yet to be sure of these. One that was fitted in this process has no doubts.
     _unconfirmed_sites: tuple[str, ...] = ()
     _unconfirmed_sex: bool = False
+
+    def __repr__(self) -> str:
+        return Summarised.__repr__(self) if hasattr(self, "schema_") else Plugin.__repr__(self)
+
+    def _summary(self) -> tuple[str, dict[str, str]]:
+        if not hasattr(self, "schema_"):
+            return Plugin.__repr__(self), {"Fitted": "not yet"}
+        lines = {
+            "Covariates": ", ".join(self.schema_.levels) or "none",
+            "Sites": listing(self.sites_, most=10) or "none by name",
+            "Regions": count(len(self.schema_.regions), "region"),
+        }
+        return f"Fitted {Plugin.__repr__(self)}", lines
 
     @abstractmethod
     def learn(self, study: Study) -> None:
@@ -92,6 +106,7 @@ class StudyModel(Plugin, ABC):
         """Whether ``learn`` gets patients too. Then the model's output never feeds a classifier."""
         return False
 
+    @in_keywords
     def fit(self, data: Study | pd.DataFrame, y: object = None) -> Self:
         """Fit on the controls. ``y`` is ignored: the ``group`` column says who they are."""
         study = as_study(data)
@@ -104,6 +119,7 @@ class StudyModel(Plugin, ABC):
             self.learn(training)
         return self
 
+    @in_keywords
     def adapt(self, data: Study | pd.DataFrame) -> Self:
         """A new model that also knows the new sites in ``data``, from their controls."""
         study = self.aligned(data)
@@ -136,6 +152,7 @@ class StudyModel(Plugin, ABC):
         """Those of a new site's controls that it can be learnt from."""
         return controls
 
+    @in_keywords
     def aligned(self, data: Study | pd.DataFrame) -> Study:
         """``data`` with this model's regions and covariates."""
         if not hasattr(self, "schema_"):

@@ -13,6 +13,7 @@ import numpy as np
 
 from neuroharm._version import __version__
 from neuroharm.errors import ModelFileError, NoInputError, PluginError, UsageError
+from neuroharm.keywords import in_keywords
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.migration import MIGRATIONS
@@ -70,6 +71,7 @@ def packed(model: Plugin) -> dict[str, Any]:
     return arrays
 
 
+@in_keywords
 def load_model(
     path: str | os.PathLike[str], *, same_sites: Iterable[object] = (), same_sex_codes: bool = False
 ) -> Any:

@@ -1,12 +1,14 @@
 """Per-scan columns. They are plain arrays, because resampling slices a study thousands of times."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from neuroharm.errors import UsageError, count, listing, suggestion
 
 FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.intp]
@@ -24,7 +26,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Factor:
     """A categorical column: ``codes`` index the sorted ``levels``, and -1 is missing.
 
@@ -52,6 +54,34 @@ class Factor:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def __eq__(self, other: object) -> BoolArray:  # type: ignore[override]
+        """Which rows have that label, or the label of the same row of another column."""
+        if isinstance(other, str) and other not in self.levels:
+            raise UsageError(f"No scan has the label {other!r}. {suggestion(other, self.levels)}")
+        if not isinstance(other, str | Factor) and np.shape(other) != self.codes.shape:  # type: ignore[arg-type]
+            raise UsageError(
+                f"This column holds text ({listing(self.levels)}). Compare it with text, not {other!r}."
+            )
+        return np.asarray((self.labels == np.asarray(other, dtype=object)) & (self.codes >= 0))
+
+    def __ne__(self, other: object) -> BoolArray:  # type: ignore[override]
+        return ~(self == other)
+
+    __hash__ = object.__hash__
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.object_]:
+        return self.labels if dtype is None else self.labels.astype(dtype)
+
+    def __iter__(self) -> Iterator[str | None]:
+        return iter(self.labels)
+
+    def __repr__(self) -> str:
+        return f"<Factor of {count(len(self), 'scan')}: {self.sizes()}>"
+
+    def sizes(self) -> str:
+        """The first few labels, each with its number of rows."""
+        return listing((f"{name} ({n:,})" for name, n in zip(self.levels, self.counts, strict=True) if n), 10)
 
     def __getitem__(self, rows: IntArray | BoolArray | slice) -> Self:
         return type(self)(self.codes[rows], self.levels)

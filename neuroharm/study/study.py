@@ -8,7 +8,8 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DataError, DesignError, UsageError, count, suggestion
+from neuroharm.display import Summarised
+from neuroharm.errors import DataError, DesignError, UsageError, count, listing, suggestion
 from neuroharm.regions.names import describe_regions, key_of
 from neuroharm.regions.region import Region
 from neuroharm.study.columns import (
@@ -46,7 +47,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Summarised):
     """An immutable table of measures. ``neuroharm.load`` makes one from files or a DataFrame."""
 
     values: FloatArray
@@ -131,12 +132,20 @@ class Study:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __repr__(self) -> str:
-        return (
-            f"<Study: {len(self)} scans x {len(self.regions)} regions; "
-            f"{count(len(self.site.present), 'site')}; groups {', '.join(self.group.present) or 'hidden'}; "
-            f"covariates {', '.join(self.covariates) or 'none'}>"
-        )
+    def _summary(self) -> tuple[str, dict[str, str]]:
+        lines = {
+            "Groups": self.group.sizes(),
+            "Controls": listing(self.group[self.is_control].present),
+            "Sites": self.site.sizes(),
+            "Covariates": ", ".join(self.covariates) or "none",
+            "Regions": "" if self.grid else listing(self.region_names, most=4),
+            "Other columns": listing(self.clinical, most=10),
+            "History": (
+                f"{count(len(self.history.notes), 'note')}, "
+                f"{count(len(self.history.exclusions), 'exclusion')}"
+            ),
+        }
+        return f"Study: {count(len(self), 'scan')} x {count(len(self.regions), 'region')}", lines
 
     def factor(self, name: str) -> Factor:
         column = self.columns[name]

@@ -58,6 +58,10 @@ def test_every_option_has_a_flag_and_every_flag_an_option():
         "bids_exec_spec",
         "quiet",
         "debug",
+        "verbose",
+        "meta",
+        "input_dataset",
+        "skip_bids_validator",
     }
     flags = {action.dest for action in build_parser()._actions} - commands
     flags -= {flag.option for _, flag in installed().flags} - set(options_of(RunOptions))
@@ -81,6 +85,39 @@ def test_boutiques_accepts_the_descriptor(tmp_path, capsys):
     assert ids >= {"InputDataset", "OutputLocation", "AnalysisLevel", "SubjectLabel", "seed"}
 
 
+def test_the_descriptors_command_reads_several_data_sets(table, capsys):
+    main(["--bids-exec-spec"])
+    Path("spec.json").write_text(capsys.readouterr().out)
+    FRAME.assign(site="c").to_csv("more.csv", index=False)
+    call = {"InputDataset": [table, "more.csv"], "OutputLocation": "out", "AnalysisLevel": "dataset"}
+    Path("call.json").write_text(json.dumps({**call, "dry_run": True}))
+    bosh = [Path(sys.executable).with_name("bosh"), "exec", "simulate", "spec.json", "-i", "call.json"]
+    command = subprocess.run(bosh, capture_output=True, text=True, check=True).stdout.partition("neuroharm ")[
+        2
+    ]
+    assert main(command.split()) == 0
+    assert "Read 200 scans" in capsys.readouterr().out
+
+
+def test_the_flags_and_levels_of_other_bids_apps_work(table, capsys):
+    Path("labels.txt").write_text("participant_id\n" + "\n".join(FRAME["participant_id"][:3]))
+    usual = "--participant_label labels.txt --n_cpus 1 --mem_mb 4000 --skip_bids_validator -v"
+    assert main([table, "out", "subject", *usual.split()]) == 0
+    assert len(list(Path("out").glob("sub-*/anat/*_morph.tsv"))) == 3
+    assert RunOptions(nprocs=8, mem_mb=2500).context.nprocs == 2
+    with pytest.raises(SystemExit):
+        main(["-v"])
+    assert capsys.readouterr().out.endswith(f"neuroharm {neuroharm.__version__}\n")
+
+
+def test_the_terminal_gives_what_was_read_and_the_findings_in_a_screen(table, capsys):
+    assert main([table, "out", "group", "--analysis", "compare", "harmonize"]) == 0
+    printed, logged = capsys.readouterr().out, Path("out/logs/group.log").read_text()
+    assert len(printed.splitlines()) < 20
+    assert "50 control (reference), 50 ill" in printed and "ill differs from control" in printed
+    assert "People by site and group" in logged and "People by site and group" not in printed
+
+
 def test_a_plugins_options_are_listed(capsys):
     assert main(["--list-plugins", "endevs"]) == 0
     assert "tail = 'abs', one of: abs, high, low" in capsys.readouterr().out
@@ -91,7 +128,7 @@ def test_a_plugins_options_are_listed(capsys):
     [
         ("", 64, "Give INPUT OUTPUT LEVEL"),
         ("study.csv out", 64, "Give INPUT OUTPUT LEVEL"),
-        ("study.csv out grup", 64, "'group' or 'participant'"),
+        ("study.csv out grup", 17, "Did you mean 'group'"),
         ("study.csv out group --resample 3", 64, "Did you mean '--resamples'"),
         ("study.csv out group --resamples -1", 64, "greater than or equal to 0"),
         ("study.csv out group --harmonizer svm", 64, "no harmonizer named 'svm'"),

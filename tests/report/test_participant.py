@@ -66,7 +66,7 @@ def test_tables_and_map_hold_the_persons_numbers(folder, model, people):
     assert measures["name"].tolist() == scores["region"].tolist() == list(people.region_names)
     np.testing.assert_allclose(measures["volume"], people.values[0])
     np.testing.assert_allclose(scores["z"], z)
-    image = nib.load(file_of(folder, 1, "space-MNI152NLin6Asym_desc-z_T1w.nii.gz"))
+    image = nib.load(file_of(folder, 1, "space-MNI152NLin6Asym_desc-z_statmap.nii.gz"))
     voxel = np.linalg.solve(image.affine, [-26, -21, -14, 1])[:3].round().astype(int)
     assert image.dataobj[tuple(voxel)] == pytest.approx(z["Left-Hippocampus"])
 

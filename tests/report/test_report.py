@@ -11,6 +11,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+from bids import BIDSLayout
 
 import neuroharm
 from neuroharm.analyses.classify.report import section as classification_section
@@ -146,7 +147,7 @@ def test_p_values_are_not_rounded_into_significance():
 
 
 def test_maps_hold_the_tables_values(output, results):
-    path = "tpl-MNI152NLin6Asym/anat/tpl-MNI152NLin6Asym_desc-effectAsegVolume_T1w.nii.gz"
+    path = "tpl-MNI152NLin6Asym/anat/tpl-MNI152NLin6Asym_desc-effectAsegVolume_statmap.nii.gz"
     image = nib.load(output / path)
     voxel = np.linalg.solve(image.affine, [-26, -21, -14, 1])[:3].round().astype(int)
     effect = results["pattern"].set_index("region")["effect_size"]["Left-Hippocampus"]
@@ -174,7 +175,7 @@ def test_the_browser_check_sees_faults(browser, tmp_path):
     assert set(kinds) == {"overlap", "cut off", "error"}
 
 
-def test_both_levels_pass_the_bids_validator(frame, output, tmp_path):
+def test_both_levels_pass_the_bids_validator_and_pybids_finds_no_anatomy(frame, output, tmp_path):
     validator = shutil.which("bids-validator-deno", path=Path(sys.executable).parent)
     if not validator:
         pytest.skip("bids-validator-deno is not installed")
@@ -182,7 +183,12 @@ def test_both_levels_pass_the_bids_validator(frame, output, tmp_path):
     both = shutil.copytree(output, tmp_path / "both")
     neuroharm.run(people, both, "participant", model=output / "group/normative_model.npz", nprocs=1)
     assert list(both.glob("sub-*/ses-*/anat/*.nii.gz"))
-    assert not re.search("tpl|nii|T1w|anat", (both / ".bidsignore").read_text())
+    layout = BIDSLayout(both, is_derivative=True)
+    assert not layout.get(suffix="T1w")
+    for suffix, extension in (("morph", ".tsv"), ("zscores", ".tsv"), ("report", ".html")):
+        assert len(layout.get(subject="01", session="1", suffix=suffix, extension=extension)) == 1
+    (z_map, *_) = layout.get(subject="01", suffix="statmap", space="MNI152NLin6Asym", extension=".nii.gz")
+    assert z_map.get_metadata()["Description"].startswith("z-scores")
     checked = subprocess.run([validator, both], capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout
 
@@ -197,7 +203,7 @@ def test_a_voxel_studys_map_shows_the_lesion(tmp_path):
     study = simulate_images([Cohort("a", 30), Cohort("a", 15, Disease("stroke", {}))], voxel_mm=14)
     images = write_images(study, tmp_path / "in")
     neuroharm.run(images, tmp_path / "out", image_pattern="*_probseg.nii.gz", nprocs=1, resamples=0)
-    image = nib.load(tmp_path / "out/tpl-study/anat/tpl-study_desc-deviationStroke_T1w.nii.gz")
+    image = nib.load(tmp_path / "out/tpl-study/anat/tpl-study_desc-deviationStroke_statmap.nii.gz")
     lowest = nib.affines.apply_affine(image.affine, np.unravel_index(np.argmin(image.dataobj), image.shape))
     assert np.linalg.norm(lowest - Lesion().centre_mm) <= Lesion().radius_mm
     peak = ", ".join(f"{mm:.0f}".replace("-", "−") for mm in lowest + 0)

@@ -24,9 +24,9 @@ from neuroharm.plugin.linear import measure_families
 from neuroharm.plugin.stats import Selection, matching
 
 _NO_LINK = (
-    "No site has both of two groups, or a group and its controls, so a difference between groups cannot be "
-    "told from one between sites. Add controls (--add-input, --control-label), or merge sites that are one "
-    "scanner with --recode."
+    "No site has enough people of both groups, or of a group and its controls, so a difference between "
+    "groups cannot be told from one between sites. Add controls (--add-input, --control-label), or merge "
+    "sites that are one scanner with --recode."
 )
 
 
@@ -43,7 +43,10 @@ class Comparison(Analysis):
     age_trend: Annotated[
         Literal["curved", "linear"],
         Field(
-            description="curved: a curve in age, and the larger sites' own slopes. linear: one straight line"
+            description=(
+                "curved: a curve in age, and the larger sites' own slopes in age and head size. linear: "
+                "one slope for each covariate"
+            )
         ),
     ] = "curved"
     minor_regions: Annotated[

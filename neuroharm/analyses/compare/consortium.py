@@ -10,7 +10,7 @@ import pandas as pd
 from neuroharm.analyses.compare import tables
 from neuroharm.analyses.compare.methods import META_METHODS
 from neuroharm.analyses.compare.pooling import meta_columns
-from neuroharm.plugin import DataError, Region, Result, Table, listing
+from neuroharm.plugin import Caution, DataError, Region, Result, Table, listing
 from neuroharm.plugin.analysis import Pooled
 from neuroharm.plugin.linear import measure_families
 from neuroharm.plugin.report.wording import count, joined
@@ -20,6 +20,8 @@ _SAME_AS_META = ("d", "se", "ci_low", "ci_high", "p_value", "q_value")
 
 def pooled(runs: Mapping[str, Table]) -> Pooled:
     """``runs`` has each run's ``differences_sites``."""
+    for run, table in runs.items():
+        _check_table(run, table)
     regions, sites = _regions(runs), _stacked(runs)
     names, frames = [region.name for region in regions], []
     pairs = {name: pair for table in runs.values() for name, pair in table.metadata["Pairs"].items()}
@@ -57,6 +59,24 @@ def pooled(runs: Mapping[str, Table]) -> Pooled:
     return Pooled(
         Result(written, (META_METHODS,), tuple(_notes(runs))), regions, f"A meta-analysis of {overview}"
     )
+
+
+def _check_table(run: str, table: Table) -> None:
+    frame, numbers = table.frame, ["n", "n_controls", "d", "se"]
+    if not (
+        {"group", "region", "site"} <= set(frame)
+        and set(numbers) <= set(frame.select_dtypes("number"))
+        and {"Pairs", "Covariates", "QualityDiffers", "Regions"} <= table.metadata.keys()
+        and set(frame["group"]) <= table.metadata["Pairs"].keys()
+        and (frame["se"] > 0).eq(np.isfinite(frame["d"])).all()
+        and not frame.duplicated(["group", "region", "site"]).any()
+    ):
+        raise DataError(
+            f"{run} is not a differences_sites table as neuroharm wrote it. Ask that site for the .tsv and "
+            ".json files again, unedited."
+        )
+    if frame["d"].isna().all():
+        raise DataError(f"{run} has no site with enough people in both groups. Leave it out.")
 
 
 def _regions(runs: Mapping[str, Table]) -> tuple[Region, ...]:
@@ -109,9 +129,9 @@ def _notes(runs: Mapping[str, Table]) -> Iterator[str]:
     adjusted = Counter(joined(table.metadata["Covariates"]) or "nothing" for table in runs.values())
     if len(adjusted) > 1:
         ways = "; ".join(f"{count(n, 'run')} for {names}" for names, n in adjusted.items())
-        yield f"The runs did not all adjust for the same covariates: {ways}."
+        yield Caution(f"The runs did not all adjust for the same covariates: {ways}.")
     if lacking := sum(table.metadata["QualityDiffers"] for table in runs.values()):
-        yield (
+        yield Caution(
             f"In {count(lacking, 'run')} the groups differ in image quality, which the sites' d do not "
             "allow for. To allow for it, run every site with euler among --covariates."
         )

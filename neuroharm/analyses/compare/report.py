@@ -16,6 +16,7 @@ from neuroharm.plugin.report.numbers import each, intervals, measured, number, p
 from neuroharm.plugin.report.wording import ALPHA, FEWEST_SHOWN, count, joined, text
 
 _TOP_REGIONS, _FOREST_REGIONS, _MOST_SITES, _MOST_SCATTERS, _MOST_PAIRS = 8, 3, 30, 6, 4
+_MOST_ROWS = 400
 _COLOURED = "Only what passes a false discovery rate of 5% is coloured."
 
 
@@ -76,8 +77,8 @@ def section(results: Results, brains: Brains) -> Section:
         findings.append(Finding(f"No result is shown for {joined(unseen, most=4)}.", why, "none"))
     if pairs:
         blocks += _difference_maps(brains)
-        blocks += [_differences_table(rows, about, number > 0) for number, rows in enumerate(pairs)]
-        blocks += _forest(results, pairs[0])
+        blocks += [_differences_table(pairs[0], about, _TOP_REGIONS), *_forest(results, pairs[0])]
+        blocks += [_differences_table(rows, about, None) for rows in pairs]
     for name, size in (("associations", "r"), ("interactions", "d")):
         if len(rows := _ranked(results, name, brains, about)):
             findings += [
@@ -123,9 +124,9 @@ def _check_columns(rows: pd.DataFrame, size: str) -> dict[str, list[str]]:
     }
 
 
-def _differences_table(rows: pd.DataFrame, about: Mapping[str, Any], folded: bool) -> ReportTable:
+def _differences_table(rows: pd.DataFrame, about: Mapping[str, Any], most: int | None) -> ReportTable:
     reference, group = about["Pairs"][rows["group"].iloc[0]]
-    top = rows.dropna(subset="d").head(_TOP_REGIONS)
+    top = rows.dropna(subset="d")[: most or _MOST_ROWS]
     columns = {"Region": top["label"].tolist()}
     if "mean" in top:
         columns["Reference mean"] = [f"{measured(row.mean_controls)} {row.units}" for row in top.itertuples()]
@@ -136,10 +137,14 @@ def _differences_table(rows: pd.DataFrame, about: Mapping[str, Any], folded: boo
         columns["I² (%)"] = each(top["i2"], whole)
     caption = (
         f"{whole(rows['n'].max())} against {count(rows['n_controls'].max(), 'person', 'people')}. q is the "
-        "false discovery rate within each measure. The file group/differences.tsv has every region."
+        "false discovery rate within each measure. Click a heading to sort. The file group/differences.tsv "
+        "has every column."
     )
-    title = f"The clearest differences, {group} against {reference}"
-    return ReportTable(title, columns | _check_columns(top, "d"), caption, folded=folded)
+    title = (
+        f"{'The clearest differences' if most or len(top) < rows['d'].count() else 'Every region'}, {group} "
+        f"against {reference}"
+    )
+    return ReportTable(title, columns | _check_columns(top, "d"), caption, folded=not most)
 
 
 def _forest(results: Results, rows: pd.DataFrame) -> list[ReportBlock]:

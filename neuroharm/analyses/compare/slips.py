@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroharm.plugin import Result, Study
+from neuroharm.plugin import Caution, Result, Study
 from neuroharm.plugin.report.wording import count, joined
 from neuroharm.plugin.stats import gross_cells, robust_z
 
@@ -31,4 +31,4 @@ def without_slips(study: Study) -> tuple[Study, Result]:
     names = joined((study.region_names[index] for index in regions), most=4)
     note = f"The comparison leaves out {count(slips.sum(), 'value')} {why}, in {names}. Check the input."
     cleaned = study.with_values(np.where(slips, np.nan, study.values))
-    return cleaned, Result({}, notes=(note,), exclusions=exclusions)
+    return cleaned, Result({}, notes=(Caution(note),), exclusions=exclusions)

@@ -15,6 +15,8 @@ _HIDDEN, _HIDDEN_FILE = "[id]", "[file]"
 
 def anonymizer(results: Results) -> Callable[[str], str]:
     """Replaces each id and input file in a text. Short numbers stay: they are far more often counts."""
+    if "measures" not in results:
+        return str
     scans = results["measures"]
     ids = {*scans["participant_id"].dropna(), *results["exclusions"]["participant_id"].dropna()}
     ids |= {name.removeprefix("sub-") for name in ids}

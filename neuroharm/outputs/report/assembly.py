@@ -1,17 +1,19 @@
 """Puts the sections together into one page."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from neuroharm.errors import Caution
 from neuroharm.execution import Context
 from neuroharm.outputs.labels import bids_label
 from neuroharm.outputs.pages import render
 from neuroharm.outputs.region_maps import region_maps
 from neuroharm.outputs.report.anonymity import anonymizer
-from neuroharm.outputs.report.study import covariates_used, overview, study_section
+from neuroharm.outputs.report.methods import methods_text
+from neuroharm.outputs.report.study import overview, study_section
 from neuroharm.plotting.interactive import Page
 from neuroharm.plugin.analysis import Analysis, analyses_of
 from neuroharm.plugin.blame import blamed_on
@@ -20,7 +22,7 @@ from neuroharm.plugin.report.brains import Brains
 from neuroharm.plugin.report.numbers import number
 from neuroharm.plugin.report.wording import joined
 from neuroharm.regions.geometry import UserAtlas
-from neuroharm.results import STUDY, Results
+from neuroharm.results import STUDY, Result, Results
 
 
 class _Answer(NamedTuple):
@@ -35,6 +37,8 @@ class Report(Page):
 
     figures: Mapping[str, str] = field(default_factory=dict)
     """The SVG of each figure, by name."""
+    findings: Mapping[str, Sequence[Finding]] = field(default_factory=dict)
+    """The answers of the first screen, by question."""
 
 
 def write_report(results: Results, folder: Path, context: Context, atlas: UserAtlas | None = None) -> Report:
@@ -54,10 +58,12 @@ def build_report(results: Results, context: Context | None = None, atlas: UserAt
     here, topics = replace(context or Context(), nprocs=1, cluster=None), list(analyses_of(results).items())
     answers = list(here.map(partial(_answer, results, brains, anonymous), topics, "Drawing the report"))
 
-    study = study_section(results, anonymous)
-    study.blocks.extend(brains.undrawn())
-    study.blocks.append(Notes([anonymous(note) for note in results.analyses[STUDY].notes]))
-    sections = {"Study": study, **{title: section for title, _, section in answers if section.blocks}}
+    is_pooled, notes = "Overview" in results.provenance, _anonymous_notes(results.analyses[STUDY], anonymous)
+    study = Section() if is_pooled else study_section(results, anonymous)
+    plain = [note for note in notes if not isinstance(note, Caution)]
+    study.blocks.extend([*brains.undrawn(), *[Notes(plain)] * bool(plain)])
+    sections = {"Study": study, **{title: section for title, _, section in answers}}
+    sections = {title: section for title, section in sections.items() if section.blocks}
     if viewer := brains.viewer():
         sections["Explore"] = Section(viewer)
     figures = [
@@ -65,18 +71,31 @@ def build_report(results: Results, context: Context | None = None, atlas: UserAt
     ]
     leading = next((f for f in figures if brains.leading and f.name == f"map_{brains.leading.desc}"), None)
 
+    methods, references = methods_text(results)
     html = render(
         "group.html",
-        overview=overview(results),
+        overview=results.provenance["Overview"] if is_pooled else overview(results),
         simulation=_simulation(results.provenance.get("Simulation")),
         answers=answers,
+        cautions=[note for note in notes if isinstance(note, Caution)],
+        n_cautions=sum(
+            isinstance(note, Caution)
+            for name in results.analyses.keys() - {STUDY}
+            for note in results.analyses[name].notes
+        ),
         leading=leading,
         sections=sections,
-        n_notes=sum(len(result.notes) for result in results.analyses.values()),
         provenance=results.provenance,
-        **_methods(results),
+        is_pooled=is_pooled,
+        methods=methods,
+        references=references,
     )
-    return Report(html, figures={figure.name: figure.svg for figure in figures})
+    findings = {question: section.findings for _, question, section in answers if section.blocks}
+    return Report(html, figures={figure.name: figure.svg for figure in figures}, findings=findings)
+
+
+def _anonymous_notes(result: Result, anonymous: Callable[[str], str]) -> list[str]:
+    return [type(note)(anonymous(note)) for note in result.notes]
 
 
 def _answer(
@@ -93,13 +112,20 @@ def _answer(
         section = (
             analysis.section(results, brains) if analysis else Section([], [Finding("Not shown.", where)])
         )
-        summary = Paragraph(" ".join(f"{finding.verdict} {finding.detail}" for finding in section.findings))
+        # The first screen has the details of the first finding and of each caution. The others are here.
+        brief = [
+            finding
+            if not index or finding.tone == "caution" or finding.verdict[-1:] == ":"
+            else replace(finding, detail="")
+            for index, finding in enumerate(section.findings)
+        ]
+        rest = [Paragraph(f"{own.verdict} {own.detail}") for own in section.findings if own not in brief]
     extras = [
         ReportFigure(f"{name}_plugin_{index}", caption.rstrip("."), "", svg)
         for index, (caption, svg) in enumerate(result.figures, 1)
     ]
-    notes = Notes([anonymous(note) for note in result.notes])
-    return _Answer(title, question, Section([summary, notes, *section.blocks, *extras], section.findings))
+    notes = Notes(_anonymous_notes(result, anonymous))
+    return _Answer(title, question, Section([*rest, notes, *section.blocks, *extras], brief))
 
 
 def _file_name(figure: str) -> str:
@@ -116,18 +142,3 @@ def _simulation(simulation: Mapping[str, Any] | None) -> str:
         if shifts
     ]
     return f"{simulation['Description']} Planted: {'; '.join(planted) or 'nothing'}."
-
-
-def _methods(results: Results) -> dict[str, list[str]]:
-    """One paragraph for each analysis. A plugin that served two is described once."""
-    version = results.provenance.get("Versions", {}).get("neuroharm", "")
-    opening = f"We analysed {overview(results)} Analyses used neuroharm {version}".strip()
-    paragraphs = [f"{opening}. {covariates_used(results)}"]
-    said: dict[str, None] = {}
-    references: dict[str, None] = {}
-    for result in results.analyses.values():
-        new = dict.fromkeys(methods.text for methods in result.methods if methods.text not in said)
-        paragraphs += [" ".join(new)] if new else []
-        said |= new
-        references |= dict.fromkeys(cited for methods in result.methods for cited in methods.references)
-    return {"methods": paragraphs, "references": sorted(references)}

@@ -60,7 +60,7 @@ def covariates_used(results: Results) -> str:
 
 def study_section(results: Results, anonymous: Callable[[str], str]) -> Section:
     tables = {name: table.frame for name, table in results.analyses[STUDY].tables.items() if len(table.frame)}
-    blocks: list[ReportBlock] = [Paragraph(f"{overview(results)} {covariates_used(results)}")]
+    blocks: list[ReportBlock] = [Paragraph(covariates_used(results))]
     if (groups := tables.get("audit_groups")) is not None:
         groups = groups.sort_values("is_control", ascending=False, kind="stable")
         columns = {"Group": _group_names(groups), "Sites": each(groups["sites"], whole), **_people(groups)}
@@ -75,6 +75,8 @@ def study_section(results: Results, anonymous: Callable[[str], str]) -> Section:
             withheld.any()
         )
         blocks.append(ReportTable("Participants by site", columns, caption, 2, folded=len(sites) > 8))
+    if len(flow := tables.get("audit_flow", pd.DataFrame())) > 1:
+        blocks.append(_flow(flow, anonymous))
     blocks.append(_exclusions(results["exclusions"], anonymous))
     if (confounding := tables.get("audit_confounding")) is not None:
         small = results["audit_groups"][_is_small(results["audit_groups"])]
@@ -127,6 +129,16 @@ def _people(rows: pd.DataFrame, withheld: pd.Series | None = None) -> dict[str, 
     return columns
 
 
+def _flow(steps: pd.DataFrame, anonymous: Callable[[str], str]) -> ReportTable:
+    names = [anonymous(step) for step in steps["step"]]
+    columns = {"Step": ["In the input", *(f"Left out: {name}" for name in names[1:])]}
+    if (steps["scans_removed"] > steps["people_removed"]).any():
+        columns["Scans removed"] = each(steps["scans_removed"], whole)
+    columns["People removed"] = each(steps["people_removed"], whole)
+    columns["People left"] = each(steps["people_left"], whole)
+    return ReportTable("From the input to the sample", columns, folded=len(steps) > 10)
+
+
 def _exclusions(exclusions: pd.DataFrame, anonymous: Callable[[str], str]) -> ReportBlock:
     if exclusions.empty:
         return Paragraph("No scan, region or value was left out.")
@@ -142,7 +154,7 @@ def _exclusions(exclusions: pd.DataFrame, anonymous: Callable[[str], str]) -> Re
         "Count": [whole(n) for _, n in counted],
     }
     caption = "Some apply to one analysis only. The file group/exclusions.tsv names each."
-    return ReportTable("Exclusions", columns, caption, text_columns=2, folded=len(counted) > 12)
+    return ReportTable("Exclusions", columns, caption, text_columns=2, folded=len(counted) > 4)
 
 
 def _confounding(rows: pd.DataFrame) -> ReportTable:

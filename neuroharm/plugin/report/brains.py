@@ -35,8 +35,10 @@ class Brains:
 
     @cached_property
     def leading(self) -> RegionMap | None:
-        """The map that best answers the study's question."""
-        return next(iter([entry for entry in self.maps if entry.leads] or self.maps), None)
+        """The map that best answers the study's question. Where that was tested in vain, there is none."""
+        leading = [entry for entry in self.maps if entry.leads] or self.maps
+        tested = [entry for entry in leading if entry.significant is not None]
+        return next((entry for entry in tested or leading if entry.shown.any()), None)
 
     def figure(self, entry: RegionMap, title: str, caption: str) -> ReportFigure:
         """On the brain if any region can be placed there, else as bars."""
@@ -44,7 +46,9 @@ class Brains:
             drawn = draw_rows(self.brain.rows(entry.shown), _scale([entry]))
             caption = " ".join([caption, *self.brain.caveats])
         else:
-            drawn = plot_regions(entry.values, entry.label)
+            drawn = plot_regions(
+                entry.shown[entry.shown != 0] if entry.shown.any() else entry.shown, entry.label
+            )
             caption += " No atlas holds these regions, so the largest values are drawn as bars."
         return ReportFigure.of(f"map_{entry.desc}", title, caption, drawn)
 
@@ -75,7 +79,9 @@ class Brains:
         """The interactive view of the leading map."""
         if not (entry := self.leading) or not self.brain.is_drawable:
             return []
-        painting = max(self.brain.paintings(entry.values), key=lambda p: np.isfinite(p.by_label).sum())
+        painting = max(
+            self.brain.paintings(entry.shown), key=lambda p: np.count_nonzero(np.nan_to_num(p.by_label))
+        )
         contents = joined(layer.title[0].lower() + layer.title[1:] for layer in painting.layers)
         caption = f"Colours: {entry.label}{entry.of and ' in ' + entry.of}{contents and ', for ' + contents}."
         return [Viewer(caption, *slice_viewer(painting, _scale([entry])))]
