@@ -20,7 +20,7 @@ from neuroharm.plugin.contrast import contrast_of
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.model import as_study
 from neuroharm.plugin.registry import name_of
-from neuroharm.readers.frames import feature_columns
+from neuroharm.readers.frames import feature_columns, translated
 from neuroharm.readers.headers import FAMILY_KEYS, ID_KEYS
 from neuroharm.readers.loading import read_study
 from neuroharm.readers.options import ReadOptions
@@ -104,7 +104,9 @@ class Classifier(ClassifierMixin, Plugin, ABC):
         if columns == []:
             raise DataError("X has no measures: who a scan is, and its age, sex and eTIV, are not features.")
         if y is None:
-            study = as_study(X, lambda frame: read_study([(frame, ReadOptions(regions=columns))]))
+            study = as_study(
+                X, lambda frame: read_study([(frame, ReadOptions(regions=columns, covariates=[]))])
+            )
             contrast = contrast_of(study)
             X = study.take(contrast.labels >= 0)
             if families is not None:
@@ -232,8 +234,11 @@ def _columns_of(
                 f"X has text in {listing(text)}. Convert it with pandas.to_numeric, or read "
                 "the table with neuroharm.load."
             )
-        values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
-        regions = describe_regions(frame.columns)
+        names, values = list(frame.columns), frame.to_numpy(dtype=np.float64, na_value=np.nan)
+        if isinstance(data, pd.DataFrame):
+            names, factors = translated(given, names)
+            values = values * factors
+        regions = describe_regions(names)
     return values, [region.name for region in regions], [region.group for region in regions]
 
 

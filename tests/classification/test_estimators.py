@@ -85,7 +85,11 @@ def test_features_follow_one_rule(frame, with_y):
 
 
 def test_every_region_out_of_a_harmonizer_is_a_feature(frame):
-    study = neuroharm.load(frame.assign(own=frame["Left-Putamen"] ** 2), regions=["*Hippocampus", "own"])
+    study = neuroharm.load(
+        frame.assign(own=frame["Left-Putamen"] ** 2),
+        regions=["*Hippocampus", "own"],
+        covariates=["age", "sex"],
+    )
     harmonized = neuroharm.create("sequential").fit_transform(study)
     assert neuroharm.create("svm").fit(harmonized, frame.group).regions_ == study.region_names
 
@@ -175,3 +179,14 @@ def test_a_saved_joint_holds_nothing_of_a_lone_control(frame, tmp_path):
     for name in ("levels_", "centre_", "slopes_", "coef_"):
         np.testing.assert_allclose(getattr(first, name), getattr(second, name), rtol=1e-6, atol=1e-9)
     assert "Site z has offsets that rest on one control" in first.caveats_for(alone)[1]
+
+
+@pytest.mark.parametrize("with_y", [False, True])
+def test_a_producers_headings_are_read_alike_in_fit_and_predict(frame, with_y):
+    headings = {"Left-Hippocampus": "FS_L_Hippo_Vol", "Right-Hippocampus": "FS_R_Hippo_Vol"}
+    plain = frame[[*frame.columns[:6], *headings]]
+    scores = [
+        neuroharm.create("logistic", C=1).fit(X, X.group if with_y else None).decision_function(X)
+        for X in (plain, plain.rename(columns=headings))
+    ]
+    np.testing.assert_allclose(*scores)
