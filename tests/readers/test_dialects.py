@@ -236,6 +236,11 @@ def test_copies_of_the_regions_are_named_and_can_be_left_out(names, copy):
     assert pasted(table, "To go on").region_names == tuple(names)
 
 
+def test_two_visits_side_by_side_are_not_twice_the_regions():
+    first, second = ([f"{name}_{visit}" for name in VOLUMES] for visit in ("bl", "m12"))
+    assert pasted(like([*first, *second]), "To go on").region_names == tuple(first)
+
+
 @pytest.mark.parametrize("form", ["{}-2.0", "p{}_i2", "f.{}.2.0", "{}", "X{}", "DL_MUSE_Volume_{}"])
 def test_coded_headings_are_never_guessed(write, form):
     codes = {name: form.format(25011 + i) for i, name in enumerate(["age", "eTIV", *VOLUMES])}
@@ -278,6 +283,7 @@ ATLASES = {
     "thickness": (THICKNESS, THICKNESS),
     "AAL": (["Precentral_L", "Precentral_R", "Supp_Motor_Area_L", "Supp_Motor_Area_R", "Vermis_3"], VOLUMES),
     "pairs": (["L_V1", "R_V1", "L_MST", "R_MST"], THICKNESS),
+    "a mixture": (["lh_L_V1_ROI_thickness", "Precentral_L", "7Networks_LH_Vis_1", "L_V1", "R_V1"], THICKNESS),
     "series": (["roi_1", "roi_2", "roi_3"], THICKNESS),
     "without sides": (["Hippocampus", "Amygdala", "Thalamus"], VOLUMES),
 }

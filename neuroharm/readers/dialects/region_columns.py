@@ -103,13 +103,13 @@ def recognised(table: RawTable, found: Sequence[Heading], guess: bool) -> list[i
     sided = {column: region for column, region in unknown.items() if region.hemisphere}
     columns = {column for column, heading in enumerate(found) if heading.role == "region"}
     columns |= {column for column, region in sided.items() if describe(table.names[column]).measure}
-    has_sides = any(found[column].region.hemisphere for column in columns)
+    with_sides = [found[column].region for column in columns if found[column].region.hemisphere]
     anatomical = {column for column in unknown if words.ANATOMY.search(table.keys[column])}
-    if paired := _paired(table, sided, alone=not has_sides and (guess or not anatomical.isdisjoint(sided))):
-        columns |= paired
+    is_alone = len(with_sides) < _PAIRS_OF_AN_ATLAS and not any(region.atlas for region in with_sides)
+    columns |= (paired := _paired(table, sided, is_alone and (guess or not anatomical.isdisjoint(sided))))
     if columns and not all(found[column].region.atlas for column in columns):
         columns |= {c for c, region in unknown.items() if words.MIDLINE.fullmatch(key_of(region.structure))}
-    if not (has_sides or paired):
+    if not (with_sides or paired):
         # Structures without a side, such as both hippocampi together.
         whole = {c for c, region in unknown.items() if describe(f"left {region.structure}").atlas}
         columns |= anatomical if len(anatomical) == len(unknown) else whole

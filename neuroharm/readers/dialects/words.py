@@ -31,6 +31,10 @@ MIDLINE = re.compile(
     r"(?:cerebellar)?verm(?:is|allobules)[ivx\d]*|pons|midbrain|medulla|corpuscallosum|fornix|hypothalamus|cerebellum"
 )
 """Whole names of structures that an atlas of pairs has once."""
+VERSION = re.compile(
+    r"(?i)[\W_](?:x|y|z|bl|baseline|fu\d*|followup|pre|post|(?:m|v|t|tp|visit|ses|wave)-?\d+|raw|norm|adj|resid)$"
+)
+"""Endings that tell visits or versions of one region apart."""
 PARCEL_STEMS = frozenset({"roi", "parcel", "region", "ctx", "voxel", "vertex", "feature", "feat"})
 """Numbered columns with these stems are regions, whatever their numbers."""
 NEUTRAL_STEMS = frozenset({"", "f", "x", "v", "var", "r", "y", "col", "label", "vol", "idp"})

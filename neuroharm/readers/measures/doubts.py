@@ -41,6 +41,12 @@ def with_copies(table: RawTable, found: list[Heading], chosen: list[int]) -> lis
     # In another atlas, one region's name may well start with another's.
     systematic = (own for own in by_affix.values() if own[0][1] or 3 * len(own) >= max(4, len(chosen)))
     copies = {column for own in systematic for column, _ in own}
+    # Of versions that have no original, as after a merge or in a table of visits, the first stands for it.
+    first: dict[str, int] = {}
+    for column in (column for column in chosen if column in parts):
+        stem = words.VERSION.sub("", table.names[column])
+        if stem != table.names[column] and describe(stem).atlas and first.setdefault(stem, column) != column:
+            copies.add(column)
     return [h._replace(role="repeat", reason=_COPY) if c in copies else h for c, h in enumerate(found)]
 
 
@@ -136,11 +142,11 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
             left |= {column} if is_inferred and is_among and has_form and is_alike(column) else set()
         elif region.hemisphere or structures.isdisjoint(map(key_of, (region.structure, whole.structure))):
             unknown.add(column)
-            is_anatomy = words.ANATOMY.search(table.keys[column])
-            is_near = is_among or is_anatomy or region.hemisphere or twins[name[1:]] > 1 or column in codes
+            sounds_alike = words.ANATOMY.search(table.keys[column]) or region.hemisphere
+            is_near = is_among or sounds_alike or twins[name[1:]] > 1 or column in codes
             if has_form or whole.atlas:
                 left |= {column} if _size(table, column, _HIGHEST_RATING) else set()
-            elif (is_near and is_alike(column)) or (is_anatomy and _size(table, column) > _HIGHEST_SCORE):
+            elif (is_near and is_alike(column)) or (sounds_alike and _size(table, column) > _HIGHEST_SCORE):
                 left.add(column)
     # Where a partner is missing or the atlas is not known, nothing says where the regions end.
     if is_inferred or 1 in Counter(region.group for region in regions if region.hemisphere).values():
