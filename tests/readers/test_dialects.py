@@ -201,6 +201,7 @@ LEFT_OVER = {
     "a misspelt partner": ([*VOLUMES[:-1], "Right-Acumbens"], VOLUMES),
     "a misspelt partner with a glued side": (["Lthal", "Rthal", "Lcaud", "Rcuad"], VOLUMES),
     "a pair of the same pattern": ([*VOLUMES, "Left-Claustrum", "Right-Claustrum"], VOLUMES),
+    "numbered parcels beside a structure": (["Hippocampus", "roi_1", "roi_2"], [VOLUMES[0], *THICKNESS]),
     "one among the others": ([*VOLUMES[:4], "PAG", *VOLUMES[4:]], VOLUMES),
     "a structure without a side": ([*THICKNESS, "Hippocampus"], VOLUMES),
 }
@@ -284,6 +285,7 @@ ATLASES = {
     "AAL": (["Precentral_L", "Precentral_R", "Supp_Motor_Area_L", "Supp_Motor_Area_R", "Vermis_3"], VOLUMES),
     "pairs": (["L_V1", "R_V1", "L_MST", "R_MST"], THICKNESS),
     "a mixture": (["lh_L_V1_ROI_thickness", "Precentral_L", "7Networks_LH_Vis_1", "L_V1", "R_V1"], THICKNESS),
+    "series with a measure": (["ROI_17_thickness", "ROI_53_thickness"], THICKNESS),
     "series": (["roi_1", "roi_2", "roi_3"], THICKNESS),
     "without sides": (["Hippocampus", "Amygdala", "Thalamus"], VOLUMES),
 }

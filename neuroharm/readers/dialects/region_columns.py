@@ -106,7 +106,8 @@ def recognised(table: RawTable, found: Sequence[Heading], guess: bool) -> list[i
     with_sides = [found[column].region for column in columns if found[column].region.hemisphere]
     anatomical = {column for column in unknown if words.ANATOMY.search(table.keys[column])}
     is_alone = len(with_sides) < _PAIRS_OF_AN_ATLAS and not any(region.atlas for region in with_sides)
-    columns |= (paired := _paired(table, sided, is_alone and (guess or not anatomical.isdisjoint(sided))))
+    paired = _paired(table, sided, is_alone and bool(guess or columns or anatomical & sided.keys()))
+    columns |= paired
     if columns and not all(found[column].region.atlas for column in columns):
         columns |= {c for c, region in unknown.items() if words.MIDLINE.fullmatch(key_of(region.structure))}
     if not (with_sides or paired):
@@ -115,7 +116,7 @@ def recognised(table: RawTable, found: Sequence[Heading], guess: bool) -> list[i
         columns |= anatomical if len(anatomical) == len(unknown) else whole
         if len(anatomical - columns) >= len(columns):
             columns = set()  # A few familiar names in an atlas that is not known.
-    return sorted(columns or (_series(table, list(unknown)) if guess else ()))
+    return sorted(columns or (_series(unknown) if guess else ()))
 
 
 def side_form(name: str) -> tuple[object, ...]:
@@ -134,11 +135,11 @@ def _paired(table: RawTable, sided: dict[int, Region], alone: bool) -> set[int]:
     return {c for c, r in sided.items() if alone and form[c] in pairs and sides[form[c], r.group] == 2}
 
 
-def _series(table: RawTable, columns: list[int]) -> list[int]:
+def _series(regions: dict[int, Region]) -> list[int]:
     """Columns such as f0, f1 ... Questionnaire items are numbered too, so the stem must be a neutral one."""
     series: dict[str, dict[int, int]] = defaultdict(dict)
-    for column in columns:
-        numbered = _NUMBERED.fullmatch(table.names[column])
+    for column, region in regions.items():
+        numbered = _NUMBERED.fullmatch(region.structure)
         if numbered and (stem := numbered[1].lower()) in words.PARCEL_STEMS | words.NEUTRAL_STEMS:
             series[stem][column] = int(numbered[2])
     for stem, own in series.items() if len(series) == 1 else ():

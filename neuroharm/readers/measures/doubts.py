@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby, takewhile
+from string import digits
 
 import numpy as np
 
@@ -129,8 +130,8 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
     structures = {key_of(region.structure) for region in regions if region.hemisphere}
     twins = Counter(name[1:] for name in table.names if re.match("[LlRr]", name))
     is_inferred = any(
-        found[c].role != "region" and (found[c].region.hemisphere or not table.names[c][-1].isdigit())
-        for c in chosen
+        found[c].role != "region" and (r.hemisphere or not r.structure[-1:].isdigit())
+        for c, r in zip(chosen, regions, strict=True)
     )
     left, unknown, codes = set(), set(), set(coded(table, found))
     for column in rest:
@@ -144,7 +145,7 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
             unknown.add(column)
             sounds_alike = words.ANATOMY.search(table.keys[column]) or region.hemisphere
             is_near = is_among or sounds_alike or twins[name[1:]] > 1 or column in codes
-            if has_form or whole.atlas:
+            if has_form or whole.atlas or key_of(region.structure).rstrip(digits) in words.PARCEL_STEMS:
                 left |= {column} if _size(table, column, _HIGHEST_RATING) else set()
             elif (is_near and is_alike(column)) or (sounds_alike and _size(table, column) > _HIGHEST_SCORE):
                 left.add(column)
