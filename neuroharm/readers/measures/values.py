@@ -81,10 +81,11 @@ def read_values(
 def _false_cells(values: FloatArray, offers: list[Offer], is_signed: bool) -> NDArray[np.int8]:
     """For each cell, the number of the reason why it is no measurement, or 0."""
     reasons = np.isnan(values).astype(np.int8) * _BLANK
-    reasons[np.abs(values) > LARGEST_NUMBER] = _TEXT
-    is_odd = values == 0
-    lowest = np.fmin.reduce(values, axis=None, initial=0)
-    for code in (code for code in (*MISSING_CODES, *_CODES) if code >= lowest):
+    lowest, highest = np.fmin.reduce(values, None, initial=1), np.fmax.reduce(values, axis=1, initial=0)
+    if max(-lowest, highest.max()) > LARGEST_NUMBER:
+        reasons[np.abs(values) > LARGEST_NUMBER] = _TEXT
+    is_odd = np.zeros(values.shape, dtype=bool)
+    for code in (code for code in (0, *MISSING_CODES, *_CODES) if lowest <= code <= highest.max()):
         is_odd |= values == code
     # A scan with such a value in most regions was filled in by hand.
     filler = (len(values) > 2) & (2 * is_odd.sum(axis=0) > len(values))
@@ -98,7 +99,6 @@ def _false_cells(values: FloatArray, offers: list[Offer], is_signed: bool) -> ND
         is_false &= is_odd[index]
         codes[offers[index].table].update(column[is_false & (column != 0)].tolist())
         reasons[index, is_false & (column == 0) & (not region.structure.endswith(_MAY_BE_ZERO))] = _ZERO
-    highest = np.fmax.reduce(values, axis=1, initial=0)
     for index, offer in enumerate(offers):
         if codes[offer.table] and is_odd[index].any():
             # A code that is certain in one column is a code in all of its table.
