@@ -71,13 +71,12 @@ def _assemble(
     _check_some_sound(matched)
 
     damaged: set[str] = set()
-    listed = people_tables(opened, tables, set(scans.person_keys.levels), damaged)
+    listed = people_tables(opened, tables, scans.person.levels, damaged)
     people = link_people(
         listed, matched.links, scans, options, must_match=bool(opened.path and opened.path.is_dir())
     )
-    faults |= dict.fromkeys(
-        np.flatnonzero(scans.person_keys.is_in(*damaged)).tolist(), "its sessions.tsv cannot be read"
-    )
+    for scan in np.flatnonzero(scans.person.is_in(*damaged)).tolist() if damaged else ():
+        faults[scan] = "its sessions.tsv cannot be read"
     links = [*matched.links, *people.links]
     images = image_paths(matched.links[0], opened.path, faults) if has_images else []
     _check_some_sound(matched)

@@ -16,16 +16,8 @@ PERSON_KEYS = (
 EVENT_KEYS = ("redcapeventname", "eventname")
 """The sessions of databases that record a person's site, sex and group at one event only."""
 SESSION_KEYS = (
-    "sessionid",
-    "session",
-    "ses",
-    "visitid",
-    "visit",
-    "timepoint",
-    *EVENT_KEYS,
-    "viscode",
-    "wave",
-)
+    "sessionid", "session", "ses", "visitid", "visit", "timepoint", *EVENT_KEYS, "viscode", "wave",
+)  # fmt: skip
 RUN_KEYS = ("runid", "run", "redcaprepeatinstance")
 DATASET_KEYS = ("dataset",)
 IMAGE_KEYS = ("image",)
@@ -43,42 +35,21 @@ GROUP_KEYS = (
     "researchgroup", "disease", "casecontrol",
 )  # fmt: skip
 VAGUE_GROUP_KEYS = (
-    "condit",
-    "condition",
-    "type",
-    "status",
-    "cohort",
-    "category",
-    "class",
-    "label",
-    "phenotype",
-)
+    "condit", "condition", "type", "status", "cohort", "category", "class", "label", "phenotype",
+)  # fmt: skip
 """These hold the group only if their levels say so."""
 SEX_KEYS = (
-    "sex",
-    "biologicalsex",
-    "sexatbirth",
-    "gender",
-    "ptgender",
-    "sexmf",
-    "gendermf",
-    "abgstccohortsex",
-)
+    "sex", "biologicalsex", "sexatbirth", "gender", "ptgender", "sexmf", "gendermf", "abgstccohortsex",
+)  # fmt: skip
 HEAD_SIZE_KEYS = (
     "etiv", "estimatedtotalintracranialvol", "intracranialvol", "icv", "tiv", "totalintracranial",
     "estimatedtotalintracranialvolume", "totalintracranialvolume", "intracranialvolume", "etivmm3", "icvmm3",
     "etivx", "fsintracranialvol",
 )  # fmt: skip
 FAMILY_KEYS = (
-    "familyid",
-    "famid",
-    "relfamilyid",
-    "familyno",
-    "familynumber",
-    "familycode",
-    "pedigreeid",
+    "familyid", "famid", "relfamilyid", "familyno", "familynumber", "familycode", "pedigreeid",
     "abgstcdesignidfam",
-)
+)  # fmt: skip
 EULER_KEYS = ("euler", "eulernumber", "avgen", "meaneuler", "avgeuler")
 
 _AGE = re.compile(

@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import neuroharm
@@ -60,6 +61,22 @@ def time_folders(n):
     return ours
 
 
+def time_tables(frame, folder):
+    path = folder / "table.tsv"
+    blanks = np.random.default_rng(0).random(frame.shape) < 0.01 * (np.arange(frame.shape[1]) > 5)
+    kinds = {"one decimal": frame.round(1), "every digit": frame, "1% blank": frame.round(1).mask(blanks)}
+    for kind, table in kinds.items():
+        table.to_csv(path, sep="\t", index=False)
+        ours, peer = (
+            seconds(work, 7) for work in (lambda: neuroharm.load(path), lambda: pd.read_csv(path, sep="\t"))
+        )
+        print(f"TSV of 10000 x 200, {kind}: {ours:.3f} s, {ours / peer:.2f}x pandas.read_csv (target 2x)")
+    path = folder / "wide.csv"
+    wide = pd.DataFrame(np.random.default_rng(0).random((20, 100_000)).round(3)).add_prefix("roi_")
+    wide.to_csv(path, index=False)
+    print(f"CSV of 20 x 100000: {seconds(lambda: neuroharm.load(path), repeats=1):.1f} s")
+
+
 def main():
     few, many = time_folders(500), time_folders(5000)
     print(f"Ten times the folders take {many / few:.1f} times as long (linear: 10)")
@@ -69,10 +86,7 @@ def main():
     study = neuroharm.load(frame)
     print(f"usable and audit, 40000 x 200: {seconds(lambda: audit(usable(study)), repeats=1):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table.tsv")
-        frame[:10_000].round(1).to_csv(path, sep="\t", index=False)
-        ours, peer = seconds(lambda: neuroharm.load(path)), seconds(lambda: pd.read_csv(path, sep="\t"))
-        print(f"TSV of 10000 x 200: {ours:.2f} s; pandas.read_csv {peer:.2f} s")
+        time_tables(frame[:10_000], Path(folder))
 
 
 if __name__ == "__main__":

@@ -65,6 +65,12 @@ def test_sessions_can_be_chosen(twice):
         load(table, session_label=["ses-1", 3])
 
 
+def test_ids_that_start_again_in_each_study(twice):
+    table = twice.assign(study=np.repeat(["x", "y"], 12))
+    assert len(set(load(table).person)) == 12
+    assert len(set(load(table.assign(sex=np.repeat(["F", "M"], 12))).person)) == 24
+
+
 def test_namesakes_stay_apart(twice):
     men = ending(twice, "_M1", "_M2").assign(sex="M")
     numbered_by_site = men.assign(subject=twice["participant_id"], site=np.repeat(["A", "B"], 12))

@@ -6,34 +6,64 @@ from typing import Any
 
 import numpy as np
 
-from neuroharm.study import FloatArray, IntArray
+from neuroharm.study import FloatArray
 
 TEXT = np.dtypes.StringDType()
-SEPARATOR = "\x1f"
-"""Stands between the cells of a row, whatever the file used."""
+_FEW_CELLS, _CELLS_IN_CACHE = 5000, 200_000
+_LEADING = 8
+"""Ids and labels mostly come first, and those columns can be had without splitting the rest."""
 
 
 class Cells(Sequence[Any]):
-    """The columns of rows that each have ``width`` cells. One long series costs the same in any shape."""
+    """The columns of rows that each have ``width`` cells split by ``mark``."""
 
-    def __init__(self, rows: list[str], width: int) -> None:
-        import polars as pl
-
-        split = pl.Series(rows, dtype=pl.String).str.split(SEPARATOR)
-        self._series, self._width = split.list.explode(), width
+    def __init__(self, rows: list[str], width: int, mark: str) -> None:
+        self._rows, self._width, self._mark = rows, width, mark
 
     def __len__(self) -> int:
         return self._width
 
     def __getitem__(self, column: Any) -> Any:
-        if isinstance(column, slice):
-            return [self[index] for index in range(self._width)[column]]
-        return np.array(self._series.gather_every(self._width, range(self._width)[column]).to_list(), TEXT)
+        column = range(self._width)[column]
+        if isinstance(column, range):
+            return [self[index] for index in column]
+        if column < len(self._leading):
+            return self._leading[column]
+        return self._texts.gather_every(self._width, column).to_numpy()
 
-    def at(self, column: int, rows: IntArray) -> list[str]:
-        return self._series.gather(rows * self._width + column).to_list()
+    def not_numbers(self, column: int) -> list[str]:
+        rows = np.flatnonzero(np.isnan(self.numbers[column]))
+        if len(rows) * self._width < _FEW_CELLS:
+            return [self._rows[row].split(self._mark, column + 1)[column] for row in rows.tolist()]
+        return self._texts.gather(rows * self._width + column).unique().to_list()
+
+    @cached_property
+    def _leading(self) -> Any:
+        n = self._width if len(self._rows) * self._width < _FEW_CELLS else min(_LEADING, self._width)
+        cells = [cell for row in self._rows for cell in row.split(self._mark, n)[:n]]
+        return np.array(cells, dtype=object).reshape(-1, n).T
+
+    @cached_property
+    def _texts(self) -> Any:
+        import polars as pl
+
+        return pl.Series(self._rows, dtype=pl.String).str.split(self._mark).list.explode()
 
     @cached_property
     def numbers(self) -> FloatArray:
         """Columns x rows, with NaN for all but plain numbers."""
-        return self._series.cast(float, strict=False).to_numpy().reshape(-1, self._width).T.copy()
+        import polars as pl
+
+        numbers, step = np.empty((self._width, len(self._rows))), 1 + _CELLS_IN_CACHE // self._width
+        how: dict[str, Any] = {
+            "separator": "\0",
+            "eol_char": self._mark,
+            "quote_char": None,
+            "schema": {"cell": pl.Float64},
+        }
+        for start in range(0, len(self._rows), step):
+            # Each cell is a line to this parser. The zeros keep it from dropping blank ones at either end.
+            data = self._mark.join(["0", *self._rows[start : start + step], "0"]).encode()
+            cells = pl.read_csv(data, has_header=False, ignore_errors=True, **how).to_series().to_numpy()
+            numbers[:, start : start + step] = cells[1:-1].reshape(-1, self._width).T
+        return numbers

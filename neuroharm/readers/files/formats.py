@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 
 from neuroharm.errors import DataError, NeuroharmError, NoInputError
 from neuroharm.readers import limits
-from neuroharm.readers.files.cells import SEPARATOR
 from neuroharm.readers.files.text import text_of
 
 HEAD_ROWS = 40
+SEPARATOR = "\x1f"
+"""Stands between cells that may hold any other character."""
 _PEEK_BYTES = 1 << 22
 _PACKED = r"\.(?:gz|bz2|xz)"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
@@ -30,9 +31,11 @@ TABLE_ENDING = re.compile(rf"(?i)\.(?:(?:tsv|csv|table)(?:{_PACKED}|\.zip)?|parq
 
 class Sheet(NamedTuple):
     rows: Iterable[tuple[int, str]]
-    """Each row's number, and its cells with ``SEPARATOR`` between them."""
+    """Each row's number, and its cells with ``mark`` between them."""
     title: str = ""
     delimiter: str = ""
+    """That of a text file."""
+    mark: str = SEPARATOR
     sidecar: dict[str, Any] | None = None
 
 
@@ -81,9 +84,7 @@ def _text(path: Path, most_bytes: int, peek: bool = False) -> str:
     from xopen import xopen
 
     with xopen(path, "rb", threads=0) as file:
-        data = b"".join(
-            islice(iter(lambda: file.read(_PEEK_BYTES), b""), 1 if peek else 1 + most_bytes // _PEEK_BYTES)
-        )
+        data = file.read(_PEEK_BYTES if peek else most_bytes + 1)
     limits.check_bytes(path, 0 if peek else len(data), most_bytes)
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text or SEPARATOR in text:
@@ -95,9 +96,7 @@ def _delimited(text: str, path: Path, most: int | None) -> Sheet:
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     delimiter = _delimiter(text[:_PEEK_BYTES].split("\n", HEAD_ROWS)[:HEAD_ROWS])
     if '"' not in text and delimiter != " ":
-        return Sheet(
-            islice(enumerate(text.replace(delimiter, SEPARATOR).split("\n"), 1), most), "", delimiter
-        )
+        return Sheet(enumerate(text.split("\n", most or -1)[:most], 1), "", delimiter, delimiter)
     lines = islice(io.StringIO(text), most)
     # BIDS TSV has no quoting rules to enforce: 5'11" is a valid cell.
     reader = csv.reader(

@@ -12,6 +12,7 @@ POINT: Marks = {".": True, ",": False}
 COMMA: Marks = {".": False, ",": True}
 PLAIN: Marks = {".": True}
 
+_CLEAR_LEAD = 200
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPING = re.compile(r"(?<=\d)[ '’\u202f\u2009](?=\d{3}(?!\d))")
 
@@ -35,6 +36,8 @@ def marks_shown_by(texts: Iterable[str]) -> Marks | None:
         if "." in text or "," in text:
             digits = _GROUPING.sub("", text.strip())
             lead += bool(_WITH_POINT.fullmatch(digits)) - bool(_WITH_COMMA.fullmatch(digits))
+            if abs(lead) > _CLEAR_LEAD:
+                break
     return POINT if lead > 0 else COMMA if lead < 0 else None
 
 

@@ -14,7 +14,7 @@ from neuroharm.errors import DataError
 from neuroharm.readers import headers
 from neuroharm.readers.files.cells import TEXT, Cells
 from neuroharm.readers.files.numbers import PLAIN, DoubtfulNumberError, Marks, marks_shown_by, number_of
-from neuroharm.readers.files.text import cleaned, factor_of, text_of, words_of
+from neuroharm.readers.files.text import all_cleaned, cleaned, factor_of, text_of, words_of
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Measure
 from neuroharm.study import Account, Factor, FloatArray, IntArray
@@ -111,22 +111,28 @@ class RawTable:
     def place(self, row: int) -> str:
         return f"{self.label}, row {self.lines[row]}"
 
+    @cached_property
+    def _texts(self) -> dict[int, Factor]:
+        return {}
+
     def text(self, column: int) -> Factor:
-        cells = self.columns[column]
+        if column not in self._texts:
+            self._texts[column] = self._factor(self.columns[column])
+        return self._texts[column]
+
+    def _factor(self, cells: NDArray[Any]) -> Factor:
         try:
             codes, distinct = pd.factorize(cells.astype(object) if cells.dtype == TEXT else cells)
         except TypeError:  # A DataFrame's cells can be lists.
             codes, distinct = pd.factorize(np.array([str(cell) for cell in cells], dtype=object))
-        return factor_of(codes, [cleaned(text_of(cell)) for cell in distinct.tolist()])
+        return factor_of(codes, all_cleaned(list(map(text_of, distinct.tolist()))))
 
     def numbers(self, column: int) -> tuple[FloatArray, IntArray]:
         """The column with NaN for what is not a number, and the rows where that is not merely blank."""
         none = np.empty(0, dtype=np.intp)
-        if isinstance(self.columns, Cells) and self.marks.get("."):
-            numbers = self.columns.numbers[column]
-            gaps = np.flatnonzero(np.isnan(numbers))
-            if not len(gaps) or not any(map(cleaned, set(self.columns.at(column, gaps)))):
-                return numbers, none
+        own = self.columns
+        if isinstance(own, Cells) and self.marks.get(".") and not any(map(cleaned, own.not_numbers(column))):
+            return own.numbers[column], none
         cells = self.columns[column]
         if cells.dtype.kind in "fiu":
             return cells.astype(np.float64, copy=False), none

@@ -1,7 +1,6 @@
 """A file's rows, as a table: which row is the header, and which are damaged."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from neuroharm.errors import DataError, UsageError, count
 from neuroharm.readers import limits
-from neuroharm.readers.files.cells import SEPARATOR, Cells
+from neuroharm.readers.files.cells import Cells
 from neuroharm.readers.files.formats import HEAD_ROWS, Sheet, read_sheets, read_sidecar, stem_of
 from neuroharm.readers.files.numbers import COMMA, PLAIN, POINT, marks_shown_by
 from neuroharm.readers.files.table import RawTable
@@ -20,7 +19,6 @@ from neuroharm.regions.region import Measure
 from neuroharm.study import Account
 
 _EVIDENCE_CELLS = 5000
-_FILLED = re.compile(r"\S")
 
 
 def read_tables(
@@ -47,8 +45,9 @@ def read_tables(
 def read_new_names(path: Path) -> dict[str, str]:
     """The ``--column-names`` table, by old name in lower case. A header is one more pair, and harmless."""
     names: dict[str, str] = {}
-    for line, row in (row for sheet in read_sheets(path, limits.MOST_SMALL_FILE_BYTES) for row in sheet.rows):
-        pair = [name for name in map(cleaned, row.split(SEPARATOR)) if name]
+    sheets = read_sheets(path, limits.MOST_SMALL_FILE_BYTES)
+    for line, cells in ((line, row.split(sheet.mark)) for sheet in sheets for line, row in sheet.rows):
+        pair = [name for name in map(cleaned, cells) if name]
         if len(pair) > 2 or (len(pair) == 2 and names.setdefault(pair[0].casefold(), pair[1]) != pair[1]):
             raise UsageError(
                 f"--column-names: {path}, row {line}: give each old heading once, then its new name."
@@ -67,14 +66,12 @@ def measure_named_in(text: str) -> Measure | None:
 
 
 def _table(sheet: Sheet, path: Path, peek: bool) -> RawTable:
-    label, title = (
-        f"{path} (sheet {sheet.title})" if sheet.title else str(path),
-        f"{stem_of(path)} {sheet.title}".strip(),
-    )
-    rows = [row for row in sheet.rows if _FILLED.search(row[1])]
+    label = f"{path} (sheet {sheet.title})" if sheet.title else str(path)
+    title, mark = f"{stem_of(path)} {sheet.title}".strip(), sheet.mark
+    rows = [row for row in sheet.rows if row[1].lstrip(mark + " \t\xa0")]
     if not rows:
         raise DataError(f"{label} is empty.")
-    head = [row.split(SEPARATOR) for _, row in rows[:HEAD_ROWS]]
+    head = [row.split(mark) for _, row in rows[:HEAD_ROWS]]
     start = _header_position(head) if sheet.delimiter or sheet.title else 0
     header, first = head[start], start + 1 + _has_descriptions(head[start:])
     if head[first:] and all(len(cells) == len(header) + 1 and cells[-1].strip() for cells in head[first:]):
@@ -82,12 +79,12 @@ def _table(sheet: Sheet, path: Path, peek: bool) -> RawTable:
     body = [row for row in rows[first:] if row[1] != rows[start][1]]
     limits.check_shape(label, len(body), len(header))
 
-    texts, faults, opening = [row for _, row in body], {}, header[0].strip() and header[0] + SEPARATOR
+    texts, faults, opening = [row for _, row in body], {}, header[0].strip() and header[0] + mark
     for index, (line, row) in enumerate(body):
-        if opening and row.startswith(opening) and len(set(row.split(SEPARATOR)) & set(header)) > 1:
+        if opening and row.startswith(opening) and len(set(row.split(mark)) & set(header)) > 1:
             raise DataError(f"{label}, row {line}: a second header starts here. Give each table a file.")
-        if row.count(SEPARATOR) != len(header) - 1:
-            cells = row.split(SEPARATOR)
+        if row.count(mark) != len(header) - 1:
+            cells = row.split(mark)
             if not peek and any(map(str.strip, cells[len(header) :])):
                 raise DataError(
                     f"{label}, row {line} has {len(cells)} cells, but the header has {len(header)}. "
@@ -95,18 +92,18 @@ def _table(sheet: Sheet, path: Path, peek: bool) -> RawTable:
                 )
             if any(map(str.strip, header[len(cells) :])):
                 faults[index] = "its row has fewer cells than the header"
-            texts[index] = SEPARATOR.join((cells + [""] * len(header))[: len(header)])
+            texts[index] = mark.join((cells + [""] * len(header))[: len(header)])
 
     names = tuple(cleaned(name) or "" for name in header)
     marks = PLAIN
     if sheet.delimiter:
-        sample = SEPARATOR.join(texts[: 1 + _EVIDENCE_CELLS // len(names)]).split(SEPARATOR)
+        sample = mark.join(texts[: 1 + _EVIDENCE_CELLS // len(names)]).split(mark)
         # Semicolons are how spreadsheets that use decimal commas save CSV.
         marks = marks_shown_by(sample) or ({",": True} if sheet.delimiter == ";" else PLAIN)
     skipped = Account(label, f"({count(first - 1, 'row')} by the header)", "titles", False, "not data")
     return RawTable(
-        label, names, Cells(texts, len(names)), np.array([line for line, _ in body], dtype=np.intp), marks,
-        sheet.sidecar or {}, faults, f"{title} {names[0]}",
+        label, names, Cells(texts, len(names), mark), np.array([line for line, _ in body], dtype=np.intp),
+        marks, sheet.sidecar or {}, faults, f"{title} {names[0]}",
         (measure_named_in(names[0]) if "." in names[0] else None) or measure_named_in(title),
         accounts=(skipped,) * (first > 1),
     )  # fmt: skip

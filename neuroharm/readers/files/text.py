@@ -9,6 +9,7 @@ import numpy as np
 from neuroharm.study import Factor, IntArray
 
 _BLANKS = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "nat", ".", "-", "--", "—", "?"})
+_PLAIN = re.compile(r"(?a)[\w.-]+")
 _GUARD = re.compile(r"'+[=+\-@]")
 _WHOLE = re.compile(r"(-?)0*(\d+)(?:[.,]0*)?")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -22,6 +23,12 @@ def cleaned(text: str) -> str | None:
     if len(text) < 5 and text.lower() in _BLANKS:
         return None
     return text[1:] if text[0] == "'" and _GUARD.match(text) else text
+
+
+def all_cleaned(texts: list[str]) -> Sequence[str | None]:
+    """Thousands of ids seldom need cleaning, which one search shows."""
+    is_plain = _PLAIN.fullmatch("".join(texts)) and min(map(len, texts)) > 4
+    return texts if is_plain else list(map(cleaned, texts))
 
 
 def text_of(cell: object) -> str:
@@ -61,6 +68,12 @@ def relabelled(factor: Factor, rename: Callable[[str], str | None]) -> Factor:
     return factor_of(
         factor.codes, [rename(x) if u else None for x, u in zip(factor.levels, used, strict=True)]
     )
+
+
+def divides(by: IntArray, codes: IntArray) -> bool:
+    """Whether rows that share a code differ ``by`` the other codes. Missing ones do not count."""
+    pairs = np.unique(np.stack([codes, by])[:, (codes >= 0) & (by >= 0)], axis=1)
+    return len(set(pairs[0])) < pairs.shape[1]
 
 
 def with_one_spelling(factor: Factor) -> Factor:

@@ -98,13 +98,14 @@ def _sessions(opened: Input, root: Path, people: Collection[str], faults: set[st
     if (root / "sessions.tsv").is_file() and root / "sessions.tsv" not in opened.people:
         yield from opened.read(root / "sessions.tsv")
     records, last, sidecar = [], None, dict[str, object]()
+    wanted = {person_key(person): person for person in people}
     for folder in sorted(root.glob("sub-*")):
         file = folder / f"{folder.name}_sessions.tsv"
-        if person_key(folder.name) in people and os.path.lexists(file):
+        if person_key(folder.name) in wanted and os.path.lexists(file):
             try:
                 (last,) = opened.read(file, most_bytes=MOST_SMALL_FILE_BYTES)
             except NeuroharmError as problem:
-                faults.add(person_key(folder.name))
+                faults.add(wanted[person_key(folder.name)])
                 opened.found.pass_over(file, "sessions", str(problem).replace(str(file), "it"))
                 continue
             sidecar |= last.sidecar

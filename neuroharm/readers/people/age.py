@@ -51,7 +51,11 @@ def read_age(catalogue: Catalogue, site: Factor) -> FloatArray | None:
 
 def with_age_at_scan(study: Study, options: ReadOptions) -> Study:
     """An age that stays the same for years is the age at baseline, which only the user can confirm."""
-    if AGE not in study.columns or options.age_at == "scan" or not (options.age_at or study.visit.any()):
+    if (
+        AGE not in study.columns
+        or options.age_at == "scan"
+        or not (options.age_at or study.factor("session_id").levels)
+    ):
         return study
     named = pd.Series(years_since_baseline(study.factor("session_id")))
     dated = study.visits.clocks[:, 0] + named.groupby(study.person).transform("min").fillna(0)
@@ -65,7 +69,8 @@ def with_age_at_scan(study: Study, options: ReadOptions) -> Study:
         return study.with_columns(age=study.numbers(AGE) + years).with_history(notes=[note])
     gaps = study.visits.clocks[(study.visit > 0) & (years >= _LONG_ENOUGH_TO_AGE), 1]
     is_covariate = options.covariates is None or any(headers.is_age(key_of(x)) for x in options.covariates)
-    if is_covariate and (gaps == 0).any() and not (gaps > 0).any():
+    is_stale = (gaps == 0).any() or (stated is not None and (stated >= _LONG_ENOUGH_TO_AGE).any())
+    if is_covariate and is_stale and not (gaps > 0).any():
         text = (
             "The age never changes between a person's scans, though years pass. If it is the age at "
             "baseline, give --age-at baseline to add the time since then; or else --age-at scan."

@@ -6,7 +6,7 @@ import numpy as np
 
 from neuroharm.errors import Caution, DataError, UsageError, listing, pasteable
 from neuroharm.readers import headers
-from neuroharm.readers.files.text import is_code, label_key, relabelled, with_one_spelling, words_of
+from neuroharm.readers.files.text import divides, is_code, label_key, relabelled, with_one_spelling, words_of
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.people.catalogue import Catalogue
@@ -19,9 +19,9 @@ from neuroharm.study.history import Question
 CONTROL = "control"
 _UNKNOWN = ("unknown", "missing")
 _MOST_GROUPS = 12
-_YES_NO = (["0", "1"], ["1", "2"], ["no", "yes"], ["n", "y"], ["false", "true"])
+_YES_NO = (["0", "1"], ["no", "yes"], ["n", "y"], ["false", "true"])
 _NO_DIAGNOSIS = re.compile(
-    r"hand|smok|sex|gender|male|qc|quality|usable|include|exclude|train|split|fold|complete|twin|zygos|site|scanner"
+    r"hand|smok|sex|gender|male|qc|quality|usable|include|exclude|^train|split|fold|complete|twin|zygos|scanner"
 )
 
 
@@ -161,17 +161,12 @@ def _likeliest(fields: list[Field], catalogue: Catalogue) -> list[Field]:
     ]
     best = list(controls) or named
     for other in (f for f in (*best, *named) if f.key != best[0].key):
-        ours, theirs = (
-            groups[f].is_in(*controls[f]) if f in controls else groups[f].codes for f in (best[0], other)
-        )
-        pairs = np.unique(
-            np.stack([ours, theirs])[:, (groups[best[0]].codes >= 0) & (groups[other].codes >= 0)], axis=1
-        )
-        # Subtypes may divide a group, and a bare "group" beside known diagnoses is a condition.
+        first, second = groups[best[0]], groups[other]
+        ours = np.where(first.codes < 0, -1, first.is_in(*controls[best[0]])) if controls else first.codes
         if other in controls:
-            is_at_odds = (pairs[0] != pairs[1]).any()
-        else:
-            is_at_odds = len(set(pairs[1])) < pairs.shape[1] and not (controls and other.key == "group")
+            is_at_odds = (ours != second.is_in(*controls[other]))[(ours >= 0) & (second.codes >= 0)].any()
+        else:  # Subtypes may divide a group, and a bare "group" beside known diagnoses is a condition.
+            is_at_odds = divides(ours, second.codes) and not (controls and other.key == "group")
         if is_at_odds:
             raise DataError(
                 f"{best[0]} ({listing(best[0].text.levels)}) and column {other.name!r} "
@@ -225,32 +220,33 @@ def _question(catalogue: Catalogue) -> str | None:
     """Anything that may tell patients from controls, with the options that would use it."""
     suspects = {}
     for field in catalogue.unexplained():
-        words, levels = (
-            set(words_of(field.name)),
-            explained(field).levels if len(field.text.levels) <= _MOST_GROUPS else (),
-        )
-        keys = sorted(map(label_key, levels))
-        is_yes_no = keys in _YES_NO and field.link.kind != "phenotype" and not _NO_DIAGNOSIS.search(field.key)
-        is_named = (
-            bool(levels and words & headers.GROUP_WORDS)
-            and not words & {"age", "blood"}
-            and field.link.kind != "phenotype"
-        )
-        if is_yes_no or is_named or (len(levels) > 1 and any(map(is_sure, levels))):
-            label = ["--control-label", min(levels, key=label_key)] * (is_yes_no and keys != ["1", "2"])
-            suspects[f"column {field.name!r}"] = pasteable("--group-column", field.name, *label)
+        if len(field.text.levels) <= _MOST_GROUPS and (how := _as_diagnosis(field)) is not None:
+            suspects[f"column {field.name!r}"] = pasteable("--group-column", field.name, *how)
     ids = catalogue.scans.person.levels[:: 1 + len(catalogue.scans) // 500]
     stems = {found[1] for x in ids if (found := re.fullmatch(r"(?:sub-)?([A-Za-z]+)[-_]?\d+", x))}
     if 1 < len(stems) <= _MOST_GROUPS and usual_controls(stems):
         suspects["the ids"] = "--group-from-id '[A-Za-z]+'"
-    titles = {frozenset(words_of(link.table.atlas)) for link in catalogue.links if link.kind == "measures"}
-    if len({not words.isdisjoint(("control", "controls", "hc", "healthy")) for words in titles}) > 1 or any(
-        "patients" in x for x in titles
-    ):
-        suspects["the tables' names"] = "them a group column"
+    titles = [set(words_of(link.table.atlas)) for link in catalogue.links if link.kind == "measures"]
+    of_controls = {bool(words & {"control", "controls", "hc", "healthy"}) for words in titles}
+    if len(of_controls) > 1 or any("patients" in words for words in titles):
+        suspects["the tables' names"] = "each table a group column"
     if not suspects:
         return None
     return (
         f"There is no group column, but {listing(suspects)} may say who is a patient. If so, give "
         f"{' or '.join(list(suspects.values())[:3])}. If everyone is a control, give --group-column none."
     )
+
+
+def _as_diagnosis(field: Field) -> list[str] | None:
+    """The options that this column would need as the groups, or None if it does not look like them."""
+    labels, words = explained(field), set(words_of(field.name))
+    keys = sorted(map(label_key, labels.levels))
+    if len(keys) > 1 and any(map(is_sure, labels.levels)):
+        return []
+    if field.link.kind == "phenotype" or "age" in words or _NO_DIAGNOSIS.search(field.key):
+        return None
+    if keys in _YES_NO:
+        return ["--control-label", min(labels.levels, key=label_key)]
+    is_named = words & headers.GROUP_WORDS - {"group"} or ("group" in words and len(keys) == 2)
+    return [] if is_named or keys == ["1", "2"] else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from neuroharm.errors import DataError, listing, pasteable
 from neuroharm.readers import headers
-from neuroharm.readers.files.text import is_code, label_key, relabelled, with_one_spelling, words_of
+from neuroharm.readers.files.text import divides, is_code, label_key, relabelled, with_one_spelling, words_of
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.people.catalogue import Catalogue
 from neuroharm.readers.people.fields import Field
@@ -67,11 +67,8 @@ def read_site(catalogue: Catalogue) -> Factor:
     alike = () if options.site_column else catalogue.unexplained(headers.SITE_WORDS)
     for other in (one for one in alike if one.link.kind != "phenotype" and AGE not in words_of(one.name)):
         labels = with_one_spelling(other.text)
-        pairs = np.unique(
-            np.stack([site.codes, labels.codes])[:, (site.codes >= 0) & (labels.codes >= 0)], axis=1
-        )
         # Dates, notes and measurements have a value for nearly every scan.
-        if len(set(pairs[0])) < pairs.shape[1] and len(labels.levels) <= len(scans) / 3:
+        if divides(labels.codes, site.codes) and len(labels.levels) <= len(scans) / 3:
             text = (
                 f"Column {other.name!r} ({listing(labels.levels)}) divides scans that would count as one "
                 f"site. If it tells scanners apart, give {pasteable('--site-column', other.name)}, or else "

@@ -1,14 +1,13 @@
 """The study's scans: the rows of every table of measures, matched by id."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DataError, NothingSelectedError, count, listing, suggestion
+from neuroharm.errors import DataError, NothingSelectedError, count, listing
 from neuroharm.readers import headers, limits
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import factor_of, relabelled
@@ -98,38 +97,25 @@ def match_scans(
     starts = np.cumsum([0, *map(len, tables)])
 
     superseded = np.concatenate([one.superseded for one in identities]) & (not is_frame)
-    keep = (person.codes >= 0) & ~superseded
     exclusions = [
         Exclusion("no id", f"row {table.lines[row]}", None, name)
         for table, one in zip(tables, identities, strict=True)
         for row in np.flatnonzero(one.person.codes < 0)
     ]
-    if not is_frame:
-        for start, end in pairwise(starts):
-            for row in range(max(start, end - 8), end):
-                if rows.name(row).casefold().rstrip(":") in _SUMMARY_ROWS:
-                    keep[row] = False
-                    exclusions += rows.exclusions(np.array([row]), "a summary row")
-        templates = np.flatnonzero(person.is_in(*_TEMPLATES))
-        keep[templates] = False
-        exclusions += rows.exclusions(templates, "FreeSurfer's template, not a person")
-    bare = np.flatnonzero(superseded & (session.codes < 0))
-    exclusions += rows.exclusions(bare, "a longitudinal template, not a scan")
+    keep = (person.codes >= 0) & ~(superseded & (session.codes >= 0))
+    for reason, drop in () if is_frame else _not_scans(rows, starts[1:], superseded):
+        exclusions += rows.exclusions(np.flatnonzero(drop), reason)
+        keep &= ~drop
     if options.participant_label:
         everyone = {*rows.person_keys[keep].present, *(person_key(parse_name(x).person) for x in unread)}
         check.n_unselected += len(everyone - set(map(person_key, options.participant_label)))
-        keep, exclusions = keep & _selected(rows, options, check, tables[0].label), []
-
+        exclusions = []
+        keep &= _chosen("--participant-label", options.participant_label, rows.person, person_key, check)
     if options.session_label:
-        visit = relabelled(session, lambda label: session_key(label).split("_run-")[0])
-        for wanted in options.session_label:
-            error = NothingSelectedError(
-                f"--session-label {wanted}: no scan has it. {suggestion(wanted, session.levels)}"
-            )
-            check.record("--session-label", wanted, session_key(wanted) in visit.levels, error)
-        is_other = keep & ~visit.is_in(*map(session_key, options.session_label))
-        exclusions += rows.exclusions(np.flatnonzero(is_other), "not chosen by --session-label")
-        keep &= ~is_other
+        visit = relabelled(session, lambda label: label.split("_run-")[0])
+        drop = keep & ~_chosen("--session-label", options.session_label, visit, session_key, check)
+        exclusions += rows.exclusions(np.flatnonzero(drop), "not chosen by --session-label")
+        keep &= ~drop
 
     key = (dataset.codes * len(person.levels) + person.codes) * (len(session.levels) + 1) + session.codes + 1
     scan_of_row = np.full(len(person), -1)
@@ -161,34 +147,36 @@ def match_scans(
 
 
 def _identified(table: RawTable, column: int | None, options: ReadOptions) -> Identities:
-    """An id that recurs at another age with other values, but one sex, site and group, is a repeat scan."""
+    """Who each row is. Where an id recurs with nothing to tell its rows apart, the other columns may."""
     who = identify(table, column, options)
-    if options.session_column or who.session.levels or who.person.counts.max(initial=0) < 2:
-        return who
-    age = (
-        table.named(options.age_column)
-        if options.age_column
-        else table.find(filter(headers.is_age, table.keys))
-    )
-    if age is None or not headers.is_age(table.keys[age]) or options.repeats == "no":
-        return who
 
-    def distinct(*columns: int) -> int:
-        return len(
-            set(
-                zip(who.person.codes, who.dataset.codes, *(table.text(c).codes for c in columns), strict=True)
-            )
-        )
+    def distinct(*columns: int | None) -> int:
+        codes = (table.text(c).codes for c in columns if c is not None)
+        return len(set(zip(who.person.codes, who.dataset.codes, *codes, strict=True)))
 
-    named = {key_of(name) for name in options.columns(("site", "group", "sex"))}
+    if who.person.counts.max(initial=0) < 2:
+        return who
+    # Ids that change sex from one study to the next start again in each.
+    study, sex = table.find(["study"]), table.find(headers.SEX_KEYS)
+    if (
+        study is not None
+        and not who.dataset.levels
+        and distinct(sex) - distinct() > distinct(study, sex) - distinct(study) + 1
+    ):
+        return replace(who, dataset=table.text(study))
+    # An id at another age, with other values but the same sex, site and group, is a repeat scan.
+    ages = [c for c, key in enumerate(table.keys) if headers.is_age(key)]
+    if not ages or who.session.levels or options.session_column or options.repeats == "no":
+        return who
+    named = set(map(key_of, filter(None, (options.site_column, options.group_column, options.sex_column))))
     lasting = [
         c
         for c, key in enumerate(table.keys)
-        if key in named or headers.roles_among([key]) not in ([], ["age"])
+        if c not in ages and (key in named or headers.roles_among([key]))
     ]
     values = [c for c, key in enumerate(table.keys) if not headers.has_other_meaning(key)]
-    if distinct() == distinct(*lasting) < distinct(age) <= distinct(*values[:: 1 + len(values) // 20]):
-        return identify(table, column, replace(options, session_column=table.names[age]))
+    if distinct() == distinct(*lasting) < distinct(ages[0]) <= distinct(*values[:: 1 + len(values) // 20]):
+        return identify(table, column, replace(options, session_column=table.names[ages[0]]))
     return who
 
 
@@ -212,9 +200,22 @@ def _one_spelling(factor: Factor, key: Callable[[str], str]) -> Factor:
     return factor_of(factor.codes, [spelling[one] for one in keys])
 
 
-def _selected(rows: ScanIds, options: ReadOptions, check: OptionCheck, label: str) -> BoolArray:
-    present = set(rows.person_keys.levels)
-    for wanted in options.participant_label:
-        error = NothingSelectedError(f"--participant-label {wanted}: {label} has nobody with that id.")
-        check.record("--participant-label", wanted, person_key(wanted) in present, error)
-    return rows.person_keys.is_in(*map(person_key, options.participant_label))
+def _not_scans(rows: ScanIds, ends: IntArray, superseded: BoolArray) -> Iterator[tuple[str, BoolArray]]:
+    is_summary = np.zeros(len(rows), dtype=bool)
+    for row in (row for end in ends for row in range(max(0, end - 8), end)):
+        is_summary[row] = rows.name(row).casefold().rstrip(":") in _SUMMARY_ROWS
+    yield "a summary row", is_summary
+    yield "FreeSurfer's template, not a person", rows.person.is_in(*_TEMPLATES)
+    yield "a longitudinal template, not a scan", superseded & (rows.session.codes < 0)
+
+
+def _chosen(
+    option: str, wanted: list[str], labels: Factor, key: Callable[[str], str], check: OptionCheck
+) -> BoolArray:
+    keys = relabelled(labels, key)
+    for label in wanted:
+        error = NothingSelectedError(
+            f"{option} {label}: no scan has that. They have {listing(labels.levels, 4)}."
+        )
+        check.record(option, label, key(label) in keys.levels, error)
+    return keys.is_in(*map(key, wanted))
