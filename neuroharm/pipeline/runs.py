@@ -96,6 +96,7 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
 
 def _participant_level(config: Config, record: RunLog) -> None:
     from neuroharm.outputs.participant import write_participants
+    from neuroharm.pipeline.histories import follow_people
     from neuroharm.pipeline.scoring import scored
 
     options = config.options
@@ -133,6 +134,16 @@ def _participant_level(config: Config, record: RunLog) -> None:
         # Named after a visit, so that jobs running side by side keep their own.
         job = "_".join(min(visits).parent.parts)
         record.write(folder / "logs" / f"participant_{job}.log")
+        if model:
+            visits |= follow_people(
+                study,
+                model,
+                folder,
+                options.context,
+                report=not options.no_report,
+                atlas=atlas,
+                qualify_by_dataset=len(config.inputs) > 1,
+            )
         if DATASET_FILES[0] not in written_files(options.output):
             write_description(folder, study.history.sources)
     log.info("Done: %s", options.output)

@@ -31,7 +31,15 @@ def log_study(study: Study, audit: Result, with_tables: bool) -> None:
             text = shown.to_string(index=False, max_rows=100, na_rep="n/a", float_format="{:.4g}".format)
             log.log(logging.INFO if with_tables else logging.DEBUG, "\n%s\n%s", table.description, text)
     for row in audit.tables["audit_exclusions"].frame.head(0 if with_tables else 6).itertuples():
-        log.info("  Left out %s: %s", count(row[-1], row.kind), row.reason)
+        log.info("  Left out %s: %s", count(row[-1], row.kind.replace("cell", "value")), row.reason)
+    unused = audit.tables["audit_inputs"].frame.query("not used")
+    if len(unused) and not with_tables:
+        n_columns = unused["count"][unused["column"].notna()].sum()
+        kinds = [(unused["count"].sum() - n_columns, "file"), (n_columns, "column")]
+        log.info(
+            "  Not used: %s. audit_inputs.tsv says why.",
+            " and ".join(count(*kind) for kind in kinds if kind[0]),
+        )
     log_notes(dict.fromkeys((*study.history.notes, *audit.notes)), logging.INFO)
 
 

@@ -13,6 +13,7 @@ from neuroharm.errors import (
     NeuroharmError,
     NeuroharmWarning,
     UsageError,
+    count,
     listing,
 )
 from neuroharm.plugin.hookspecs import API_VERSION, Flag, PluginSpec, hookimpl

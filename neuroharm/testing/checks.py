@@ -17,7 +17,7 @@ from neuroharm.errors import DesignError, NeuroharmWarning, PluginError
 from neuroharm.options import options_of
 from neuroharm.outputs.derivatives import read_results
 from neuroharm.outputs.report import build_report
-from neuroharm.pipeline.runs import run
+from neuroharm.pipeline.api import run
 from neuroharm.plugin import Analysis, Harmonizer, Methods, Metric, Plugin, Reader
 from neuroharm.plugin.model import StudyModel
 from neuroharm.plugin.model_file import load_model, save_model

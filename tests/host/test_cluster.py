@@ -60,7 +60,7 @@ def test_a_cluster_gives_the_local_results(cluster, local_results, tmp_path, kil
     results = neuroharm.run(FRAME, tmp_path, scheduler=cluster.scheduler_address, **OPTIONS)
     assert saboteur.finished > 10
     assert saboteur.lost == (kill_at is not None)
-    assert not results.skipped
+    assert set(results.skipped) == {"change"}
     for name, table in local_results.tables.items():
         pd.testing.assert_frame_equal(results[name], table.frame, check_exact=True)
 

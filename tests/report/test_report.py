@@ -230,6 +230,7 @@ def test_the_report_claims_only_the_covariates_and_checks_that_applied(html):
 def test_a_few_scans_under_a_saved_model_are_described_truly_and_not_named(frame, output, tmp_path):
     frame.to_csv(tmp_path / "study.csv", index=False)
     options = ["--participant_label", "0001", "sub-0002", "--model", output / "group/normative_model.npz"]
+    options += ["--covariates", "age"]
     assert main(list(map(str, [tmp_path / "study.csv", tmp_path / "out", "group", *options]))) == 0
     text = prose((tmp_path / "out/report.html").read_text(encoding="utf-8"))
     assert not any(word in text for word in ("0001", "0002", "study.csv", "normative_model.npz"))

@@ -9,11 +9,10 @@ import pandas as pd
 import torch
 from pydantic import Field
 
-from neuroharm.plugin import BoolArray, DesignError, Factor, FloatArray, IntArray, Methods, Study
+from neuroharm.plugin import BoolArray, DesignError, Factor, FloatArray, IntArray, Methods, Study, count
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder
 from neuroharm.plugin.normative import NormativeModel
-from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.stats import people_at_site, shuffled_ranks
 from neuroharm_plugins.cvae.baseline import Baseline
 from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
