@@ -64,7 +64,10 @@ def _histories(
         z = model.z(study)
         for own in np.split(order, np.flatnonzero(np.diff(study.person[order])) + 1) if len(order) else ():
             scans, changed = study.take(own), change.take(own)
-            visits, featured = _visits(scans), _featured(scans, z[own], changed)
+            overall = changed.take(np.array([-1]))
+            if len(scored := np.flatnonzero(~np.isnan(z[own]).all(axis=1))) > 2 and not cautions:
+                overall = model.change(scans.take(scored[[0, -1]])).take(np.array([-1]))
+            visits, featured = _visits(scans), _featured(scans, z[own], np.vstack([changed.z, overall.z]))
             history = History(
                 Path(stems[own[0]].parts[0]),
                 scans.factor("participant_id").labels[0],
@@ -72,6 +75,7 @@ def _histories(
                 scans.values,
                 z[own],
                 changed,
+                overall,
                 featured,
                 _charts(scans, model, z[own], changed, featured) if with_charts else None,
                 cautions or list(_cautions(scans, model, visits, changed)),
@@ -88,9 +92,9 @@ def _visits(scans: Study) -> pd.DataFrame:
     )
 
 
-def _featured(scans: Study, z: FloatArray, change: Change) -> list[int]:
-    """The regions that changed most at any visit. Without change scores, those whose z moved most."""
-    size = np.fmax.reduce(np.abs(change.z))
+def _featured(scans: Study, z: FloatArray, change: FloatArray) -> list[int]:
+    """The regions that changed most. Without change scores, those whose z moved most."""
+    size = np.fmax.reduce(np.abs(change))
     if np.isnan(size).all():
         size = np.where(np.sum(~np.isnan(z), axis=0) > 1, np.fmax.reduce(z) - np.fmin.reduce(z), np.nan)
     order = np.lexsort((-size, [region.is_minor for region in scans.regions]))

@@ -186,10 +186,11 @@ def _intervals(study: Study, learners: BoolArray) -> tuple[float, float] | None:
     if count_people(study, steps.later[is_timed]) < _FEWEST_TIMED:
         return None
     # An age that did not change was a short interval. Rounding leaves no one's own interval in a model file.
-    shortest, longest = np.quantile(np.nan_to_num(steps.years), 0.02), np.nanquantile(steps.years, 0.98)
-    return float(np.floor(10 * shortest / _BEYOND_THE_CONTROLS) / 10), float(
-        np.ceil(longest * _BEYOND_THE_CONTROLS)
-    )
+    years = np.nan_to_num(steps.years)
+    followed = np.bincount(study.person[steps.later], years)
+    shortest = np.quantile(years, 0.02) / _BEYOND_THE_CONTROLS
+    longest = np.quantile(followed[followed > 0], 0.98) * _BEYOND_THE_CONTROLS if followed.any() else 0.0
+    return float(np.floor(10 * shortest) / 10), float(np.ceil(longest))
 
 
 def _timeline(
@@ -197,7 +198,8 @@ def _timeline(
 ) -> tuple[IntArray, Timeline]:
     study, steps = scans.study, steps_of(scans.study, chosen)
     clocks, is_known = np.zeros((len(study), 2)), ~np.isnan(steps.years) & is_timed
-    clocks[steps.later] = np.column_stack([np.where(is_known, steps.years, 0.0), ~is_known])
+    visits = study.visit[steps.later] - study.visit[steps.earlier]
+    clocks[steps.later] = np.column_stack([np.where(is_known, steps.years, 0.0), visits * ~is_known])
     rows = in_time_order(study, chosen)
     years, untimed = pd.DataFrame(clocks[rows]).groupby(study.person[rows]).cumsum().to_numpy().T
     site = study.site[rows].codes_in(list(site_errors))

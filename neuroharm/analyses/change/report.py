@@ -23,7 +23,8 @@ def maps(results: Results) -> Iterator[RegionMap]:
             unit = rows["unit"].mode()[0]
             label = f"{'Difference in rate' if kind == 'change' else 'Rate'} ({unit.replace('percent', '%')})"
             passes = rows["q_value"] <= ALPHA if kind == "change" else None
-            yield RegionMap(kind, group, label, rows[column].where(rows["unit"] == unit), significant=passes)
+            values, leads = rows[column].where(rows["unit"] == unit), passes is not None and passes.any()
+            yield RegionMap(kind, group, label, values, leads=bool(leads), significant=passes)
 
 
 def _shown(results: Results, name: str) -> pd.DataFrame:
@@ -77,8 +78,8 @@ def _rate_finding(rows: pd.DataFrame, brains: Brains) -> Finding:
     return Finding(
         f"The rate of change in {top.group} differs from the controls' in {found:,} of "
         f"{count(len(rows), brains.unit)}.",
-        f"That is at a false discovery rate of 5% ({people}). The clearest is "
-        f"{brains.in_words([top.region])[0]}: {rates}a difference of {number(top.difference)}"
+        f"That is at a false discovery rate of 5% ({people}). "
+        f"{brains.labels([top.region])[0]} is the clearest: {rates}a difference of {number(top.difference)}"
         f"{'' if rates else unit} (95% CI {interval(top.ci_low, top.ci_high)}).",
         "found",
     )
@@ -97,7 +98,11 @@ def _people_finding(groups: pd.DataFrame) -> Finding:
         4,
         "more groups",
     )
-    unusual = f"The whole brain's change is unusual in {shares}; chance gives 5%. " if shares else ""
+    unusual = (
+        f"The whole brain's change is unusual in this share of them: {shares}, where chance gives 5%. "
+        if shares
+        else ""
+    )
     return Finding(f"{count(scored, 'later scan has', 'later scans have')} change scores.", unusual + later)
 
 
@@ -132,7 +137,7 @@ def _calibration_text(results: Results) -> list[ReportBlock]:
 def _maps(brains: Brains) -> list[ReportBlock]:
     """The differences that were found or, failing those, the rates themselves."""
     if found := [entry for entry in brains.of_kind("change") if entry.shown.any()]:
-        title = "Change in {}, against the controls'"
+        title = "The rate of change in {}, less the controls'"
         caption = (
             "The difference in rate, with site and the covariates in the model: blue is faster loss or "
             "slower growth. Only what passes a false discovery rate of 5% is coloured."

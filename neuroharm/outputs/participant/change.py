@@ -58,6 +58,8 @@ class History:
     values: FloatArray
     z: FloatArray
     change: Change
+    overall: Change
+    """One row: the last scan given the first alone. A steady loss is small at each visit, and shows here."""
     featured: Sequence[int]
     """The regions that changed most."""
     charts: Charts | None
@@ -112,6 +114,7 @@ def _write_table(job: _Job, person: History, stem: str) -> None:
     sidecar = {
         "Description": "One person's scans, each against their earlier ones. For research use only.",
         "Visits": visits.where(visits.notna(), None).to_dict("records"),
+        "FirstToLastP": None if np.isnan(p_value := person.overall.p_value[0]) else p_value,
         "Model": job.model_name,
         "Cautions": person.cautions,
     }
@@ -119,19 +122,43 @@ def _write_table(job: _Job, person: History, stem: str) -> None:
     write_json(sidecar | {name: {"Description": x} for name, x in _COLUMNS.items()}, Path(f"{stem}.json"))
 
 
+class _Verdict(NamedTuple):
+    """The comparison in which a person's whole brain changed most."""
+
+    p_value: float
+    """Allowing for there being several."""
+    when: str
+    change: Change
+    """Its one row."""
+
+
+def _verdict(person: History) -> _Verdict | None:
+    p_values = person.change.p_value
+    if not (scored := int(np.sum(~np.isnan(p_values)))):
+        return None
+    visit = int(np.nanargmin(p_values))
+    # Under the norms, a person's change scores are independent from one visit to the next.
+    stepwise = _Verdict(
+        1 - (1 - p_values[visit]) ** scored, f"by visit {visit + 1}", person.change.take(np.array([visit]))
+    )
+    if scored == 1 or np.isnan(person.overall.p_value[0]):
+        return stepwise
+    overall = _Verdict(person.overall.p_value[0], "from the first visit to the last", person.overall)
+    least = min(overall, stepwise, key=lambda verdict: verdict.p_value)
+    return least._replace(p_value=min(2 * least.p_value, 1.0))
+
+
 def _page(person: History, charts: Charts, brain: Brain, model_name: str) -> Page:
-    scored = np.flatnonzero(~np.isnan(person.change.z).all(axis=1))
-    years = person.visits["years"][1:].sum(skipna=False)
-    blocks: list[ReportBlock] = [_trajectories(charts, bool(len(scored)))] if charts.trajectories else []
-    if len(scored):
-        # The visit to show on the brain is the one that changed most.
-        visit = scored[np.argmin(np.nan_to_num(person.change.p_value[scored], nan=1.0))]
-        blocks += [*_map(person, visit, brain), _regions_table(person, brain)]
+    verdict, years = _verdict(person), person.visits["years"][1:].sum(skipna=False)
+    blocks: list[ReportBlock] = [_trajectories(charts, verdict is not None)] if charts.trajectories else []
+    if verdict:
+        blocks += [*_map(verdict, brain), _regions_table(person, brain)]
+    span = f" in {number(years, 1)} years" if years > 0 else ""
     html = render(
         "participant.html",
         name=person.name,
-        about=f"Change across {count(len(person.z), 'scan')}{f' in {number(years, 1)} years' * (years > 0)}.",
-        finding=_finding(person.change, scored),
+        about=f"Change across {count(len(person.z), 'scan')}{span}.",
+        finding=_finding(verdict, len(person.z)),
         cautions=person.cautions,
         blocks=[*blocks, _visits_table(person)],
         footer=f"Scored by neuroharm {__version__} with a saved {model_name} model. A person who starts far "
@@ -140,21 +167,19 @@ def _page(person: History, charts: Charts, brain: Brain, model_name: str) -> Pag
     return Page(html)
 
 
-def _finding(change: Change, scored: np.ndarray) -> Finding:
-    if not len(scored := scored[~np.isnan(change.p_value[scored])]):
+def _finding(verdict: _Verdict | None, n_scans: int) -> Finding:
+    if verdict is None:
         return Finding("This person's change could not be judged.", "")
-    visit = scored[np.argmin(change.p_value[scored])]
-    # Under the norms, a person's change scores are independent from one visit to the next.
-    p_value = 1 - (1 - change.p_value[visit]) ** len(scored)
-    allowing = f", allowing for {count(len(scored), 'later visit')}" * (len(scored) > 1)
-    if p_value > ALPHA:
+    allowing = ", allowing for a test of each visit and one of the whole period" * (n_scans > 2)
+    evidence = f"Over the whole brain, {p_is(verdict.p_value)}{allowing}"
+    if verdict.p_value > ALPHA:
         detail = (
-            f"Over the whole brain, {p_is(p_value)}{allowing}. One region in twenty falls outside its "
-            "expected band by chance, and those below were chosen for changing most."
+            f"{evidence}. That does not rule out change in a region of interest. By chance, one region in "
+            "twenty falls outside its expected band."
         )
-        return Finding("This person has changed no more than healthy people do.", detail)
-    detail = f"Over the whole brain, {p_is(p_value)}{allowing}: {KINDS[change.kind[visit]]}."
-    return Finding(f"The change by visit {visit + 1} is unusual for a healthy person.", detail)
+        return Finding("No evidence that the brain as a whole has changed unusually.", detail)
+    detail = f"{evidence}: {KINDS[verdict.change.kind[0]]}."
+    return Finding(f"The change {verdict.when} is unusual for a healthy person.", detail)
 
 
 def _trajectories(charts: Charts, has_bands: bool) -> ReportFigure:
@@ -173,14 +198,14 @@ def _trajectories(charts: Charts, has_bands: bool) -> ReportFigure:
     return ReportFigure.of("trajectories", "The regions that changed most", caption, drawn)
 
 
-def _map(person: History, visit: int, brain: Brain) -> list[ReportBlock]:
+def _map(verdict: _Verdict, brain: Brain) -> list[ReportBlock]:
     if not brain.is_drawable:
         return []
-    z = pd.Series(person.change.z[visit], [region.name for region in brain.regions])
+    z = pd.Series(verdict.change.z[0], [region.name for region in brain.regions])
     drawn = draw_rows(brain.rows(z), Scale.of(z, "Change z", signed=True, limit=_LIMIT))
     caption = ["Blue is smaller than the earlier scans lead one to expect, and red larger.", *brain.caveats]
     caption += [f"Not drawn: {joined(brain.undrawn, most=12)}."] * bool(brain.undrawn)
-    return [ReportFigure.of("map_change", f"Change by visit {visit + 1}", " ".join(caption), drawn)]
+    return [ReportFigure.of("map_change", f"Change {verdict.when}", " ".join(caption), drawn)]
 
 
 def _regions_table(person: History, brain: Brain) -> ReportTable:
@@ -195,7 +220,11 @@ def _regions_table(person: History, brain: Brain) -> ReportTable:
         "Change z": each(person.change.z[visits, regions]),
         "Given the other regions": each(person.change.conditional[visits, regions]),
     }
-    return ReportTable("The largest changes", columns)
+    if len(person.z) > 2:
+        columns["First to last visit"] = each(person.overall.z[0, regions])
+    return ReportTable(
+        "The largest changes", columns, "The last columns are change scores, in standard deviations."
+    )
 
 
 def title_of(region: Region) -> str:
