@@ -6,13 +6,13 @@ import numpy as np
 
 from neuroharm.errors import NothingSelectedError, UsageError, count, suggestion
 from neuroharm.readers.audit.quality import flagged_scans
-from neuroharm.study import BoolArray, Study
+from neuroharm.study import BoolArray, Exclusion, Study
 from neuroharm.study.rules import matching, without_ids
 
 
 def excluded(study: Study, rules: Sequence[str]) -> Study:
     """Every rule is judged on the whole study. A scan is listed under the first that matches it."""
-    keep, exclusions, notes = np.ones(len(study), dtype=bool), [], []
+    keep, exclusions, notes = np.ones(len(study), dtype=bool), list[Exclusion](), []
     for rule in rules:
         matched, reason = _matching(study, rule), f"--exclude {without_ids(rule)}"
         exclusions += study.exclusions_of(matched & keep, reason)

@@ -26,7 +26,10 @@ SITE_KEYS = (
     "centerid", "centreid", "institutionid", "institution", "scanner", "scannerid", "batch", "siteidl",
     "abgdyndesignsite", "ukbiobankassessmentcentreinstance2",
 )  # fmt: skip
-SITE_WORDS = frozenset({"site", "scanner", "center", "centre", "hospital", "manufacturer", "vendor"})
+SITE_WORDS = frozenset({
+    "site", "scanner", "center", "centre", "hospital", "institution", "batch", "manufacturer", "vendor",
+    "scannerid", "siteid", "deviceserialnumber",
+})  # fmt: skip
 GROUP_WORDS = frozenset({"diagnosis", "diagnoses", "dx", "group", "disease", "disorder"})
 PEOPLE_WORDS = SITE_WORDS | GROUP_WORDS | {"age", "sex", "gender"}
 """A heading with one of these may hold a site, a group, an age or a sex, and is asked about."""

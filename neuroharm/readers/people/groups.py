@@ -249,4 +249,5 @@ def _as_diagnosis(field: Field) -> list[str] | None:
     if keys in _YES_NO:
         return ["--control-label", min(labels.levels, key=label_key)]
     is_named = words & headers.GROUP_WORDS - {"group"} or ("group" in words and len(keys) == 2)
-    return [] if is_named or keys == ["1", "2"] else None
+    is_ticked = keys in (["1"], ["yes"], ["x"]) and (labels.codes < 0).any()
+    return [] if is_named or is_ticked or keys == ["1", "2"] else None
