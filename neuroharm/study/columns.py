@@ -59,7 +59,7 @@ class Factor:
         """Which rows have that label, or the label of the same row of another column."""
         if isinstance(other, str) and other not in self.levels:
             raise UsageError(f"No scan has the label {other!r}. {suggestion(other, self.levels)}")
-        if not isinstance(other, str | Factor) and np.shape(other) != self.codes.shape:  # type: ignore[arg-type]
+        if not isinstance(other, str | Factor) and np.asarray(other).shape != self.codes.shape:
             raise UsageError(
                 f"This column holds text ({listing(self.levels)}). Compare it with text, not {other!r}."
             )

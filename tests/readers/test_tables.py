@@ -38,6 +38,7 @@ SAVED_AS = {
     "row numbers": lambda f: f.to_csv(),
     "R row names": lambda f: f.set_index("participant_id").to_csv(sep=" ", index_label=False),
     "decomposed accents": lambda f: f.to_csv(index=False).replace("ü", "u\u0308"),
+    "full-width": lambda f: f.to_csv(index=False).replace("1", "１").replace("control", "ｃontrol"),
     "repeated header": lambda f: f[:4].to_csv(index=False) + f[4:].to_csv(index=False),
 }
 
@@ -291,6 +292,9 @@ def test_any_bytes_are_refused(tmp_path, content, name):
             columns={"Left-Hippocampus": "Left-Hippocampus (mm³)", "3rd-Ventricle": "3rd-Ventricle_mm3"}
         ),
         lambda t: t.rename(columns={"participant_id": "Measure:volume"}).iloc[
+            :, [1, 0, *range(2, t.shape[1])]
+        ],
+        lambda t: t.rename(columns={"participant_id": "lh.aparc.thickness"}).iloc[
             :, [1, 0, *range(2, t.shape[1])]
         ],
         lambda t: t.assign(participant_id="./subjects/" + t["participant_id"]),

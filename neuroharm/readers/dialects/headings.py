@@ -96,7 +96,8 @@ def _headings(names: tuple[str, ...], source: str, measure: Measure | None) -> t
     found, versions = [], []
     for column, name in enumerate(names):
         key, heading = key_of(name), None
-        if (headers.describes_scans(key) and key not in headers.HEAD_SIZE_KEYS) or column < has_corner:
+        is_corner = column < has_corner or headers.is_moved_corner(name)
+        if is_corner or (headers.describes_scans(key) and key not in headers.HEAD_SIZE_KEYS):
             heading = Heading(Region(name, name, name), "scan")
         for rank, (rule, pattern) in enumerate(() if heading else rules):
             match = pattern.fullmatch(spaced[column])

@@ -86,10 +86,12 @@ def _text(path: Path, most_bytes: int, peek: bool = False) -> str:
     with xopen(path, "rb", threads=0) as file:
         data = file.read(_PEEK_BYTES if peek else most_bytes + 1)
     limits.check_bytes(path, 0 if peek else len(data), most_bytes)
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    text = (data and decoded.unicode_markup) or ""
+    decoded = UnicodeDammit(data or b"\n", user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
     if "\0" in text or SEPARATOR in text or decoded.contains_replacement_characters:
-        raise DataError(f"{path} is not text in a usual encoding. Unpack it, or save it as UTF-8 or as .xlsx.")
+        raise DataError(
+            f"{path} is not text in a usual encoding. Unpack it, or save it as UTF-8 or as .xlsx."
+        )
     return text
 
 

@@ -10,6 +10,8 @@ from neuroharm.study import Factor, IntArray
 
 _BLANKS = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "nat", ".", "-", "--", "—", "?"})
 _PLAIN = re.compile(r"(?a)[\w.-]+")
+# No-break spaces, and the full-width letters and digits of East Asian keyboards.
+_PLAIN_FORMS = {0xA0: 0x20} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _GUARD = re.compile(r"'+[=+\-@]")
 _WHOLE = re.compile(r"(-?)0*(\d+)(?:[.,]0*)?")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -18,7 +20,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 def cleaned(text: str) -> str | None:
     """Without stray spaces, or the apostrophe that keeps a spreadsheet from running it. Blank is None."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b")
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS).strip("\ufeff\u200b")
     text = text.strip()
     if len(text) < 5 and text.lower() in _BLANKS:
         return None
