@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from neuroharm import load
-from neuroharm.cli.commands import _recodings
 from neuroharm.cli.parser import parse
 from neuroharm.errors import DataError, UsageError
+from neuroharm.keywords import recodings
 from neuroharm.loading import load_inputs
 from neuroharm.pipeline.config import resolve
 from neuroharm.readers.audit import usable
@@ -27,7 +27,7 @@ def truth():
 
 def analysed(path, options=""):
     given = parse([str(path), "out", "group", *shlex.split(options)])
-    return usable(load_inputs(resolve(given | {"recode": _recodings(given.get("recode", []))}).inputs))
+    return usable(load_inputs(resolve(given | {"recode": recodings(given.get("recode", []))}).inputs))
 
 
 def answered(path, *offers):
