@@ -1,9 +1,9 @@
 """The covariance of z-scores between regions, in a low-rank form that also serves voxels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Conditioned(NamedTuple):
     z: FloatArray
     """Scans x regions: (Pz)_j / √P_jj, a region's z given the others."""
     overall: FloatArray
-    """The sum of z over its SD."""
+    """The sum of z over its SD. For several groups of regions it is scans x groups."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,24 +80,70 @@ class Covariance:
                 yield seen, rows, residuals, diagonal - np.einsum("ij,ij->i", more, more)
 
 
-def cross_fitted(z: FloatArray, fold: IntArray) -> Callable[[int | None], Covariance]:
-    """A function that gives the covariance of these controls without one fold, or for ``None`` of them all.
+@dataclass(frozen=True, eq=False)
+class GroupedCovariance:
+    """A covariance for each group of regions, and none between groups."""
 
-    The axes are principal components. The variance along each is that of people who had no part in finding
-    it, which shrinks the eigenvalues as far as their error calls for (Abadir, Distaso and Žikeš 2014).
+    groups: IntArray
+    """Each region's position among ``parts``, or -1 for a region that is left out."""
+    parts: tuple[Covariance, ...]
+
+    def condition(self, z: FloatArray) -> Conditioned:
+        scans = Conditioned(np.full(z.shape, np.nan), np.full((len(z), len(self.parts)), np.nan))
+        for group, part in enumerate(self.parts):
+            if (regions := self.groups == group).any():
+                scans.z[:, regions], scans.overall[:, group] = part.condition(z[:, regions])
+        return scans
+
+    def keep_regions(self, keep: BoolArray) -> Self:
+        kept = (keep[self.groups == group] for group in range(len(self.parts)))
+        parts = (
+            Covariance(p.loadings[rows], p.noise[rows]) for p, rows in zip(self.parts, kept, strict=True)
+        )
+        return type(self)(self.groups[keep], tuple(parts))
+
+    def to_state(self) -> dict[str, Any]:
+        return {"groups": self.groups, "parts": [(part.loadings, part.noise) for part in self.parts]}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        return cls(state["groups"], tuple(Covariance(*part) for part in state["parts"]))
+
+
+def cross_fitted(
+    z: FloatArray, learners: BoolArray, fold: IntArray, groups: IntArray
+) -> Callable[[int | None], GroupedCovariance]:
+    """A function that gives the learners' covariance without one fold, or for ``None`` with all."""
+    parts = [
+        _cross_fitted(z[np.ix_(learners, groups == group)], fold[learners])
+        for group in range(groups.max() + 1)
+    ]
+    return lambda left_out: GroupedCovariance(groups, tuple(part(left_out) for part in parts))
+
+
+def _cross_fitted(z: FloatArray, fold: IntArray) -> Callable[[int | None], Covariance]:
+    """The axes are principal components, and the variance along each is that of held-out people.
+
+    That shrinks the eigenvalues as far as their error calls for (Abadir, Distaso and Žikeš 2014).
     """
     from scipy.optimize import isotonic_regression
 
+    present = ~np.isnan(z).all(axis=1)
+    if len(np.unique(fold[present])) < 2:
+        return lambda _: Covariance(np.zeros((z.shape[1], 0)), np.ones(z.shape[1]))
+    z, fold = (z, fold) if present.all() else (z[present], fold[present])
     rank = min(z.shape[1] - 1, len(z) // _PEOPLE_PER_AXIS)
     if z.shape[1] > _MANY_REGIONS:
         step = -(-len(z) // _PEOPLE_OF_MANY)
         z, fold, rank = z[::step], fold[::step], min(rank, _AXES_OF_MANY)
     rank = min(rank, len(z) - np.bincount(fold).max())
-    cells = z.clip(-_LARGEST_Z, _LARGEST_Z)
+    cells = z.clip(-_LARGEST_Z, _LARGEST_Z, out=z)
     if (missing := np.isnan(cells)).any():
         cells = _pilot(np.nan_to_num(cells), min(rank, _AXES_TO_FILL_IN)).filled(cells)
     # An expected value has less variance than the z that it stands for.
-    unfilled = np.sum(1 - cells**2, axis=0, where=missing).clip(min=0) / len(cells)
+    unfilled = (missing.sum(axis=0) - np.einsum("ij,ij,ij->j", cells, cells, missing)).clip(min=0) / len(
+        cells
+    )
     axes_without = _principal_axes(cells, rank)
     squares = sum(np.sum((cells[fold == k] @ axes_without(fold == k)) ** 2, axis=0) for k in np.unique(fold))
     rest = cells.shape[1] - rank

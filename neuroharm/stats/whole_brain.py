@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import ndtr, ndtri, stdtr
 
-from neuroharm.stats.arrays import ratio
-from neuroharm.stats.covariance import Conditioned, Covariance, cross_fitted
+from neuroharm.stats.arrays import ratio, row_blocks
+from neuroharm.stats.covariance import Conditioned, GroupedCovariance, cross_fitted
 from neuroharm.stats.robust import robust_sd
 from neuroharm.study import BoolArray, FloatArray, IntArray
 
@@ -30,7 +30,7 @@ _WEIGHTS = np.array([0.3, 0.1, 0.3, 0.3])
 # How many people's worth of weight a scale's expected value has against a sample's own.
 _REGION_PRIOR, _OVERALL_PRIOR = 30.0, 10.0
 _FEWEST_FOR_REGION_SCALES = 5
-_GROSS_Z, _LARGEST_SCATTERED_Z = 8.0, 4.0
+_GROSS_Z, _LARGEST_SCATTERED_Z = 8.0, 3.5
 # For m normal z, the fourth root of the mean z⁴ has this variance times 1 / m, relative to its mean.
 _SCATTER_VARIANCE = 2 / 3
 # The shares of controls above the knots of a null distribution, and the fewest people above the last.
@@ -58,10 +58,13 @@ class Scales(NamedTuple):
 
     regions: FloatArray
     """The SD of each region's conditional z."""
-    overall: float
-    """The SD of the overall z."""
+    overall: FloatArray
+    """The SD of each group's overall z."""
     doubt: float = 1.0
     """The factor by which the error in these scales widens a statistic."""
+
+    def keep_regions(self, keep: BoolArray) -> "Scales":
+        return self._replace(regions=self.regions[keep])
 
 
 class Null(NamedTuple):
@@ -91,77 +94,104 @@ class Null(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class WholeBrain:
-    covariance: Covariance
+    covariance: GroupedCovariance
     scales: Scales
     freedom: float
     """Of the Student's t whose tails are those of conditional z."""
     scatter: tuple[float, float]
     """Its median, and its variance between people beyond what chance among the regions gives."""
+    agreement: FloatArray
+    """Groups x groups: the correlation of their overall z."""
     nulls: tuple[Null, ...] = ()
     overlap: float = 1.0
     """How many controls are extreme by any test, over the sum of those who are by each."""
+    fallback: GroupedCovariance | None = None
+    """For scans whose z come from other norms, such as ones that do without head size."""
 
     @classmethod
-    def fit(cls, z: FloatArray, learners: BoolArray, fold: IntArray) -> tuple[Self, Scores]:
+    def fit(
+        cls, z: FloatArray, learners: BoolArray, fold: IntArray, groups: IntArray | None = None
+    ) -> tuple[Self, Scores]:
         """Learn from the rows ``learners``, and score every row without the learners of its ``fold``.
 
         ``z`` should come from norms that had not seen the row. There must be ``FEWEST_CONTROLS`` learners
-        who have a z, in two folds or more.
+        who have a z, in two folds or more. A region is conditioned on the others of its group, which by
+        default is all of them; group -1 is left out.
         """
-        learners = learners & ~np.isnan(z).all(axis=1)
-        without = cross_fitted(z[learners], fold[learners])
-        scans = Conditioned(np.empty(z.shape), np.empty(len(z)))
+        groups = np.zeros(z.shape[1], dtype=np.intp) if groups is None else groups
+        learners = learners & ~np.isnan(z)[:, groups >= 0].all(axis=1)
+        without = cross_fitted(z, learners, fold, groups)
+        scans = Conditioned(np.empty(z.shape), np.empty((len(z), groups.max() + 1)))
         for index in np.unique(fold):
             scans.z[fold == index], scans.overall[fold == index] = without(index).condition(z[fold == index])
         scales, scans = _scaled(scans, learners, 1.0)
 
-        controls = Conditioned(scans.z[learners], scans.overall[learners])
-        far = np.sum(np.abs(controls.z) > _FAR_Z) / np.sum(~np.isnan(controls.z))
-        freedom = float(_FREEDOMS[np.argmin(np.abs(_tail(_FAR_Z, _FREEDOMS) - far))])
-        scatter, by_chance = _scatter(controls.z)
+        far, count = np.sum([_count_far(scans.z[rows][learners[rows]]) for rows in row_blocks(z)], axis=0)
+        freedom = float(_FREEDOMS[np.argmin(np.abs(_tail(_FAR_Z, _FREEDOMS) - far / count))])
+        scatter, by_chance = np.hstack([_scatter(scans.z[rows]) for rows in row_blocks(z)])[:, learners]
         typical = max(round(float(np.median(scatter)), 2), 0.01)
         uneven = max(float(robust_sd(scatter / typical - 1) ** 2 - by_chance.mean()), 0.0)
-        model = cls(without(None), scales, freedom, (typical, uneven))
-        statistics = model._statistics(z[learners], controls)
+        model = cls(without(None), scales, freedom, (typical, uneven), _agreement(scans.overall[learners]))
+        statistics = model._statistics(z, scans)[learners]
         model = replace(model, nulls=tuple(map(Null.of, statistics.T)), overlap=_overlap(statistics))
         return model, model._judge(z, scans, 1.0)
 
-    def scores(self, z: FloatArray, scales: Scales | None = None) -> Scores:
+    def scores(
+        self, z: FloatArray, scales: Scales | None = None, falls_back: BoolArray | None = None
+    ) -> Scores:
         """Of new scans. At a site that the norms were adapted to, give that site's ``scales``."""
-        scans, scales = self.covariance.condition(z), scales or self.scales
+        scans, scales = self._condition(z, falls_back), scales or self.scales
         return self._judge(
             z, Conditioned(scans.z / scales.regions, scans.overall / scales.overall), scales.doubt
         )
 
-    def at_site(self, z: FloatArray, learners: BoolArray) -> tuple[Scales, Scores]:
+    def at_site(
+        self, z: FloatArray, learners: BoolArray, falls_back: BoolArray | None = None
+    ) -> tuple[Scales, Scores]:
         """:meth:`fit` for a new site, whose scanner and offsets have errors of their own.
 
         It learns only the scales, so a few controls will do.
         """
         learners = learners & ~np.isnan(z).all(axis=1)
-        scales, scans = _scaled(self.covariance.condition(z), learners, self.scales.regions)
+        scales, scans = _scaled(self._condition(z, falls_back), learners, self.scales.regions)
         doubt = float(np.sqrt(1 + 2 / learners.sum()))
         return scales._replace(doubt=doubt), self._judge(z, scans, doubt)
 
     def keep_regions(self, keep: BoolArray) -> Self:
         return replace(
             self,
-            covariance=Covariance(self.covariance.loadings[keep], self.covariance.noise[keep]),
-            scales=self.scales._replace(regions=self.scales.regions[keep]),
+            covariance=self.covariance.keep_regions(keep),
+            scales=self.scales.keep_regions(keep),
+            fallback=self.fallback and self.fallback.keep_regions(keep),
         )
+
+    def _condition(self, z: FloatArray, falls_back: BoolArray | None) -> Conditioned:
+        scans = self.covariance.condition(z)
+        if self.fallback and falls_back is not None:
+            scans.z[falls_back], scans.overall[falls_back] = self.fallback.condition(z[falls_back])
+        return scans
 
     def _statistics(self, z: FloatArray, scaled: Conditioned) -> FloatArray:
         """Scans x ``KINDS``, in forms that hardly depend on how many regions a scan has."""
-        size, count = np.abs(scaled.z), np.sum(~np.isnan(z), axis=1)
+        blocks = (
+            self._block_statistics(z[rows], Conditioned(*(x[rows] for x in scaled))) for rows in row_blocks(z)
+        )
+        return np.vstack([np.empty((0, len(KINDS))), *blocks])
+
+    def _block_statistics(self, z: FloatArray, scaled: Conditioned) -> FloatArray:
+        size, count = np.abs(scaled.z), np.sum(~np.isnan(scaled.z), axis=1)
         # In a noisy scan every region stands out somewhat. Among few regions, noise and change look alike.
         noise = (np.nansum(size, axis=1) * np.sqrt(np.pi / 2) + _REGION_PRIOR) / (count + _REGION_PRIOR)
-        largest = np.fmax.reduce(size, axis=1) / np.sqrt(noise), np.fmax.reduce(np.abs(z), axis=1)
+        largest = (
+            np.fmax.reduce(size, axis=1) / np.sqrt(noise),
+            np.fmax.reduce(np.abs(z), axis=1, where=~np.isnan(size), initial=np.nan),
+        )
         (scatter, by_chance), (typical, uneven) = _scatter(scaled.z), self.scatter
         return np.column_stack(
             [
                 *(_surprise(each, count, self.freedom) for each in largest),
                 (scatter / typical - 1) / np.sqrt(by_chance + uneven),
-                np.abs(scaled.overall),
+                _largest_overall(scaled.overall, self.agreement),
             ]
         )
 
@@ -174,14 +204,18 @@ class WholeBrain:
         return Scores(scaled.z, p_values, -np.expm1(self.overlap * none))
 
     def to_state(self) -> dict[str, Any]:
-        covariance = {"loadings": self.covariance.loadings, "noise": self.covariance.noise}
-        nulls = [null._asdict() for null in self.nulls]
-        return vars(self) | {"covariance": covariance, "scales": self.scales._asdict(), "nulls": nulls}
+        return vars(self) | {
+            "covariance": self.covariance.to_state(),
+            "scales": self.scales._asdict(),
+            "nulls": [null._asdict() for null in self.nulls],
+            "fallback": self.fallback and self.fallback.to_state(),
+        }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         parts = {
-            "covariance": Covariance(**state["covariance"]),
+            "covariance": GroupedCovariance.from_state(state["covariance"]),
+            "fallback": state["fallback"] and GroupedCovariance.from_state(state["fallback"]),
             "scales": Scales(**state["scales"]),
             "nulls": tuple(Null(**null) for null in state["nulls"]),
         }
@@ -191,25 +225,34 @@ class WholeBrain:
 def _scaled(
     scans: Conditioned, learners: BoolArray, expected: FloatArray | float
 ) -> tuple[Scales, Conditioned]:
-    """The learners' scales, and all the scores divided by them. A learner's leave that learner out."""
-    squares = (scans.z[learners] / expected).clip(-_GROSS_Z, _GROSS_Z) ** 2
-    present, squares = ~np.isnan(squares), np.nan_to_num(squares)
-    total, count = squares.sum(axis=0), present.sum(axis=0)
+    """The learners' scales, and the scores divided by them in place. A learner's leave that learner out."""
+
+    def parts(rows: slice) -> tuple[FloatArray, BoolArray]:
+        counted = learners[rows, None] & ~np.isnan(scans.z[rows])
+        return np.where(counted, (scans.z[rows] / expected).clip(-_GROSS_Z, _GROSS_Z) ** 2, 0.0), counted
+
+    total, count = np.sum([np.sum(parts(rows), axis=1) for rows in row_blocks(scans.z)], axis=0)
     enough = count >= _FEWEST_FOR_REGION_SCALES
 
-    def region_sds(total: FloatArray, count: IntArray) -> FloatArray:
+    def region_sds(total: FloatArray, count: FloatArray) -> FloatArray:
         """Each variance is shrunk towards the expected one, times a factor that all regions share."""
         shared = (total.sum(axis=-1, keepdims=True) + 1) / (count.sum(axis=-1, keepdims=True) + 1)
         return expected * np.sqrt(
             (total * enough + _REGION_PRIOR * shared) / (count * enough + _REGION_PRIOR)
         )
 
-    own = np.where(learners, scans.overall.clip(-_GROSS_Z, _GROSS_Z) ** 2, 0.0)
-    overall, people = own.sum() + _OVERALL_PRIOR, learners.sum() + _OVERALL_PRIOR
-    scales = Scales(region_sds(total, count), float(np.sqrt(overall / people)))
-    z = scans.z / scales.regions
-    z[learners] = scans.z[learners] / region_sds(total - squares, count - present)
-    return scales, Conditioned(z, scans.overall / np.sqrt((overall - own) / (people - learners)))
+    counted = learners[:, None] & ~np.isnan(scans.overall)
+    own = np.where(counted, scans.overall.clip(-_GROSS_Z, _GROSS_Z) ** 2, 0.0)
+    overall, people = own.sum(axis=0) + _OVERALL_PRIOR, counted.sum(axis=0) + _OVERALL_PRIOR
+    scales = Scales(region_sds(total, count), np.sqrt(overall / people))
+    for rows in row_blocks(scans.z):
+        squares, present = parts(rows)
+        scans.z[rows] /= region_sds(total - squares, count - present)
+    return scales, Conditioned(scans.z, scans.overall / np.sqrt((overall - own) / (people - counted)))
+
+
+def _count_far(z: FloatArray) -> tuple[int, int]:
+    return int(np.sum(np.abs(z) > _FAR_Z)), int(np.sum(~np.isnan(z)))
 
 
 def _tail(z: FloatArray | float, freedom: FloatArray | float) -> FloatArray:
@@ -220,6 +263,20 @@ def _tail(z: FloatArray | float, freedom: FloatArray | float) -> FloatArray:
 def _surprise(largest: FloatArray, count: IntArray, freedom: float) -> FloatArray:
     """Minus the log of how many among ``count`` are expected to be as large."""
     return -np.log(-np.log1p(-_tail(largest, freedom).clip(1e-300, 1 - 1e-12)) * count.clip(min=1))
+
+
+def _agreement(overall: FloatArray) -> FloatArray:
+    present, cells = ~np.isnan(overall), np.nan_to_num(overall).clip(-_FAR_Z, _FAR_Z)
+    products = cells.T @ cells / (present.T.astype(np.float64) @ present + _OVERALL_PRIOR)
+    return np.where(np.eye(len(products)), 1.0, products.clip(0, 1))
+
+
+def _largest_overall(overall: FloatArray, agreement: FloatArray) -> FloatArray:
+    """The largest of the groups' overall z and their sum's, as the |z| that alone would be as surprising."""
+    present = ~np.isnan(overall)
+    together = ratio(np.nansum(overall, axis=1), np.sqrt(np.sum((present @ agreement) * present, axis=1)))
+    largest = np.fmax(np.fmax.reduce(np.abs(overall), axis=1), np.abs(together)).clip(1e-6, 30)
+    return -ndtri(-np.expm1(present.sum(axis=1) * np.log1p(-2 * ndtr(-largest))) / 2)
 
 
 def _scatter(z: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -103,4 +103,4 @@ def test_a_noisier_site_gets_scales_of_its_own(model):
 
 
 def test_the_axes_are_too_few_to_span_the_people():
-    assert np.linalg.matrix_rank(fitted(brains(12))[0].covariance.loadings) <= 4
+    assert np.linalg.matrix_rank(fitted(brains(12))[0].covariance.parts[0].loadings) <= 4
