@@ -76,7 +76,11 @@ def _add_methods(add: Any) -> None:
     add("--classifier", metavar="PLUGIN", help=f"default: {defaults.CLASSIFIER}")
     add("--normative-model", metavar="PLUGIN", help=f"default: {defaults.NORMATIVE_MODEL}")
     add("--metric", metavar="PLUGIN", help=f"default: {defaults.METRIC}")
-    add("--model", metavar="FILE", help="score with a saved normative model; group level adapts new sites")
+    add(
+        "--model",
+        metavar="NAME_OR_FILE",
+        help=f"score with saved norms, such as {defaults.PRETRAINED_NORMS}; group level adapts new sites",
+    )
     add(
         "--same-site",
         nargs="+",

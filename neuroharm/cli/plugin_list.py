@@ -16,6 +16,11 @@ def print_plugins() -> None:
             known = registry.plugins[name]
             source = "" if known.distribution == "neuroharm" else f" [{known.distribution}]"
             print(f"  {name:{width}}  {known.spec.summary}{source}")
+    if registry.pretrained:
+        print("Pretrained models, for --model")
+    for name, model in sorted(registry.pretrained.items()):
+        source = "" if model.distribution == "neuroharm" else f" [{model.distribution}]"
+        print(f"  {name:{width}}  {model.spec.summary}{source}")
     print("\nFor options: neuroharm --list-plugins NAME")
     for problem in registry.problems:
         print(f"neuroharm: warning: {problem}", file=sys.stderr)

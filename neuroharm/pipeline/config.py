@@ -107,7 +107,8 @@ class Config:
         ] or [{"path": "(a Study)"}]
         # One input goes at the top, where INPUT on the command line replaces it.
         reading = {"input": inputs} if len(inputs) > 1 else {"input": inputs[0].pop("path"), **inputs[0]}
-        return tomli_w.dumps(_tomlable({**_given(self.options), **reading, "set": settings}))
+        options = {name: str(x) if _is_installed(name, x) else x for name, x in _given(self.options).items()}
+        return tomli_w.dumps(_tomlable({**options, **reading, "set": settings}))
 
 
 def resolve(given: Mapping[str, Any]) -> Config:
@@ -239,7 +240,14 @@ def _anchored(table: dict[str, Any], folder: Path) -> dict[str, Any]:
         return folder / Path(str(value)).expanduser()
 
     named = {name.replace("-", "_"): value for name, value in table.items()}
-    return {name: anchor(value) if name in _PATHS else value for name, value in named.items()}
+    return {
+        name: anchor(x) if name in _PATHS and not _is_installed(name, x) else x for name, x in named.items()
+    }
+
+
+def _is_installed(option: str, value: object) -> bool:
+    """Whether this is the name of a pretrained model, and so no path."""
+    return option == "model" and str(value) in installed().pretrained
 
 
 def _given(options: RunOptions | ReadOptions) -> dict[str, Any]:

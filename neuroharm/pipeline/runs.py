@@ -155,7 +155,7 @@ def _protect_inputs(config: Config) -> None:
         return
     output = config.options.output.resolve()
     read: Iterable[object] = [
-        config.options.model,
+        None if str(config.options.model) in installed().pretrained else config.options.model,
         *(item for source, reading in config.inputs for item in (source, *vars(reading).values())),
     ]
     for path in (item.resolve() for item in read if isinstance(item, Path)):

@@ -16,7 +16,7 @@ from neuroharm.errors import (
     count,
     listing,
 )
-from neuroharm.plugin.hookspecs import API_VERSION, Flag, PluginSpec, hookimpl
+from neuroharm.plugin.hookspecs import API_VERSION, Flag, PluginSpec, PretrainedSpec, hookimpl
 
 if TYPE_CHECKING:
     from neuroharm.execution import Context
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         EULER,
         HEAD_SIZE,
         SEX,
+        VERSION,
         BoolArray,
         Column,
         Factor,

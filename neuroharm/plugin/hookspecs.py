@@ -33,6 +33,15 @@ class PluginSpec(NamedTuple):
     """An analysis's flags. They stand here, so that ``--help`` need not import the class."""
 
 
+class PretrainedSpec(NamedTuple):
+    """A fitted model that ``--model`` and ``load_model`` find by name."""
+
+    name: str
+    summary: str
+    file: str
+    """``"package:path/in/package.npz"``, as ``save_model`` wrote it."""
+
+
 @hookspec
 def neuroharm_harmonizers() -> Iterable[PluginSpec] | None:
     """Subclasses of ``Harmonizer``."""
@@ -61,3 +70,8 @@ def neuroharm_readers() -> Iterable[PluginSpec] | None:
 @hookspec
 def neuroharm_analyses() -> Iterable[PluginSpec] | None:
     """Subclasses of ``Analysis``."""
+
+
+@hookspec
+def neuroharm_pretrained_models() -> Iterable[PretrainedSpec] | None:
+    """Model files that come with the distribution."""

@@ -5,6 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,7 +13,16 @@ import numpy as np
 import pandas as pd
 
 from neuroharm.display import Summarised
-from neuroharm.errors import DataError, DesignError, NeuroharmWarning, UsageError, count, listing, suggestion
+from neuroharm.errors import (
+    DataError,
+    DesignError,
+    NeuroharmWarning,
+    NoInputError,
+    UsageError,
+    count,
+    listing,
+    suggestion,
+)
 from neuroharm.keywords import in_keywords
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on, checked_cells
@@ -32,7 +42,7 @@ from neuroharm.plugin.schema import Schema
 from neuroharm.readers.frames import read_by_roles
 from neuroharm.readers.loading import read_study
 from neuroharm.readers.options import ReadOptions
-from neuroharm.study import AGE, SEX, FloatArray, Study
+from neuroharm.study import AGE, SEX, BoolArray, FloatArray, Study
 from neuroharm.study.roles import merged_roles
 from neuroharm.study.sessions import PER_YEAR
 
@@ -88,6 +98,7 @@ class StudyModel(Summarised, Plugin, ABC):
             return Plugin.__repr__(self), {"Fitted": "not yet"}
         lines = {
             "Covariates": ", ".join(self.schema_.levels) or "none",
+            "Reference": self.reference_sample_.description,
             "Sites": listing(self.sites_, most=10) or "none by name",
             "Regions": count(len(self.schema_.regions), "region"),
         }
@@ -110,6 +121,7 @@ class StudyModel(Summarised, Plugin, ABC):
     def fit(self, data: Study | pd.DataFrame, y: object = None) -> Self:
         """Fit on the controls. ``y`` is ignored: the ``group`` column says who they are."""
         study = as_study(data)
+        study.check_answered()
         training = _complete(study if self.uses_diagnosis else study.controls())
         self.schema_ = Schema.of(training)
         self.sites_, self.reference_sample_ = training.site.present, ReferenceSample.of(training)
@@ -123,6 +135,7 @@ class StudyModel(Summarised, Plugin, ABC):
     def adapt(self, data: Study | pd.DataFrame) -> Self:
         """A new model that also knows the new sites in ``data``, from their controls."""
         study = self.aligned(data)
+        study.check_answered()
         is_new = ~study.site.is_in(*self.sites_)
         if not is_new.any():
             raise DesignError(
@@ -158,6 +171,7 @@ class StudyModel(Summarised, Plugin, ABC):
         if not hasattr(self, "schema_"):
             raise UsageError(f"{name_of(self)} is not fitted yet: call fit first.")
         given = as_study(data, self._read)
+        given.check_answered(controls=False)
         study = self.schema_.align(given)
         # Scans that already have the model's own regions are part of a study that was checked as a whole.
         if given.regions is not self.schema_.regions:
@@ -254,7 +268,8 @@ class StudyModel(Summarised, Plugin, ABC):
 
     def cells(self, compute: Callable[[Study], FloatArray], data: Study | pd.DataFrame) -> FloatArray:
         """Run one of the plugin's scans x regions methods on blinded scans, and check what it returns."""
-        study = self.aligned(data).blinded()
+        study = self.aligned(data)
+        study = self.schema_.blinded(study)
         complete = study.has_covariates
         usable = study if complete.all() else study.take(complete)
         if usable is not study:
@@ -274,7 +289,18 @@ class StudyModel(Summarised, Plugin, ABC):
     def labelled(self, cells: FloatArray, data: Study | pd.DataFrame) -> pd.DataFrame:
         index = data.index if isinstance(data, pd.DataFrame) else None
         names = [region.name for region in self.schema_.regions]
-        return pd.DataFrame(cells, index=index, columns=names, copy=not cells.flags.writeable)
+        frame = pd.DataFrame(cells, index=index, columns=names, copy=not cells.flags.writeable)
+        return frame.loc[:, self._offered(data)] if self.schema_.is_partial else frame
+
+    def _offered(self, data: Study | pd.DataFrame) -> BoolArray:
+        """Which of the model's regions ``data`` has. A table of covariates alone asks for them all."""
+        names = pd.Index([region.name for region in self.schema_.regions])
+        with warnings.catch_warnings(), suppress(DataError, NoInputError):
+            # Scoring these scans has given the warnings already.
+            warnings.simplefilter("ignore", NeuroharmWarning)
+            if (offered := names.isin(as_study(data, self._read).region_names)).any():
+                return offered
+        return np.ones(len(names), dtype=bool)
 
     def get_state(self) -> dict[str, Any]:
         own = {"schema_": self.schema_.to_state(), "reference_sample_": self.reference_sample_._asdict()}

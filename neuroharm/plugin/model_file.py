@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from neuroharm._version import __version__
-from neuroharm.errors import ModelFileError, NoInputError, PluginError, UsageError
+from neuroharm.errors import ModelFileError, NoInputError, PluginError, UsageError, listing
 from neuroharm.keywords import in_keywords
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on
@@ -75,13 +75,12 @@ def packed(model: Plugin) -> dict[str, Any]:
 def load_model(
     path: str | os.PathLike[str], *, same_sites: Iterable[object] = (), same_sex_codes: bool = False
 ) -> Any:
-    """Read a model that :func:`save_model` wrote.
+    """Read a model that :func:`save_model` wrote, or one that is installed by name.
 
     It refuses scans whose site may only share a name with one of its own, or whose sex is in unexplained
     codes. ``same_sites`` names the sites that are the model's, and ``same_sex_codes`` vouches for the codes.
     """
-    if not Path(path).is_file():
-        raise NoInputError(f"There is no model file at {path}.")
+    path = _located(path)
     try:
         with Path(path).open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
             manifest = json.loads(arrays["manifest"].tobytes())
@@ -100,6 +99,21 @@ def load_model(
     if not isinstance(model, StudyModel):
         return model
     return model.doubting([same_sites] if isinstance(same_sites, str | int) else same_sites, same_sex_codes)
+
+
+def _located(given: str | os.PathLike[str]) -> Path:
+    path, pretrained = Path(given), installed().pretrained
+    if (name := os.fspath(given)) in pretrained:
+        if path.is_file():
+            raise UsageError(
+                f"{name} is both an installed model and a file here. For the file, give {path.absolute()}. "
+                "For the installed model, rename the file."
+            )
+        return pretrained[name].path()
+    if not path.is_file():
+        named = f" Installed models go by name: {listing(pretrained)}." if pretrained else ""
+        raise NoInputError(f"There is no model file at {given}.{named}")
+    return path
 
 
 def _check(manifest: Mapping[str, Any], path: object) -> None:

@@ -29,6 +29,8 @@ _MOST_JUDGED = 200
 # Exact means of all sites but one, taken from a model's grand mean, would give the last site's away.
 _STEP_IN_SD = 0.5
 _FALSE_ALARMS = 1e-4
+# Sums of its square are finite.
+_LARGEST = 1e140
 
 
 class SiteRecord(NamedTuple):
@@ -65,12 +67,14 @@ def site_records(study: Study) -> dict[str, SiteRecord]:
         if missing.any():
             rows[block] &= missing.mean(axis=1) <= 0.5
             part[missing] = 0.0
-            counts -= site_sums(site, n_sites, rows[block] * 1.0, missing * 1.0)
-        weights = rows[block] * 1.0
+            counts -= site_sums(site, n_sites, rows[block].astype(np.float64), missing.astype(np.float64))
+        weights = rows[block].astype(np.float64)
         counts += np.bincount(site, weights, n_sites)[:, None]
         sums += site_sums(site, n_sites, weights, part)
         sizes += site_sums(site, n_sites, weights, np.abs(part, out=part))
-        squares += site_sums(site, n_sites, weights, np.square(part, out=part))
+        squares += site_sums(
+            site, n_sites, weights, np.square(part.clip(-_LARGEST, _LARGEST, out=part), out=part)
+        )
     people = study.site[study.first_scans(rows, per_site=True)].counts
     with np.errstate(all="ignore"):
         means = sums / counts

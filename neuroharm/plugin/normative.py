@@ -3,7 +3,8 @@
 import copy
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -21,6 +22,7 @@ from neuroharm.plugin.model import as_study
 from neuroharm.plugin.namesakes import SiteRecord
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.report.wording import count
+from neuroharm.plugin.whole_brain import WholeBrainModel
 from neuroharm.stats.gross import gross_cells
 from neuroharm.study import AGE, BoolArray, Factor, FloatArray, Study
 from neuroharm.study.selection import people_at_site
@@ -39,7 +41,7 @@ _AGE_REACH, _AGE_REACH_YEARS, _AGE_REACH_OF_AGE, _OTHER_REACH = 0.25, (5.0, 10.0
 _PLAIN_Z_OFFSET = 0.5
 
 
-class NormativeModel(ChangeModel):
+class NormativeModel(WholeBrainModel, ChangeModel):
     """Says how far each measure lies from normal. Implement ``learn`` and :meth:`standardize`.
 
     Any fitted model gives :meth:`zscores`, :meth:`centiles` and :meth:`flags`. If a region's z rises with
@@ -97,18 +99,58 @@ class NormativeModel(ChangeModel):
 
     def z(self, data: Study | pd.DataFrame) -> FloatArray:
         """:meth:`zscores` as an array."""
-        return self._within_limits(self.standardize, data)
+        z = self._within_limits(self.standardize, data)
+        return z.compress(self._offered(data), axis=1) if self.schema_.is_partial else z
+
+    def adapt(self, data: Study | pd.DataFrame) -> Self:
+        """A new model that also knows the new sites in ``data``, from their controls.
+
+        Published norms keep only the regions that ``data`` has, since the others would stay unadapted.
+        """
+        study, model = self.aligned(data), self.for_regions_of(data)
+        if model is not self:
+            study = replace(study.keep_regions(self._offered(data)), regions=model.schema_.regions)
+        return super(NormativeModel, model).adapt(study)
+
+    def published(self, name: str, optional: Sequence[str] = ()) -> Self:
+        """This model as norms for anyone's scans: it knows no site, and scores whichever regions they have.
+
+        The plugin must have dropped its own record of the sites. It will also be shown the ``optional``
+        columns, where scans have them.
+        """
+        model = copy.copy(self)
+        model.schema_ = replace(self.schema_, roles={}, optional=tuple(optional), is_partial=True)
+        model.sites_, model.site_records_, model.change_norms_ = (), {}, ()
+        model.reference_sample_ = self.reference_sample_.published(name)
+        return model
+
+    def for_regions_of(self, data: Study | pd.DataFrame) -> Self:
+        """Published norms with only the regions that ``data`` has. Any other model is itself."""
+        if not self.schema_.is_partial or (keep := self._offered(data)).all():
+            return self
+        model = copy.copy(self)
+        model.drop_regions(keep)
+        model.schema_, model.moments_ = self.schema_.keep_regions(keep), self.moments_[:, keep]
+        # They summarize other regions than these.
+        model.site_records_ = {}
+        with suppress(DesignError):
+            model.brain_norms = self.brain_norms.keep_regions(keep)
+        return model
+
+    def drop_regions(self, keep: BoolArray) -> None:
+        """Replace, without changing in place, what was learnt by region. Only published norms need this."""
+        raise NotImplementedError("published norms must implement drop_regions")
 
     def limits(self) -> dict[str, tuple[float, float]]:
         """For each numeric covariate, the values beyond which the model gives no z."""
         return self._limits or {name: _reach(name, *span) for name, span in self.ranges_.items()}
 
-    def as_fold_of(self, whole: "NormativeModel") -> Self:
-        """This model of part of ``whole``'s controls, with ``whole``'s limits as far as twice its own reach.
+    def as_fold_of(self, limits: Mapping[str, tuple[float, float]]) -> Self:
+        """This model of some controls, with the ``limits`` of all the controls' as far as twice its reach.
 
         Leaving the oldest control out then seldom costs them, or a patient of their age, their z.
         """
-        model, limits = copy.copy(self), whole.limits()
+        model = copy.copy(self)
         doubled = {name: _reach(name, *span, times=2) for name, span in self.ranges_.items()}
         model._limits = {
             n: (max(low, limits[n][0]), min(high, limits[n][1])) for n, (low, high) in doubled.items()
@@ -172,11 +214,17 @@ class NormativeModel(ChangeModel):
 
     def zscores(self, data: Study | pd.DataFrame) -> pd.DataFrame:
         """z-scores: rows in input order, one column per region."""
-        return self.labelled(self.z(data), data)
+        return self.labelled(self._z_for_users(data), data)
 
     def centiles(self, data: Study | pd.DataFrame) -> pd.DataFrame:
         """Centiles from 0 to 100, laid out as :meth:`zscores`."""
-        return self.labelled(100 * ndtr(self.z(data)), data)
+        return self.labelled(100 * ndtr(self._z_for_users(data)), data)
+
+    def _z_for_users(self, data: Study | pd.DataFrame) -> FloatArray:
+        study = self.aligned(data)
+        if self.schema_.is_partial:
+            self._warn_of_unseen_sites(study)
+        return self.z(study)
 
     def values_at(self, data: Study | pd.DataFrame, z: ArrayLike | pd.DataFrame) -> pd.DataFrame:
         """The values that would give each scan this z, laid out as :meth:`zscores`.
@@ -206,11 +254,18 @@ class NormativeModel(ChangeModel):
     def values_at_centile(
         self, data: Study | pd.DataFrame, centile: ArrayLike | pd.DataFrame
     ) -> pd.DataFrame:
-        """:meth:`values_at` for centiles between 0 and 100."""
+        """:meth:`values_at` for centiles between 0 and 100. No volume, area or thickness is below zero."""
         shares = np.divide(centile, 100)
         if np.any((shares < 0) | (shares > 1)):
             raise UsageError("Centiles lie between 0 and 100.")
-        return self.values_at(data, ndtri(shares))
+        values, (mean, sd) = self.values_at(data, ndtri(shares)), self.moments_
+        # Residuals and z-scores may bear the names of sizes too.
+        sizes = [
+            r.name
+            for r, is_positive in zip(self.schema_.regions, mean > sd / 2, strict=True)
+            if r.measure and is_positive
+        ]
+        return values.mask((values < 0) & values.columns.isin(sizes), 0.0)
 
     def centile_curves(
         self,
@@ -236,7 +291,8 @@ class NormativeModel(ChangeModel):
         grid = study.take(np.zeros(len(index), dtype=np.intp))
         # Unlike with_columns, this spends no time on ordering these made-up scans.
         grid = replace(grid, columns={**grid.columns, AGE: age})
-        return self.values_at_centile(grid, centile[:, None]).set_axis(index)
+        curves = self.values_at_centile(grid, centile[:, None]).set_axis(index)
+        return curves.loc[:, self._offered(scan)] if self.schema_.is_partial else curves
 
     def log_density(self, data: Study | pd.DataFrame) -> pd.DataFrame:
         """The log of φ(z) dz/dy at each value, laid out as :meth:`zscores`."""

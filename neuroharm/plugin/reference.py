@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neuroharm.plugin.report.wording import count
 from neuroharm.study import AGE, FloatArray, Study
 from neuroharm.study.columns import VERSION, as_factor
 
@@ -20,6 +21,20 @@ class ReferenceSample(NamedTuple):
     """Multiples of five years, below the youngest and above the oldest."""
     atlases: tuple[str, ...]
     freesurfer_versions: tuple[str, ...] | None
+    name: str | None = None
+    """What published norms are called."""
+    unnamed_sites: int = 0
+    """The training sites of published norms, which ``sites`` leaves out."""
+
+    @property
+    def description(self) -> str:
+        """Such as ``530 controls aged between 5 and 60, at 20 sites``."""
+        people = "controls" if self.people is None else count(self.people, "control")
+        ages = f" aged between {self.ages[0]} and {self.ages[1]}," if self.ages else ""
+        return f"{people}{ages} at {count(len(self.sites) + self.unnamed_sites, 'site')}"
+
+    def published(self, name: str) -> "ReferenceSample":
+        return self._replace(name=name, sites=(), unnamed_sites=self.unnamed_sites + len(self.sites))
 
     @classmethod
     def of(cls, study: Study) -> "ReferenceSample":

@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from importlib.resources import files
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_type_hints
 
@@ -11,7 +13,7 @@ import pluggy
 
 from neuroharm.errors import NeuroharmError, PluginError, UsageError, suggestion
 from neuroharm.plugin import hookspecs
-from neuroharm.plugin.hookspecs import API_VERSION, Flag, PluginSpec
+from neuroharm.plugin.hookspecs import API_VERSION, Flag, PluginSpec, PretrainedSpec
 
 # Each kind's hook and base class.
 KINDS = {
@@ -48,9 +50,27 @@ class Registration:
         return plugin_class
 
 
+@dataclass(frozen=True)
+class Pretrained:
+    spec: PretrainedSpec
+    distribution: str
+
+    def path(self) -> Path:
+        package, _, file = self.spec.file.partition(":")
+        who = f"The model {self.spec.name!r} (from {self.distribution})"
+        try:
+            path = Path(str(files(package) / file))
+        except (Exception, SystemExit) as error:
+            raise PluginError(f"{who} cannot be found: {type(error).__name__}: {error}") from error
+        if not path.is_file():
+            raise PluginError(f"{who} is not at {path}. Install {self.distribution} again.")
+        return path
+
+
 @dataclass
 class Registry:
     plugins: dict[str, Registration] = field(default_factory=dict)
+    pretrained: dict[str, Pretrained] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """One sentence for each plugin that was passed over."""
 
@@ -80,8 +100,17 @@ class Registry:
             raise TypeError("it has no hook. Mark each with @hookimpl.")
         if not all(isinstance(spec, PluginSpec) for _, spec in offers):
             raise TypeError("each hook must return a list of PluginSpec.")
+        models = [spec for specs in manager.hook.neuroharm_pretrained_models() for spec in specs]
+        if not all(isinstance(spec, PretrainedSpec) for spec in models):
+            raise TypeError("neuroharm_pretrained_models must return a list of PretrainedSpec.")
         for kind, spec in offers:
             self._add_offer(kind, spec, distribution)
+        for model in (Pretrained(spec, distribution) for spec in models):
+            if (known := self.pretrained.setdefault(model.spec.name, model)) != model:
+                self.problems.append(
+                    f"The model {model.spec.name!r} (from {distribution}) was passed over: "
+                    f"{known.distribution} already uses that name."
+                )
 
     def _add_offer(self, kind: str, spec: PluginSpec, distribution: str) -> None:
         who = f"Plugin {spec.name!r} (from {distribution})"

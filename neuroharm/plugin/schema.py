@@ -3,16 +3,19 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
 from neuroharm.errors import DataError, NeuroharmWarning, listing
 from neuroharm.regions.region import Region
-from neuroharm.study import Column, Factor, FloatArray, Study, VoxelGrid
+from neuroharm.study import SEX, BoolArray, Column, Factor, FloatArray, Study, VoxelGrid
 from neuroharm.study.columns import as_factor
 from neuroharm.study.roles import Roles
 from neuroharm.study.units import check_units, magnitudes
+
+_OTHER_SEX = "O"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,10 @@ class Schema:
     magnitudes: FloatArray | None
     """Each region's typical size as a power of ten, by which other units are noticed. Voxels have none."""
     roles: Roles
+    optional: tuple[str, ...] = ()
+    """Columns that the model uses where the scans have them."""
+    is_partial: bool = False
+    """Whether scans are expected to have only some of the regions, and get scores for just those."""
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -43,6 +50,17 @@ class Schema:
         grid = VoxelGrid(**state["grid"]) if state["grid"] else None
         regions = grid.regions() if grid else tuple(Region(**fields) for fields in state["regions"])
         return cls(**{**state, "regions": regions, "grid": grid})
+
+    def keep_regions(self, keep: BoolArray) -> Self:
+        regions = tuple(compress(self.regions, keep))
+        return replace(
+            self, regions=regions, magnitudes=None if self.magnitudes is None else self.magnitudes[keep]
+        )
+
+    def blinded(self, study: Study) -> Study:
+        blind = study.blinded()
+        offered = {name: study.columns[name] for name in self.optional if name in study.columns}
+        return replace(blind, columns={**blind.columns, **offered}) if offered else blind
 
     def align(self, study: Study) -> Study:
         """``study`` with the model's regions, in the model's order, and with the model's covariates."""
@@ -68,6 +86,9 @@ class Schema:
                 )
             return column
         column = as_factor(column)
+        if self.is_partial and name == SEX and _OTHER_SEX not in levels:
+            # No one could recode this, so it must not stop everyone else's scores.
+            column = Factor(np.where(column.is_in(_OTHER_SEX), -1, column.codes), column.levels)
         if unknown := [level for level in column.present if level not in levels]:
             raise DataError(
                 f"The model knows {name!r} as {listing(levels)}, but these scans have {listing(unknown)}. "
@@ -99,7 +120,8 @@ class Schema:
         values[:, found < 0] = np.nan
         aligned = replace(study, values=values, regions=self.regions, grid=self.grid)
         check_units(aligned, self.magnitudes)
-        if absent := [region.name for region, index in zip(self.regions, found, strict=True) if index < 0]:
+        absent = [region.name for region, index in zip(self.regions, found, strict=True) if index < 0]
+        if absent and not self.is_partial:
             message = f"These scans lack {len(absent)} of the model's regions, left empty: {listing(absent)}."
             warnings.warn(message, NeuroharmWarning, stacklevel=4)
         if unused := len(study.regions) - int((found >= 0).sum()):

@@ -58,7 +58,7 @@ def test_adapting_learns_from_the_controls_alone(model):
     )
     adapted = model.adapt(coded(new))
     assert_allclose(adapted.z(coded(new)), model.adapt(new).z(new), atol=1e-6)
-    assert adapted.reference_sample_ == (72, ("a", "b", "c"), (20, 70), ("aseg",), None)
+    assert adapted.reference_sample_ == (72, ("a", "b", "c"), (20, 70), ("aseg",), None, None, 0)
     assert model.reference_sample_.people == 60
 
 
@@ -94,6 +94,8 @@ def test_the_manifest_describes_the_sample_and_holds_no_date(plain, tmp_path):
     assert "20190304" not in text
     assert json.loads(text)["format_version"] == 2
     assert json.loads(text)["reference_sample"] == {
+        "name": None,
+        "unnamed_sites": 0,
         "people": 60,
         "sites": ["a", "b"],
         "ages": [20, 60],
