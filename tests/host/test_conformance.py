@@ -4,18 +4,15 @@ import numpy as np
 import pytest
 
 from neuroharm.plugin import Classifier, Harmonizer, Metric, PluginSpec
-from neuroharm.plugin.registry import Registration, installed, name_of
+from neuroharm.plugin.registry import Registration, installed
 from neuroharm.testing import checks, checks_for, parametrize_with_checks
 
 BUILT_INS = [name for name, known in installed().plugins.items() if known.distribution == "neuroharm"]
-STILL_LEAKING = ("gp", "joint")
 
 
 @pytest.mark.filterwarnings("ignore::neuroharm.errors.NeuroharmWarning")
 @parametrize_with_checks(*BUILT_INS)
-def test_built_ins_conform(plugin, check, request):
-    if check is checks.check_keeps_no_ones_values and name_of(plugin) in STILL_LEAKING:
-        request.applymarker(pytest.mark.xfail(raises=AssertionError))
+def test_built_ins_conform(plugin, check):
     check(plugin)
 
 

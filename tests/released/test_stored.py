@@ -108,6 +108,10 @@ def test_a_saved_config_runs_and_gives_the_same_tables(release, tmp_path):
     assert main(list(map(str, command))) == 0
     then, now = neuroharm.read_results(release / "results"), neuroharm.read_results(tmp_path / "out")
     assert set(now.analyses) >= set(then.analyses)
-    for name in ("measures", "harmonized", "zscores"):
+    for name in ("measures", "harmonized"):
         pd.testing.assert_frame_equal(now[name], then[name], rtol=1e-6)
+    # gp no longer keeps the median, which is one person's value. That moves z beyond its warp's hinges alone.
+    pd.testing.assert_frame_equal(now["zscores"], then["zscores"], rtol=0, atol=0.02)
+    z_now, z_then = (results["zscores"].select_dtypes("float") for results in (now, then))
+    assert np.isclose(z_now, z_then, rtol=1e-6, equal_nan=True).mean() > 0.995
     assert list(now["classification"]["method"]) == list(then["classification"]["method"])

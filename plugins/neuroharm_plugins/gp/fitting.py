@@ -6,13 +6,15 @@ from typing import Self
 import numpy as np
 
 from neuroharm.plugin import Block, FloatArray
-from neuroharm.plugin.stats import median, region_blocks, robust_sd
+from neuroharm.plugin.stats import region_blocks, robust_sd
 from neuroharm_plugins.gp.arrays import Array, columns_of, namespace, row_dots, to_numpy
 from neuroharm_plugins.gp.basis import Basis
 from neuroharm_plugins.gp.mixed import System
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
+from neuroharm_plugins.gp.posterior import Posterior
 from neuroharm_plugins.gp.regression import Hyperprior, Regression
-from neuroharm_plugins.gp.scans import SortedScans, trust
+from neuroharm_plugins.gp.scans import SortedScans, measure_groups, trust
+from neuroharm_plugins.gp.site_priors import SitePriors
 from neuroharm_plugins.gp.tails import Tails
 from neuroharm_plugins.gp.travellers import offset_corrections
 from neuroharm_plugins.gp.warp import NO_SKEW, Warp, skew_derivatives, skew_step, warp_of
@@ -25,6 +27,8 @@ _FARTHEST_SDS = 1e6
 _MOST_LEVERAGE = 0.95
 # In a large study, a sample brings the fit near enough for the last sweeps to finish it.
 _SAMPLE_SCANS, _SAMPLE_PER_SITE, _FULL_SWEEPS = 8000, 20, 2
+_REGIONS_FOR_SITE_PRIORS, _GROSS_SDS = 100, 3.0
+_MIDDLE_VALUES = 5
 
 
 def fit_norms(
@@ -47,14 +51,24 @@ def fit_norms(
         if remaining:
             fit.mean.pool()
             fit.spread.pool()
-    return Norms(
-        block.regions,
-        basis,
-        Warp(fit.centre, fit.scale, to_numpy(fit.skew)),
-        fit.mean.posterior(scans, fit.people),
-        fit.spread.posterior(scans, fit.people),
-        Tails.fit(fit.cells, fit.counts, fit.blocks),
+    mean, spread = (part.posterior(scans, fit.people) for part in (fit.mean, fit.spread))
+    # A median is one person's own value.
+    kept_warp, shift = Warp(fit.centre, fit.scale, to_numpy(fit.skew)).centred_at(fit.middle)
+    mean.coefficients[:, 0] -= shift
+    tails = Tails.fit(fit.cells, fit.counts, fit.blocks)
+    return Norms(block.regions, basis, kept_warp, mean, spread, tails, _site_priors(fit, block, mean, spread))
+
+
+def _site_priors(fit: "_Fit", block: Block, mean: Posterior, spread: Posterior) -> SitePriors:
+    """From a sample of the regions, where they are many."""
+    rows = slice(None, None, -(-len(block.regions) // _REGIONS_FOR_SITE_PRIORS))
+    residuals = to_numpy(fit.cells[rows].clip(-_GROSS_SDS, _GROSS_SDS) * (fit.counts[rows] > 0))
+    offsets = (
+        mean.offsets[rows, :-1] / np.exp(spread.coefficients[rows, :1].clip(*LOG_SD_RANGE)),
+        spread.offsets[rows, :-1],
     )
+    groups = measure_groups(fit.scans.study, block.regions[rows])
+    return SitePriors.learnt(fit.features, fit.scans, residuals, offsets, groups)
 
 
 class _Fit:
@@ -64,11 +78,12 @@ class _Fit:
     def __init__(self, scans: SortedScans, block: Block, basis: Basis, device: str) -> None:
         n_regions, n_scans = len(block.regions), len(scans.order)
         self.scans, self.blocks = scans, region_blocks(n_regions, n_scans)
-        self.mean = Regression(basis.for_mean(scans.study), scans, n_regions, device, _MEAN_TERM, _MEAN_SITE)
+        self.features = basis.for_mean(scans.study)
+        self.mean = Regression(self.features, scans, n_regions, device, _MEAN_TERM, _MEAN_SITE)
         self.spread = Regression(
             basis.for_spread(scans.study), scans, n_regions, device, _SPREAD_TERM, _SPREAD_SITE
         )
-        self.centre, self.scale = np.empty((2, n_regions))
+        self.centre, self.middle, self.scale = np.empty((3, n_regions))
         self.people = np.empty((n_regions, scans.n_sites))
         self.skew = self.mean.array(np.full(n_regions, NO_SKEW))
         self.screened = self.mean.array(np.empty(n_regions))
@@ -95,7 +110,7 @@ class _Fit:
         """From medians, so that neither a gross error nor a far-off site sets the first weights."""
         present, first, array = ~np.isnan(values), self.scans.first, self.mean.array
         self.people[block] = self.scans.people(present)
-        self.centre[block] = np.nan_to_num(median(values[:, first], axis=1))
+        self.centre[block], self.middle[block] = _middles(values[:, first])
         values -= self.centre[block, None]
         scale = np.nan_to_num(robust_sd(values[:, first], axis=1))
         # Where most values are equal, as at the edge of a map, the others are not errors.
@@ -160,6 +175,17 @@ class _Fit:
 
     def _noise(self, block: slice) -> Array:
         return namespace(self.cells).exp(2 * self.spread.coefficients[block, :1].clip(*LOG_SD_RANGE))
+
+
+def _middles(values: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each row's median, and the mean of its middle few values. They are 0 where it has none."""
+    ordered, count = np.sort(values, axis=1), np.sum(~np.isnan(values), axis=1, keepdims=True)
+    reach = np.minimum(np.arange(_MIDDLE_VALUES // 2 + 1), ((count - 3) // 2).clip(min=count > 2))
+    low, high = (
+        np.take_along_axis(ordered, place, 1) for place in ((count - 1) // 2 - reach, count // 2 + reach)
+    )
+    pairs = np.nan_to_num((low + high) / 2)
+    return pairs[:, 0], pairs.mean(axis=1)
 
 
 def _solve(system: System, targets: Array) -> list[Array]:

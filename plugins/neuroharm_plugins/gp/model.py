@@ -9,15 +9,30 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from neuroharm.plugin import DesignError, FloatArray, Harmonizer, Methods, NeuroharmWarning, Study, listing
+from neuroharm.plugin import (
+    HEAD_SIZE,
+    BoolArray,
+    DesignError,
+    FloatArray,
+    Harmonizer,
+    IntArray,
+    Methods,
+    NeuroharmWarning,
+    Study,
+    listing,
+)
 from neuroharm.plugin.linear import Design, visit_weights
 from neuroharm.plugin.normative import NormativeModel, require_values
+from neuroharm.plugin.stats import column_means
 from neuroharm_plugins.gp.fitting import fit_norms
-from neuroharm_plugins.gp.new_sites import with_new_sites
+from neuroharm_plugins.gp.new_sites import with_new_site
 from neuroharm_plugins.gp.norms import Norms, Prediction
 from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, SortedScans
 
 _FEWEST_CONTROLS = 5
+_LEAST_WITH_HEAD_SIZE = 0.75
+_LARGE_SAMPLE, _LARGE_SITE = 1000, 20
+_GROSS_Z, _LEAST_SD_IN_FIT = 6.0, 0.8
 
 
 @dataclass(eq=False, repr=False)
@@ -44,8 +59,9 @@ class GaussianProcess(NormativeModel, Harmonizer):
         self.aliasing_ = _aliasing(study)
 
     def learn_sites(self, study: Study) -> None:
-        scans = SortedScans.of(study)
-        self.norms_ = [with_new_sites(norms, scans) for norms in self.norms_]
+        for site in study.site.present:
+            controls = study.take(study.site.is_in(site))
+            self.norms_ = [with_new_site(norms, self._teachers(norms, controls)) for norms in self.norms_]
         # Of two columns of one name the later counts, so a site of one person can be learnt later.
         self.columns_ = (*self.columns_, *study.site.present)
         self.lone_sites_ = (
@@ -61,6 +77,46 @@ class GaussianProcess(NormativeModel, Harmonizer):
             warnings.warn(message, NeuroharmWarning, stacklevel=2)
             adapted.sites_ = tuple(site for site in adapted.sites_ if site not in lone)
         return adapted
+
+    def _teachers(self, norms: Norms, controls: Study) -> Study:
+        """Where many of a site's head sizes are missing or wrong, the rest are no guide either."""
+        usable = self._with_head_size(norms, controls)
+        return (
+            controls if usable is None else controls.take(usable & (usable.mean() >= _LEAST_WITH_HEAD_SIZE))
+        )
+
+    def _with_head_size(self, norms: Norms, study: Study) -> BoolArray | None:
+        """If these norms use a head size that scans may lack, the scans that have a plausible one."""
+        curve = next((curve for curve in norms.basis.curves if curve.name == HEAD_SIZE), None)
+        if curve is None or HEAD_SIZE in self.schema_.levels:
+            return None
+        if not isinstance(size := study.columns.get(HEAD_SIZE), np.ndarray):
+            return np.zeros(len(study), dtype=bool)
+        return (size >= curve.low) & (size <= curve.high)
+
+    def _served(self, norms: Norms, study: Study, sites: IntArray) -> BoolArray | None:
+        """The scans for which these norms replace those without head size, or ``None`` if they serve all."""
+        usable = self._with_head_size(norms, study)
+        if usable is None:
+            return None
+        return usable & np.append(norms.mean.anchoring[:, :-1].any(axis=0), True)[sites]
+
+    def without_head_size(self, study: Study) -> BoolArray:
+        served = (self._served(norms, study, self._sites_of(study)) for norms in self.norms_)
+        return ~np.all(
+            [np.ones(len(study), dtype=bool), *(rows for rows in served if rows is not None)], axis=0
+        )
+
+    def held_out_z(self, controls: Study) -> FloatArray:
+        """In a large sample of large sites, z in the fit differ from held-out ones only in scale."""
+        people = controls.is_first_scan.sum()
+        if people < max(_LARGE_SAMPLE, _LARGE_SITE * len(controls.site.present)):
+            return super().held_out_z(controls)
+        z = self.z(controls)
+        return z / np.sqrt(column_means(z.clip(-_GROSS_Z, _GROSS_Z) ** 2)).clip(_LEAST_SD_IN_FIT, 1)
+
+    def drop_regions(self, keep: BoolArray) -> None:
+        self.norms_ = [norms.keep_regions(keep) for norms in self.norms_ if keep[norms.regions].any()]
 
     def standardize(self, study: Study) -> FloatArray:
         return self._convert(Prediction.z, study, study.values)
@@ -86,6 +142,7 @@ class GaussianProcess(NormativeModel, Harmonizer):
             for site, column in {site: index for index, site in enumerate(self.columns_)}.items()
             if site in study.site.present and site not in lone
             for norms in self.norms_
+            if self._with_head_size(norms, study) is None
             for region in norms.regions[norms.mean.anchoring[:, column] == 0]
         ]
         if unlearnt:
@@ -100,13 +157,20 @@ class GaussianProcess(NormativeModel, Harmonizer):
     def _convert(
         self, convert: Callable[[Prediction, FloatArray], FloatArray], study: Study, cells: FloatArray
     ) -> FloatArray:
-        sites = study.site.codes_in(self.columns_)
-        sites[sites < 0] = len(self.columns_)
-        converted = np.empty(cells.shape)
+        sites, converted = self._sites_of(study), np.empty(cells.shape)
         for norms in self.norms_:
-            for index, prediction in norms.predictions(study, sites):
-                converted[index] = convert(prediction, np.ascontiguousarray(cells[index].T)).T
+            served = self._served(norms, study, sites)
+            rows = np.arange(len(study)) if served is None else np.flatnonzero(served)
+            if len(rows):
+                scans = study if served is None else study.take(rows)
+                for (order, regions), prediction in norms.predictions(scans, sites[rows]):
+                    index = rows[order], regions
+                    converted[index] = convert(prediction, np.ascontiguousarray(cells[index].T)).T
         return converted
+
+    def _sites_of(self, study: Study) -> IntArray:
+        sites = study.site.codes_in(self.columns_)
+        return np.where(sites < 0, len(self.columns_), sites)
 
     def methods(self) -> Methods:
         warp = "after a shifted-log warp, " if self.warp else ""

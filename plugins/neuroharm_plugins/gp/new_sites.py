@@ -1,83 +1,114 @@
-"""Estimates the offsets of new sites from a few controls, with everything else held fixed."""
+"""Learns a new site's offsets, spread and trends from its controls, with the common curves held fixed."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray
-from neuroharm.plugin.stats import region_blocks
-from neuroharm_plugins.gp.mixed import SortedDesign
+from neuroharm.plugin import FloatArray, Study
+from neuroharm.plugin.stats import median
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
-from neuroharm_plugins.gp.posterior import Posterior
-from neuroharm_plugins.gp.scans import SortedScans, trust
+from neuroharm_plugins.gp.posterior import FEWEST_FOR_FEATURES, Trend
+from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, SortedScans, measure_groups, trust
+from neuroharm_plugins.gp.two_levels import TwoLevels
 
 _ROUNDS = 6
-# A new site's effects have Student-t priors, since it may differ more than the training sites did.
-_PRIOR_FREEDOM = 4.0
+# More directions per person could give those people's values away, and would be noise in any case.
+_PEOPLE_PER_DIRECTION, _MOST_DIRECTIONS = 4, 6
+_LEAST_OWN_SHARE = 0.3
+# However alike the training sites were, a new one's spread may well differ by a tenth in every region.
+_LEAST_COMMON = 0.01
 
 
-def with_new_sites(norms: Norms, scans: SortedScans) -> Norms:
-    designs = norms.designs(scans.study, scans.order, scans.sites, scans.n_sites)
-    blocks = region_blocks(len(norms.regions), len(scans.order))
-    shape = (len(norms.regions), scans.n_sites)
-    mean, spread = _Effects(norms.mean.between, shape), _Effects(norms.spread.between, shape)
-    people = np.empty(shape)
-    deviations = np.empty((len(norms.regions), len(scans.order)))
-    for block in blocks:
-        warped = norms.warp.apply(scans.cells(norms.regions[block]), block)[0]
-        deviations[block] = warped - norms.mean.coefficients[block] @ designs[0].matrix.T
-        people[block] = scans.people(~np.isnan(warped))
-        mean.offsets[block] = scans.site_medians(deviations[block])
+def with_new_site(norms: Norms, controls: Study) -> Norms:
+    """The site becomes the last known column. Without controls, it is one that nothing is known of."""
+    norms = replace(norms, versions=norms.versions and norms.versions.with_site(controls))
+    if not len(controls):
+        return replace(norms, mean=norms.mean.with_unlearnt_site(), spread=norms.spread.with_unlearnt_site())
+    scans = SortedScans.of(controls)
+    for_mean, for_spread = (f(controls).matrix for f in (norms.basis.for_mean, norms.basis.for_spread))
+    means = [scans.visits @ matrix / scans.visits.sum() for matrix in (for_mean, for_spread)]
+    # Everything below is in units of each region's noise SD.
+    unit = np.exp(norms.spread.coefficients[:, :1].clip(*LOG_SD_RANGE))
+    warped = norms.warp.apply(scans.cells(norms.regions), slice(None))[0]
+    people = scans.people(~np.isnan(warped))
+    warped[people[:, 0] < FEWEST_PEOPLE] = np.nan
+    between = norms.mean.between[:, 0]
+    if versions := norms.versions:
+        warped -= versions.offsets[
+            :, versions.of_scans(controls, np.full(len(controls), len(versions.of_sites) - 1))
+        ]
+        between = versions.between[:, versions.of_sites[-1]]
+    deviations = (warped - norms.mean.coefficients @ for_mean.T) / unit
+    log_sd = (norms.spread.coefficients @ for_spread.T).clip(*LOG_SD_RANGE) - np.log(unit)
 
-    for _ in range(_ROUNDS):
-        mean.widen_priors(people > 0)
-        spread.widen_priors(people > 0)
-        for block in blocks:
-            log_sd = designs[1].predict(norms.spread.coefficients[block], spread.offsets[block])
-            _update(block, mean, spread, deviations[block], log_sd, designs[0], scans.shares)
-    return replace(
-        norms,
-        mean=mean.added_to(norms.mean, designs[0].site_means(scans.visits), people),
-        spread=spread.added_to(norms.spread, designs[1].site_means(scans.visits), people),
+    centred = (for_mean - means[0])[:, 1:]
+    directions, shares, unlearnt = _directions(norms, centred, scans, unit)
+    design = np.column_stack([np.ones(len(centred)), centred @ directions])
+    between = (between + norms.mean.variance_at(means[0])) / unit[:, 0] ** 2
+
+    coefficients, covariance = (
+        np.zeros((len(unit), design.shape[1])),
+        np.zeros((len(unit), *[design.shape[1]] * 2)),
+    )
+    covariance[:] = np.eye(design.shape[1])
+    covariance[:, 0, 0], spread = between, np.zeros((2, len(unit), 1))
+    for group in measure_groups(controls, norms.regions, people[:, 0] >= FEWEST_PEOPLE):
+        mean_fit = _two_levels(design, between[group], norms.priors.mean_share, shares)
+        spread_fit = _two_levels(
+            design[:, :1], norms.spread.between[group, 0], norms.priors.spread_share, shares[:0]
+        )
+        _fit(mean_fit, spread_fit, deviations[group], log_sd[group], scans.shares)
+        coefficients[group], covariance[group] = mean_fit.coefficients, mean_fit.covariance
+        spread[:, group] = spread_fit.coefficients, spread_fit.covariance[:, 0]
+
+    coefficients, covariance = coefficients * unit, covariance * unit[:, None] ** 2
+    mean = norms.mean.with_site(coefficients[:, :1], covariance[:, 0, :1], means[0], people)
+    if directions.size:
+        trend = Trend(means[0][1:], directions, unlearnt, unit[:, 0] ** 2, coefficients[:, 1:], covariance)
+        mean = mean.with_trend(trend)
+    return replace(norms, mean=mean, spread=norms.spread.with_site(spread[0], spread[1], means[1], people))
+
+
+def _directions(
+    norms: Norms, centred: FloatArray, scans: SortedScans, unit: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The combinations of features that these controls say most about, each with a prior variance of 1.
+
+    Also how much of each variance the regions share, and the prior covariance of all other combinations.
+    The prior includes the error of the common curves, which a site mends where it has ages that they lacked.
+    """
+    shared, own = norms.priors.trends
+    error = norms.mean.typical_covariance(unit**2)[1:, 1:]
+    prior = np.diag(shared + own) + error
+    root, people = np.linalg.cholesky(prior), scans.visits.sum().round(6)
+    information, axes = np.linalg.eigh(root.T @ (centred.T * scans.shares) @ centred @ root)
+    most = min(int(people) // _PEOPLE_PER_DIRECTION, _MOST_DIRECTIONS, np.sum(information > 1e-6))
+    axes = axes[:, ::-1][:, : most if people >= FEWEST_FOR_FEATURES else 0]
+    directions, dual = root @ axes, np.linalg.solve(root.T, axes)
+    common = np.diag(shared) + norms.priors.mean_share * error
+    return directions, np.sum(dual * (common @ dual), axis=0), prior - directions @ directions.T
+
+
+def _two_levels(design: FloatArray, between: FloatArray, share: float, shares: FloatArray) -> TwoLevels:
+    """With an offset whose variance in each region is ``between``, then the directions."""
+    common = share * float(median(between))
+    own = np.maximum(between - common, _LEAST_OWN_SHARE * between)
+    common = max(common, _LEAST_COMMON)
+    return TwoLevels(
+        design, np.append(common, shares), np.column_stack([own, np.tile(1 - shares, (len(own), 1))])
     )
 
 
-class _Effects:
-    """Regions x new sites."""
-
-    def __init__(self, between: FloatArray, shape: tuple[int, int]) -> None:
-        self.between, self.offsets = between, np.zeros(shape)
-        self.variances, self.priors = between + np.zeros((2, *shape))
-
-    def widen_priors(self, measured: np.ndarray) -> None:
-        """An EM step for how unusual each site is over all regions, and then in each."""
-        size = (self.offsets**2 + self.variances) / self.between
-        typical = np.sum(size * measured, axis=0) / measured.sum(axis=0).clip(min=1)
-        self.priors = self.between * (_PRIOR_FREEDOM * typical.clip(min=1) + size) / (_PRIOR_FREEDOM + 1)
-
-    def added_to(self, posterior: Posterior, site_means: FloatArray, people: FloatArray) -> Posterior:
-        return posterior.with_sites(self.offsets, self.variances, self.priors, site_means, people)
-
-    def solve(self, block: slice, design: SortedDesign, weights: FloatArray, targets: FloatArray) -> None:
-        self.variances[block] = 1 / (design.site_totals(weights) + 1 / self.priors[block])
-        self.offsets[block] = design.site_totals(weights * targets) * self.variances[block]
-
-
-def _update(
-    block: slice,
-    mean: _Effects,
-    spread: _Effects,
-    deviations: FloatArray,
-    log_sd: FloatArray,
-    design: SortedDesign,
-    shares: FloatArray,
+def _fit(
+    mean: TwoLevels, spread: TwoLevels, deviations: FloatArray, log_sd: FloatArray, shares: FloatArray
 ) -> None:
-    sites, present = design.sites, ~np.isnan(deviations)
-    deviations = np.where(present, deviations, 0.0)
-    precision = np.exp(-2 * log_sd.clip(*LOG_SD_RANGE))
-    trusted = trust((deviations - mean.offsets[block][:, sites]) ** 2 * precision)
-    counts = present * shares * trusted
-    mean.solve(block, design, counts * precision, deviations)
-    unexplained = (1 - mean.variances[block][:, sites] * precision * trusted).clip(min=0.05)
-    ratio = (deviations - mean.offsets[block][:, sites]) ** 2 * precision / unexplained
-    spread.solve(block, design, 2 * counts * unexplained, spread.offsets[block][:, sites] + (ratio - 1) / 2)
+    """In turn, from medians, with gross values weighted down. The arrays are regions x scans."""
+    mean.start_at(median(deviations, axis=1))
+    present, deviations = ~np.isnan(deviations), np.nan_to_num(deviations)
+    for _ in range(_ROUNDS):
+        precision = np.exp(-2 * (log_sd + spread.predict()).clip(*LOG_SD_RANGE))
+        trusted = present * trust((deviations - mean.predict()) ** 2 * precision)
+        mean.update(deviations, precision * trusted, shares)
+        unexplained = (1 - mean.variance() * precision * trusted).clip(min=0.05)
+        ratio = (deviations - mean.predict()) ** 2 * precision / unexplained
+        spread.update(spread.predict() + (ratio - 1) / 2, 2 * trusted * unexplained, shares)

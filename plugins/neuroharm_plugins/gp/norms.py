@@ -1,17 +1,19 @@
 """The fitted distributions of regions that share their covariates."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray, IntArray, Study
+from neuroharm.plugin import BoolArray, FloatArray, IntArray, Study
 from neuroharm.plugin.stats import region_blocks
 from neuroharm_plugins.gp.basis import Basis
 from neuroharm_plugins.gp.mixed import SortedDesign
 from neuroharm_plugins.gp.posterior import Posterior
+from neuroharm_plugins.gp.site_priors import SitePriors
 from neuroharm_plugins.gp.tails import Tails
+from neuroharm_plugins.gp.versions import Versions
 from neuroharm_plugins.gp.warp import Warp
 
 # Saved models depend on these two. The noise SD is in the region's overall SDs, and its variance grows by
@@ -29,6 +31,9 @@ class Norms:
     mean: Posterior
     spread: Posterior
     tails: Tails
+    priors: SitePriors
+    versions: Versions | None = None
+    """Published norms have these in place of their training sites."""
 
     def designs(
         self, study: Study, order: IntArray, sites: IntArray, n_sites: int
@@ -44,22 +49,42 @@ class Norms:
         order = np.argsort(sites, kind="stable")
         designs = self.designs(study, order, sites[order], self.mean.offsets.shape[1])
         widening = 1 + _WIDENING * self.basis.excess(study)[order]
+        versions = self.versions and self.versions.of_scans(study, sites)[order]
         for block in region_blocks(len(self.regions), len(order)):
-            yield np.ix_(order, self.regions[block]), Prediction(self, block, *designs, widening)
+            yield np.ix_(order, self.regions[block]), Prediction(self, block, *designs, widening, versions)
+
+    def keep_regions(self, keep: BoolArray) -> Self:
+        """``keep`` covers all the model's regions."""
+        own = keep[self.regions]
+        return replace(
+            self,
+            regions=np.cumsum(keep)[self.regions[own]] - 1,
+            warp=Warp(*(part[own] for part in vars(self.warp).values())),
+            mean=self.mean.keep_regions(own),
+            spread=self.spread.keep_regions(own),
+            tails=replace(self.tails, shape=self.tails.shape[own]),
+            versions=self.versions and self.versions.keep_regions(own),
+        )
 
     def to_state(self) -> dict[str, Any]:
-        parts = {name: vars(getattr(self, name)) for name in ("warp", "mean", "spread", "tails")}
-        return {"regions": self.regions, "basis": self.basis.to_state(), **parts}
+        parts = {name: vars(getattr(self, name)) for name in ("warp", "tails", "priors")}
+        nested = {name: getattr(self, name).to_state() for name in ("basis", "mean", "spread")}
+        return {"regions": self.regions, "versions": self.versions and vars(self.versions), **parts, **nested}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
+        mean = Posterior.from_state(state["mean"])
         return cls(
             state["regions"],
             Basis.from_state(state["basis"]),
             Warp(**state["warp"]),
-            Posterior(**state["mean"]),
-            Posterior(**state["spread"]),
+            mean,
+            Posterior.from_state(state["spread"]),
             Tails(**state["tails"]),
+            SitePriors(**state["priors"])
+            if "priors" in state
+            else SitePriors.assumed(mean.coefficients.shape[1]),
+            Versions(**state["versions"]) if state.get("versions") else None,
         )
 
 
@@ -72,6 +97,7 @@ class Prediction:
     mean_design: SortedDesign
     spread_design: SortedDesign
     widening: FloatArray
+    versions: IntArray | None
 
     def z(self, values: FloatArray) -> FloatArray:
         return self._z_and_slope(values)[0]
@@ -101,7 +127,8 @@ class Prediction:
         return z, tail_slope * warp_slope / sd
 
     def _mean(self) -> FloatArray:
-        return self.norms.mean.predict(self.mean_design, self.block)
+        mean, versions = self.norms.mean.predict(self.mean_design, self.block), self.norms.versions
+        return mean + versions.offsets[self.block][:, self.versions] if versions else mean
 
     def _sd(self) -> FloatArray:
         """The denominator of Eq. 1 in Nunes et al. (2020), with the noise variance's posterior mean."""
@@ -109,4 +136,8 @@ class Prediction:
         noise = np.exp(
             2 * (spread.predict(design, block).clip(*LOG_SD_RANGE) + spread.variance(design, block))
         )
-        return np.sqrt(self.norms.mean.variance(self.mean_design, block) + self.widening * noise)
+        variance = self.norms.mean.variance(self.mean_design, block)
+        if versions := self.norms.versions:
+            narrowing = (versions.between[block] - versions.between[block, -1:])[:, self.versions]
+            variance += narrowing * (self.norms.mean.anchoring[block][:, design.sites] == 0)
+        return np.sqrt(variance + self.widening * noise)

@@ -10,7 +10,7 @@ from neuroharm_plugins.gp.arrays import Array, on_device, on_device_of, to_numpy
 from neuroharm_plugins.gp.basis import Features
 from neuroharm_plugins.gp.mixed import SortedDesign, System
 from neuroharm_plugins.gp.posterior import Posterior
-from neuroharm_plugins.gp.scans import SortedScans
+from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, SortedScans
 
 _FLAT = 1e10
 
@@ -96,5 +96,10 @@ class Regression:
                 self.design.site_means(self.array(scans.visits)),
             ),
         )
+        # The offsets sum to zero, so the others would give away that of a site with one person.
+        is_kept = people >= FEWEST_PEOPLE
+        hidden = np.sum(offsets, axis=1, where=~is_kept) / is_kept.sum(axis=1).clip(min=1)
+        coefficients[:, 0] -= hidden
+        offsets = offsets + hidden[:, None]
         bare = Posterior.without_sites(coefficients, covariance, between[:, 0])
         return bare.with_sites(offsets, variances, between, means, people)

@@ -1,6 +1,7 @@
 """Control scans as a fit wants them: sorted by site, each person counting once and gross values less."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +49,13 @@ class SortedScans:
     def n_sites(self) -> int:
         return int(self.sites[-1]) + 1
 
+    @property
+    def spans(self) -> list[slice]:
+        """Each site's scans."""
+        return [
+            slice(*ends) for ends in pairwise(np.searchsorted(self.sites, range(self.n_sites + 1)).tolist())
+        ]
+
     def sample(self, step: int, least: int) -> IntArray:
         """The scans of every ``step``-th person of each site, and of its first ``least``, by id."""
         visit = np.unique(self.sites * (self.person.max() + 1) + self.person, return_inverse=True)[1]
@@ -76,6 +84,13 @@ class SortedScans:
     def people(self, present: BoolArray) -> FloatArray:
         """Regions x sites: how many people have one of these regions x scans."""
         return site_sums(self.sites, self.n_sites, self.visits, present.T.astype(np.float64)).T.round(6)
+
+
+def measure_groups(study: Study, regions: IntArray, among: BoolArray | bool = True) -> list[IntArray]:
+    """Positions in ``regions``, by measure. A site's or a person's effect is mostly common to one measure."""
+    measures = np.array([study.regions[region].measure or "" for region in regions])
+    groups = (np.flatnonzero((measures == measure) & among) for measure in np.unique(measures))
+    return [group for group in groups if len(group)]
 
 
 def trust(squared_z: Array) -> Array:

@@ -21,6 +21,8 @@ NO_SKEW = 1e-6
 """The formulas divide by the skew, so it keeps this far from zero."""
 # Its square is finite.
 _FARTHEST = 1e100
+# In SDs. It lies within the logarithm at any skew.
+_FARTHEST_CENTRE = 0.4
 
 
 def warp_of(u: Array, skew: Array) -> tuple[Array, Array]:
@@ -61,6 +63,12 @@ class Warp:
     centre: FloatArray
     scale: FloatArray
     skew: FloatArray
+
+    def centred_at(self, centre: FloatArray) -> tuple["Warp", FloatArray]:
+        """The same logarithm about a nearby centre, and by how much that lowers the warped values."""
+        u = ((centre - self.centre) / self.scale).clip(-_FARTHEST_CENTRE, _FARTHEST_CENTRE)
+        shift, slope = warp_of(u, self.skew)
+        return Warp(self.centre + u * self.scale, self.scale / slope, self.skew), shift
 
     def apply(self, values: FloatArray, block: slice) -> tuple[FloatArray, FloatArray]:
         """Warped values, and their slope."""
