@@ -2,27 +2,72 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from neuroharm.errors import DesignError, NeuroharmWarning
+from neuroharm.errors import DesignError, NeuroharmWarning, listing
 from neuroharm.outputs.participant.scans import Scored, Scores, most_deviant
 from neuroharm.plotting.centiles import Chart, Curves
+from neuroharm.plugin.abnormality import abnormality_frame
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.report.wording import count
-from neuroharm.study import AGE, Study
+from neuroharm.readers.audit.quality import FLAGS, flagged_scans
+from neuroharm.regions.region import Region
+from neuroharm.study import AGE, FloatArray, Study
 
-_CHARTS = 3
+_CHARTS, _CHART_AGES = 3, 25
+_WITHOUT_HEAD_SIZE = (
+    "Volumes and areas do not allow for head size: eTIV is missing or implausible in this scan, or in many "
+    "of the site's controls."
+)
 
 
 def scored(study: Study, model: NormativeModel, with_charts: bool) -> Scored:
+    model = model.for_regions_of(study)
     aligned = model.aligned(study)
-    return Scored(name_of(model), aligned, list(_scores(aligned, model, with_charts)))
+    used = [name for name in model.schema_.optional if name in aligned.columns]
+    described = replace(aligned, covariates=(*aligned.covariates, *used))
+    return Scored(name_of(model), described, list(_scores(aligned, model, with_charts)), _reference(model))
+
+
+def _reference(model: NormativeModel) -> str:
+    sample = model.reference_sample_
+    norms = f"the {sample.name} norms" if sample.name else f"a saved {name_of(model)} model"
+    norms += f", adapted to {listing(sample.sites)}" if sample.name and sample.sites else ""
+    return (
+        f"The reference is {norms}: {sample.description}. If this person was among them, these scores are "
+        "too close to zero."
+    )
+
+
+def _whole_brains(study: Study, z: FloatArray, model: NormativeModel) -> tuple[Sequence[Any], Sequence[Any]]:
+    """Each scan's conditional z, and its row of abnormality."""
+    try:
+        brains = model.brain_norms.scores(study.site, z, model.without_head_size(study))
+    except DesignError as error:
+        warnings.warn(str(error), NeuroharmWarning, stacklevel=2)
+        return [None] * len(z), [None] * len(z)
+    frame = abnormality_frame(brains, z, study.region_names, ~study.site.is_in(*model.sites_))
+    return list(brains.conditional), frame.to_dict("records")
+
+
+def _medians(study: Study, model: NormativeModel) -> Sequence[FloatArray | None]:
+    with warnings.catch_warnings(), suppress(DesignError):
+        # Scoring these scans has given the warnings already.
+        warnings.simplefilter("ignore", NeuroharmWarning)
+        return list(model.values_at(study, 0.0).to_numpy())
+    return [None] * len(study)
 
 
 def _scores(study: Study, model: NormativeModel, with_charts: bool) -> Iterator[Scores]:
     z, flags, beyond = model.z(study), model.flags(study), model.beyond_limits(study)
+    conditional, brains = _whole_brains(study, z, model)
+    medians = _medians(study, model) if with_charts else [None] * len(study)
+    doubted, unsized = flagged_scans(study), model.without_head_size(study)
     for name, rows in beyond.items():
         flags[f"{name}_out_of_range"] &= ~rows
     for name in flags.columns[flags.any()]:
@@ -42,25 +87,51 @@ def _scores(study: Study, model: NormativeModel, with_charts: bool) -> Iterator[
             except DesignError:
                 can_chart = False
         cautions = reasons + [_caution(name, model) for name, is_raised in raised.items() if is_raised]
+        cautions += [_WITHOUT_HEAD_SIZE] if unsized[row] else []
         if not complete:
             cautions = [f"The model needs the site and {', '.join(study.covariates)}, and one is missing."]
-        yield Scores(study.values[row], z[row], cautions, charts)
+        doubts = [FLAGS[flag] for flag, rows in doubted.items() if rows[row]]
+        yield Scores(
+            study.values[row],
+            z[row],
+            cautions,
+            charts,
+            medians[row],
+            conditional[row],
+            brains[row],
+            raised["unseen_site"],
+            doubts,
+        )
 
 
 def _charts(scan: Study, model: NormativeModel, regions: Sequence[int]) -> list[Chart]:
-    curves = model.centile_curves(scan)
+    curves = model.centile_curves(
+        scan, ages=_ages_near(scan, model) if model.reference_sample_.name else None
+    )
     ages = curves.index.unique(AGE).to_numpy()
     centiles = curves.to_numpy().reshape(-1, len(ages), len(scan.regions))
     age = scan.numbers(AGE)[0]
     lines = (Curves("", ages, centiles[..., r].copy(), np.array([[age, scan.values[0, r]]])) for r in regions)
-    return [Chart(scan.regions[region].name, [line]) for region, line in zip(regions, lines, strict=True)]
+    return [Chart(_title(scan.regions[region]), [line]) for region, line in zip(regions, lines, strict=True)]
+
+
+def _ages_near(scan: Study, model: NormativeModel) -> FloatArray | None:
+    """A chart of a whole lifetime would draw this person's head size and scanner at ages they never had."""
+    if AGE not in model.ranges_:
+        return None
+    age, (low, high) = scan.numbers(AGE)[0], model.ranges_[AGE]
+    return np.linspace(min(max(age / 2, low), age), max(min(age * 2, high), age), _CHART_AGES)
+
+
+def _title(region: Region) -> str:
+    return f"{region.label} ({region.unit})" if region.unit else region.label
 
 
 def _caution(flag: str, model: NormativeModel) -> str:
     if flag == "unseen_site":
         return (
-            "The model has seen no controls from this site, so these scores may partly reflect the scanner. "
-            "Adapt the model to the site's controls at group level to sharpen them."
+            "The model has seen no controls from this site, so these scores include the scanner's effect. "
+            "Adapt the model to the site's controls at group level to remove it."
         )
     name = flag.removesuffix("_out_of_range")
     low, high = model.ranges_[name]

@@ -148,9 +148,9 @@ def test_a_study_of_one_age_has_z_but_no_curves(study):
     assert "centiles" not in result.tables
 
 
-def test_a_very_small_study_is_refused():
+def test_a_very_small_study_is_refused_norms_of_its_own(log_normal):
     with pytest.raises(DesignError, match="at least 10 controls"):
-        run(draw(Cohort("a", 9), Cohort("a", 30, ATROPHY)))
+        run(draw(Cohort("a", 9), Cohort("a", 30, ATROPHY)), log_normal)
 
 
 def test_minimal_models_get_what_they_can_support(study, log_normal, relative):

@@ -13,6 +13,7 @@ import neuroharm
 from neuroharm.errors import NeuroharmWarning
 from neuroharm.execution import Context
 from neuroharm.outputs.participant import write_participants
+from neuroharm.outputs.participant.finding import finding
 from neuroharm.outputs.participant.naming import file_stems
 from neuroharm.outputs.tsv import read_tsv
 from neuroharm.pipeline.scoring import scored
@@ -71,23 +72,42 @@ def test_tables_and_map_hold_the_persons_numbers(folder, model, people):
     assert image.dataobj[tuple(voxel)] == pytest.approx(z["Left-Hippocampus"])
 
 
-def test_the_page_counts_extremes_against_chance(folder):
-    z = read_tsv(file_of(folder, 1, "zscores.tsv"))["z"]
-    page = file_of(folder, 1, "report.html").read_text()
-    assert f"{(z.abs() > 1.96).sum()} of 100 regions" in page
-    assert "chance alone would give 5.0" in page and "For research use only" in page
-    assert re.search(r"<tbody>\s*<tr><td>Left-Hippocampus<", page)
+def test_the_page_leads_with_the_whole_brain_and_lists_every_extreme(folder, model, people):
+    scores = read_tsv(file_of(folder, 1, "zscores.tsv"))
+    page, z = file_of(folder, 1, "report.html").read_text(), scores["z"]
+    saved = json.loads(file_of(folder, 1, "zscores.json").read_text())["Abnormality"]
+    assert saved["p_value"] == pytest.approx(model.abnormality(people.take(slice(1)))["p_value"][0])
+    np.testing.assert_allclose(
+        scores["conditional_z"], model.conditional_zscores(people.take(slice(1))).iloc[0]
+    )
+    assert "As a whole, this brain is unusual" in page and "chance" not in page.split("</header>")[1]
+    assert f"Of 100 regions, {(z < -1.96).sum()} " in page and "For research use only" in page
+    assert model.reference_sample_.description in page
+    assert re.search(r"<tbody>\s*<tr><td>Left hippocampus<.*?mm³.*?mm³.*?−\d+%", page)
+    listed = (z.abs() > 1.96) | scores["region"].str.contains("Hippocampus|Lateral-Ventricle")
+    assert page.count("<tr><td>") >= listed.sum() and "Right lateral ventricle" in page
     assert page.count("<figure>") == 2
+
+
+def test_a_scan_that_the_audit_doubts_says_so_first(model):
+    study = simulate_study([Cohort(model.sites_[0], 12)], seed=3)
+    values = study.values.copy()
+    values[0, :30] *= 0.1
+    bad, good = scored(study.with_values(values), model, with_charts=False).scores[:2]
+    labels = {region.name: region.label for region in study.regions}
+    assert finding(bad, labels, "region").verdict == "This scan's quality is in doubt."
+    assert finding(good, labels, "region").verdict.startswith("As a whole")
 
 
 def test_centile_charts_put_the_person_where_their_z_says(model, people):
     scores = scored(people.take(slice(1)), model, with_charts=True).scores[0]
-    assert scores.charts[0].title == "Left-Hippocampus"
+    assert scores.charts[0].title == "Left hippocampus (mm³)"
+    titles = [f"{region.label} (mm³)" for region in people.regions]
     for chart in scores.charts:
         (curves,) = chart.curves
         ((age, value),) = curves.points
         below = sum(np.interp(age, curves.ages, line) < value for line in curves.centiles)
-        z = scores.z[people.region_names.index(chart.title)]
+        z = scores.z[titles.index(chart.title)]
         assert below == np.searchsorted([-1.96, -0.674, 0, 0.674, 1.96], z)
 
 
@@ -96,15 +116,16 @@ def test_doubtful_scores_say_why(folder):
     assert "could not be scored" in pages[2] and "No z: age is too far" in pages[2]
     assert "could not be scored" in pages[3]
     assert "no controls from this site" in pages[4] and "<i>" not in pages[4]
+    assert "These scores include the scanner" in pages[4] and "As a whole" not in pages[4]
     assert json.loads(file_of(folder, 4, "zscores.json").read_text())["Cautions"]
 
 
-def test_pages_load_offline_and_print_on_one_sheet(folder, browser):
+def test_pages_load_offline_and_print_on_two_sheets_at_most(folder, browser):
     path = file_of(folder, 4, "report.html")
     assert faults_of(browser, path) == []
     page = browser.new_page()
     page.goto(path.as_uri())
-    assert b"/Count 1\n" in page.pdf(format="Letter")
+    assert re.search(rb"/Count [12]\n", page.pdf(format="Letter"))
 
 
 def test_more_people_load_no_atlas_again(folder, model, people, tmp_path):

@@ -1,5 +1,6 @@
 """The normative analysis, from a study to its tables."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
@@ -7,14 +8,25 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from neuroharm.analyses.normative import report
+from neuroharm.analyses.normative import report, whole_brain
 from neuroharm.analyses.normative.calibration import calibration_table, fit_frame, fit_table
 from neuroharm.analyses.normative.curves import curve_tables
 from neuroharm.analyses.normative.differences import regions_table
-from neuroharm.analyses.normative.norms import Norms, own_norms, saved_norms
+from neuroharm.analyses.normative.norms import Norms, own_norms, saved_norms, shortage_of_controls
 from neuroharm.analyses.normative.options import Options
 from neuroharm.analyses.normative.people import groups_table, summary_table
-from neuroharm.plugin import Caution, Context, DesignError, Exclusion, Result, Study, Table, listing
+from neuroharm.analyses.normative.pretrained import stand_in
+from neuroharm.plugin import (
+    Caution,
+    Context,
+    DesignError,
+    Exclusion,
+    NeuroharmWarning,
+    Result,
+    Study,
+    Table,
+    listing,
+)
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.base import Methods, figures_of, methods_of
@@ -29,6 +41,7 @@ class Deviations(Options, Analysis):
     tables = (
         *("zscores", "normative_fit", "normative_calibration", "centiles", "centile_points"),
         *("deviation_summary", "deviation_groups", "deviation_regions"),
+        *("abnormality", "abnormality_groups", "conditional_zscores"),
     )
     asked_by, model_name = ("model",), "normative_model"
     section, maps = staticmethod(report.section), staticmethod(report.maps)
@@ -39,8 +52,7 @@ class Deviations(Options, Analysis):
 
 def normative(study: Study, model: NormativeModel, options: Options, context: Context) -> Result:
     """Score everyone out of sample. A fitted ``model`` is adapted to new sites; any other is fitted here."""
-    get_norms = saved_norms if hasattr(model, "schema_") else own_norms
-    norms = get_norms(study, model, options.folds, context)
+    norms = _norms(study, model, options, context)
     scores, study = norms.scores, replace(study, is_control=norms.study.is_control)
     study = study.with_columns(group=norms.study.group)
     has_z = np.count_nonzero(~np.isnan(scores.z), axis=1) > 0
@@ -55,7 +67,9 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
     z = _in_columns(scores.z, columns)
     fit = fit.set_index("region").reindex(study.region_names).fillna({"n": 0}).astype({"n": int})
     frame = pd.concat([study.scan_table(), pd.DataFrame(z, columns=study.region_names, copy=False)], axis=1)
-    tables["zscores"] = Table(frame, f"Each scan's z in each region. {norms.method}")
+    sample = norms.saved and norms.saved.reference_sample_
+    about = {"Norms": sample.name, "ReferenceSample": sample.description} if sample else {}
+    tables["zscores"] = Table(frame, f"Each scan's z in each region. {norms.method}", metadata=about)
     tables["normative_fit"] = fit_table(fit.reset_index(), name_of(model), norms.n_folds)
     if controls.any():
         tables["normative_calibration"] = calibration_table(study, sound_z, controls)
@@ -78,6 +92,12 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
         *study.exclusions_of(unseen, "In no normative group statistic: too few controls at its site"),
     ]
     notes = [*norms.notes, *_scan_notes(norms), *_untested_notes(tables.get("deviation_regions"))]
+    try:
+        model, brain_tables = whole_brain.whole_brain_tables(norms, counted)
+        tables, methods = tables | brain_tables, [*methods, whole_brain.METHODS]
+    except DesignError as error:
+        model = norms.model
+        notes.append(f"There are no whole-brain scores. {error}")
     for name in scores.beyond.columns[scores.beyond.any()]:
         rows, why = scores.beyond[name].to_numpy(), norms.model.why_no_z(name)
         low, high = norms.model.limits()[name]
@@ -105,9 +125,20 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
         if names := list(compress(study.region_names, lacking)):
             exclusions += [Exclusion(why, region=name) for name in names]
             notes.append(f"{why} ({count(len(names), 'region')}: {listing(names)}).")
-    return Result(
-        tables, tuple(methods), tuple(notes), tuple(exclusions), figures_of(norms.model), norms.model
-    )
+    return Result(tables, tuple(methods), tuple(notes), tuple(exclusions), figures_of(norms.model), model)
+
+
+def _norms(study: Study, model: NormativeModel, options: Options, context: Context) -> Norms:
+    if hasattr(model, "schema_"):
+        return saved_norms(study, model, options.folds, context)
+    if not (shortage := shortage_of_controls(study)):
+        return own_norms(study, model, options.folds, context)
+    model, note = stand_in(study, model, shortage)
+    with warnings.catch_warnings():
+        # The analysis has its own note of the regions that get no z.
+        warnings.simplefilter("ignore", NeuroharmWarning)
+        norms = saved_norms(study, model, options.folds, context)
+    return norms._replace(notes=(note, *norms.notes))
 
 
 def _gross_exclusions(norms: Norms) -> Iterator[Exclusion]:
@@ -148,8 +179,13 @@ def _scan_notes(norms: Norms) -> Iterator[str]:
     if (unseen := flags["unseen_site"].to_numpy()).any():
         yield Caution(
             f"Site {listing(study.site[unseen].present)} ({count(unseen.sum(), 'scan')}) was scored as an "
-            "unseen site, for want of controls there. Its z mix the site's effect with the person's, so "
-            "they are flagged in deviation_summary.tsv and left out of the group statistics."
+            "unseen site, for want of controls there. Its z include the scanner's effect, so they have no "
+            "p-value, and are flagged in deviation_summary.tsv and left out of the group statistics."
+        )
+    if unsized := np.count_nonzero(norms.scores.without_head_size & norms.scores.scored):
+        yield (
+            f"In {count(unsized, 'scan')}, volumes and areas were scored without allowing for head size: "
+            "eTIV is missing or implausible in the scan, or in over a quarter of its site's controls."
         )
     for name, beyond in norms.scores.beyond.items():
         if n := (flags[f"{name}_out_of_range"] & ~beyond).sum():

@@ -64,6 +64,8 @@ def _made_typical(study: Study, model: NormativeModel) -> tuple[Study, dict[str,
         elif name != AGE:
             fixed[name] = middle = float(f"{np.clip(np.median(column), *model.ranges_[name]):.3g}")
             columns[name] = np.full(len(study), middle)
+    # Where the model can do without them, the curves are for people of any head size and an unstated version.
+    columns |= {name: np.full(len(study), np.nan) for name in model.schema_.optional}
     return study.with_columns(**columns), {"Site": site, "Covariates": fixed}
 
 

@@ -33,6 +33,9 @@ class Scores(NamedTuple):
     """Per region, sums over held-out controls: count, error, squared error, standardized log loss.
 
     They are NaN for a model that cannot turn z into values."""
+    without_head_size: BoolArray
+    """The scans that a model which would have used a head size scored without one."""
+    fold: IntArray | None = None
 
 
 class Norms(NamedTuple):
@@ -51,16 +54,19 @@ class Norms(NamedTuple):
     why_left_out: str
     """Why a region that the model lacks has no z."""
     notes: tuple[str, ...] = ()
+    saved: NormativeModel | None = None
+    """The model as it was given, if it was not fitted here."""
+
+
+def shortage_of_controls(study: Study) -> str | None:
+    """Why the study cannot have norms of its own, if that is so."""
+    if (controls := np.sum(study.is_control & study.is_first_scan)) >= _FEWEST_CONTROLS:
+        return None
+    return f"Norms need at least {_FEWEST_CONTROLS} controls, and this study has {controls}."
 
 
 def own_norms(study: Study, model: NormativeModel, most_folds: int, context: Context) -> Norms:
     controls = study.is_control & study.is_first_scan
-    if controls.sum() < _FEWEST_CONTROLS:
-        raise DesignError(
-            f"Norms need at least {_FEWEST_CONTROLS} controls, and this study has {controls.sum()}. Name the "
-            "reference group with --control-label, add controls with --add-input, or score the study with a "
-            "saved model (--model)."
-        )
     learnable = by_region(_is_learnable, study.values, controls)[0] > 0
     why = f"fewer than {_FEWEST_VALUES} controls have a value in it, or nearly all have the same"
     if not learnable.any():
@@ -74,7 +80,7 @@ def own_norms(study: Study, model: NormativeModel, most_folds: int, context: Con
         "other folds, and any patients were dealt to the same folds, so that all were scored alike."
     )
     gross = _gross(study)
-    train = partial(_fitted_fold, model, whole)
+    train = partial(_fitted_fold, model, whole.limits())
     scores = cross_validate(study, study.is_control, gross, train, n_folds, context)
     return Norms(whole, study, scores, gross, study.is_control, n_folds, method, why)
 
@@ -92,9 +98,12 @@ def _is_learnable(values: FloatArray) -> list[FloatArray]:
 
 
 def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: Context) -> Norms:
-    study = model.aligned(study)
+    model = model.for_regions_of(study)
+    study, sample = model.aligned(study), model.reference_sample_
     known, is_own = study.site.is_in(*model.sites_), model.was_fitted_to(study)
-    method, notes = "z-scores came from a saved model.", []
+    source = f"the {sample.name} norms" if sample.name else "a saved model"
+    method = f"z-scores came from {source}, whose reference sample is {sample.description}."
+    notes: list[str] = []
     if (assumed := study.is_assumed_control).any():
         notes.append(
             Caution(
@@ -139,17 +148,18 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
             f" Where a new site had enough controls, it was adapted on them, by {n_folds}-fold "
             "cross-validation, so that no one was scored by a model that had seen them."
         )
-    return Norms(
-        whole, study, scores, gross, held_out, None, method, "the saved model does not know it", tuple(notes)
-    )
+    why = f"the {sample.name} norms do not have it" if sample.name else "the saved model does not know it"
+    return Norms(whole, study, scores, gross, held_out, None, method, why, tuple(notes), model)
 
 
 def fitted(model: NormativeModel, controls: Study) -> NormativeModel:
     return clone(model).fit(controls)
 
 
-def _fitted_fold(model: NormativeModel, whole: NormativeModel, controls: Study) -> NormativeModel:
-    return fitted(model, controls).as_fold_of(whole)
+def _fitted_fold(
+    model: NormativeModel, limits: dict[str, tuple[float, float]], controls: Study
+) -> NormativeModel:
+    return fitted(model, controls).as_fold_of(limits)
 
 
 @contextmanager
@@ -176,16 +186,18 @@ def cross_validate(
     """
     strata = strata_of((~learners).astype(np.intp), study.site.codes, study.group.codes)
     fold = deal_folds(study.family, strata, n_folds, context.rng("normative folds"))
-    z, scored = np.empty(study.values.shape), np.empty(len(study), dtype=bool)
+    z, (scored, unsized) = np.empty(study.values.shape), np.empty((2, len(study)), dtype=bool)
     flags, beyond, losses = [], [], np.zeros((4, len(study.regions)))
     work = partial(_score_fold, study, learners, unjudged, fold, train)
     for index, part in enumerate(context.map(work, range(n_folds), "Cross-validating norms")):
         rows = np.flatnonzero(fold == index)
-        z[rows], scored[rows] = part.z, part.scored
+        z[rows], scored[rows], unsized[rows] = part.z, part.scored, part.without_head_size
         flags.append(part.flags.set_axis(rows))
         beyond.append(part.beyond.set_axis(rows))
         losses += part.losses
-    return Scores(z, pd.concat(flags).sort_index(), scored, pd.concat(beyond).sort_index(), losses)
+    return Scores(
+        z, pd.concat(flags).sort_index(), scored, pd.concat(beyond).sort_index(), losses, unsized, fold
+    )
 
 
 def _score_fold(
@@ -215,7 +227,7 @@ def score(model: NormativeModel, study: Study, unjudged: BoolArray) -> Scores:
         .reindex(range(len(study)), fill_value=False)
         for part in (model.flags(usable), model.beyond_limits(usable))
     )
-    return Scores(z, flags, scored, beyond, losses)
+    return Scores(z, flags, scored, beyond, losses, model.without_head_size(study))
 
 
 def _losses(model: NormativeModel, controls: Study) -> FloatArray:

@@ -13,7 +13,7 @@ _SUMMARY_COLUMNS = {
     "n_low": "Regions with z below minus the threshold.",
     "n_high": "Regions with z above the threshold.",
     "n_extreme": "The sum of n_low and n_high.",
-    "n_expected": "How many extremes chance gives on average.",
+    "n_expected": "How many extremes chance gives on average. It is empty at an unseen site.",
     "extreme_value": "The mean of the scan's largest |z|: the share ExtremeShare of its regions, rounded up.",
     "extreme_value_p": "(1 + other controls whose extreme value is as large) / (1 + other controls).",
     "most_deviant_region": "The region with the largest |z|.",
@@ -31,14 +31,15 @@ def summary_table(
     reference = np.sort(extreme[is_reference])
     as_large = len(reference) - np.searchsorted(reference, extreme) - is_reference
     others = len(reference) - is_reference
+    unseen = flags["unseen_site"].to_numpy()
     frame = study.scan_table().assign(
         n_regions=n.astype(int),
         n_low=low.astype(int),
         n_high=high.astype(int),
         n_extreme=(low + high).astype(int),
-        n_expected=n * 2 * ndtr(-options.threshold),
+        n_expected=np.where(unseen, np.nan, n * 2 * ndtr(-options.threshold)),
         extreme_value=extreme,
-        extreme_value_p=np.where((n > 0) & (others > 0), (1 + as_large) / (1 + others), np.nan),
+        extreme_value_p=np.where((n > 0) & (others > 0) & ~unseen, (1 + as_large) / (1 + others), np.nan),
         most_deviant_region=[
             study.region_names[int(region)] if count else None
             for region, count in zip(largest, n, strict=True)

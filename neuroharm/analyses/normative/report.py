@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtr
 from scipy.stats import trim_mean
 
+from neuroharm.analyses.normative import whole_brain_report
 from neuroharm.analyses.normative.figures import draw_calibration
 from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
 from neuroharm.plugin import FloatArray, Results
@@ -41,24 +42,47 @@ def section(results: Results, brains: Brains) -> Section:
     if _overall(results) is not None:
         blocks.append(_calibration(results["normative_calibration"]))
     if "deviation_groups" not in results.tables:
-        detail = (
-            "No scan has both a group and a site whose controls the model has seen. See group/zscores.tsv."
-        )
-        finding = Finding("People were scored, but no group can be summarized.", detail, "caution")
-        return Section(_with_one_open_figure(blocks, brains), [finding])
+        return Section(_with_one_open_figure(blocks, brains), [_with_reference(results, _ungrouped(results))])
     groups, regions = results["deviation_groups"], _shown_regions(results)
     threshold = results.tables["deviation_groups"].metadata["Threshold"]
-    blocks.append(_groups_table(groups, threshold, brains.unit))
-    blocks += _deviation_maps(regions, brains)
+    has_brains, is_compared = "abnormality_groups" in results.tables, "differences" in results.tables
+    if has_brains:
+        blocks.append(whole_brain_report.table(results["abnormality_groups"]))
+    blocks.append(replace(_groups_table(groups, threshold, brains.unit), folded=has_brains))
+    blocks += _deviation_maps(regions, brains, with_counts=not is_compared)
     caption = (
         f"The share of each group with |z| > {threshold:g}. Chance gives {percent(2 * ndtr(-threshold), 1)}."
     )
     blocks += brains.compared(brains.of_kind("extreme"), "Where extreme values occur", caption)
-    if len(tested := regions.dropna(subset="q_value")):
+    # Which regions differ has one source: the comparison of the measures, wherever that was made.
+    tested = regions.dropna(subset="q_value")[: 0 if is_compared else None]
+    if len(tested):
         blocks.append(_regions_table(tested, brains))
-    return Section(
-        _with_one_open_figure(blocks, brains), [*_doubts(results), _finding(results, threshold, brains)]
-    )
+    whole_brain = whole_brain_report.finding(results["abnormality_groups"]) if has_brains else None
+    findings = [whole_brain] if whole_brain else []
+    if len(tested) or not findings:
+        findings.append(_finding(results, tested, threshold, brains))
+    findings[0] = _with_reference(results, findings[0])
+    return Section(_with_one_open_figure(blocks, brains), [*_doubts(results), *findings])
+
+
+def _ungrouped(results: Results) -> Finding:
+    if "deviation_summary" in results.tables and results["deviation_summary"]["unseen_site"].all():
+        detail = (
+            "The norms have seen no controls from this study's sites, so nothing can be said of what chance "
+            "would give. The scores are in group/zscores.tsv."
+        )
+        return Finding("People were scored, but their z include the scanner's effect.", detail, "caution")
+    detail = "No scan has both a group and a site whose controls the model has seen. See group/zscores.tsv."
+    return Finding("People were scored, but no group can be summarized.", detail, "caution")
+
+
+def _with_reference(results: Results, finding: Finding) -> Finding:
+    about = results.tables["zscores"].metadata
+    if not about.get("Norms"):
+        return finding
+    source = f"These are the {about['Norms']} norms, from {about['ReferenceSample']}."
+    return replace(finding, detail=f"{finding.detail} {source}")
 
 
 def _with_one_open_figure(blocks: list[ReportBlock], brains: Brains) -> list[ReportBlock]:
@@ -125,10 +149,9 @@ def _doubts(results: Results) -> list[Finding]:
     return [Finding("The norms are poorly calibrated.", detail, "caution")]
 
 
-def _finding(results: Results, threshold: float, brains: Brains) -> Finding:
+def _finding(results: Results, tested: pd.DataFrame, threshold: float, brains: Brains) -> Finding:
     groups, everyone, unit = results["deviation_groups"], results["audit_groups"], brains.unit
     patients = everyone[~everyone["is_control"]].dropna(subset="group")
-    tested = _shown_regions(results).dropna(subset="q_value")
     if (groups := groups[groups["n"] >= FEWEST_SHOWN]).empty:
         detail = "Every group has under five people, so the report shows only counts. See group/zscores.tsv."
         return Finding("People were scored.", detail)
@@ -141,6 +164,8 @@ def _finding(results: Results, threshold: float, brains: Brains) -> Finding:
     )
     if patients.empty:
         return Finding("People were scored; there are no patients to compare.", detail)
+    if tested.empty and "differences" in results.tables:
+        return Finding("People were scored against the norms.", detail)
     if tested.empty:
         return Finding(
             "People were scored, but no group could be tested against controls.", detail, "caution"
@@ -161,7 +186,7 @@ def _finding(results: Results, threshold: float, brains: Brains) -> Finding:
         f"{top.group}: a difference in z of {number(top.difference)} (95% CI {number(top.ci_low)} to "
         f"{number(top.ci_high)}). {detail}"
     )
-    return Finding(f"Patients deviate from controls: {where}.", detail, "found")
+    return Finding(f"Deviations from the controls: {where}.", detail, "found")
 
 
 def _centiles(results: Results) -> ReportFigure:
@@ -250,7 +275,7 @@ def _groups_table(groups: pd.DataFrame, threshold: float, unit: str) -> ReportTa
     )
 
 
-def _deviation_maps(regions: pd.DataFrame, brains: Brains) -> list[ReportBlock]:
+def _deviation_maps(regions: pd.DataFrame, brains: Brains, with_counts: bool) -> list[ReportBlock]:
     blocks: list[ReportBlock] = []
     kinds = {
         "deviation": "Mean z minus that of controls, with site in the model: blue is smaller than normal.",
@@ -264,7 +289,7 @@ def _deviation_maps(regions: pd.DataFrame, brains: Brains) -> list[ReportBlock]:
             rest = []
         for entry in maps:
             q_values = regions.loc[regions["group"] == entry.of, "q_value"]
-            passing = f" Not thresholded: {discoveries(q_values, brains.unit)}."
+            passing = f" Not thresholded{f': {discoveries(q_values, brains.unit)}' * with_counts}."
             blocks.append(
                 brains.figure(entry, f"Deviations in {entry.of}", caption + passing * (kind == "deviation"))
             )

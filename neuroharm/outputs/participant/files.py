@@ -32,6 +32,7 @@ _COLUMNS = {
     "region": "The region, named as in the group's tables.",
     "z": "Deviation from the model's norm for this person's site and covariates, in standard deviations.",
     "centile": "The percentage of controls like this person who have a lower value.",
+    "conditional_z": "The region's z given the scan's other regions of that measure. Totals have none.",
 }
 
 
@@ -43,6 +44,7 @@ class _Job:
     """Both are empty for voxels, whose names would be slow to send to workers."""
     grid: VoxelGrid | None
     model_name: str
+    reference: str
     atlas: UserAtlas | None
     annotations: Path | None
     report: bool
@@ -61,7 +63,7 @@ def write_participants(
     """``_morph.tsv`` for each scan; with scores also ``_zscores.tsv``, a NIfTI map and ``_report.html``."""
     if study.grid and scored is None:
         raise UsageError("Voxel maps have no table of regions to write. Give --model to score them.")
-    model_name, aligned, scores = scored or Scored("", study, [None] * len(study))
+    model_name, aligned, scores, reference = scored or Scored("", study, [None] * len(study))
     stems = file_stems(study, qualify_by_dataset)
     scans = [Scan(*parts) for parts in zip(stems, identities(aligned), study.values, scores, strict=True)]
     job = _Job(
@@ -70,6 +72,7 @@ def write_participants(
         () if aligned.grid else aligned.regions,
         aligned.grid,
         model_name,
+        reference,
         atlas,
         find_annotations(study.history.sources),
         report,
@@ -95,20 +98,25 @@ def _write_scores(job: _Job, scan: Scan, scores: Scores, stem: Path) -> None:
     z = pd.Series(scores.z, [region.name for region in brain.regions])
     if not job.grid:
         columns = {"region": z.index, "value": scores.values, "z": scores.z, "centile": 100 * ndtr(scores.z)}
+        columns |= {} if scores.conditional is None else {"conditional_z": scores.conditional}
         _write_table(
             pd.DataFrame(columns),
             f"{stem}_zscores",
             Description="One scan against a normative model. For research use only.",
             Scan=scan.who,
             Model=job.model_name,
-            Cautions=scores.cautions,
+            Reference=job.reference,
+            IncludesScanner=scores.is_unseen,
+            Abnormality=scores.brain
+            and {name: None if pd.isna(x) else x for name, x in scores.brain.items()},
+            Cautions=[*(f"This scan has {doubt}." for doubt in scores.doubts), *scores.cautions],
         )
     if z.notna().any() or job.grid:
         for painting, desc in described_paintings(brain, z, "z"):
             name = f"{stem.name}_space-{painting.volume.template}_desc-{desc}"
             write_image(painting, stem.with_name(name), " ".join(["z-scores.", *scores.cautions]).rstrip("."))
     if job.report:
-        participant_page(scan.who, scores, z, brain, job.model_name).save(f"{stem}_report.html")
+        participant_page(scan.who, scores, z, brain, job.reference).save(f"{stem}_report.html")
 
 
 def _write_table(table: pd.DataFrame, stem: str, **sidecar: object) -> None:

@@ -9,61 +9,42 @@ from scipy.special import ndtr
 
 from neuroharm._version import __version__
 from neuroharm.outputs.pages import render
-from neuroharm.outputs.participant.scans import Scores, most_deviant
+from neuroharm.outputs.participant.finding import finding
+from neuroharm.outputs.participant.scans import THRESHOLD, Scores, most_deviant
 from neuroharm.plotting.brain import Brain
 from neuroharm.plotting.centiles import draw_centiles
 from neuroharm.plotting.interactive import Page
 from neuroharm.plotting.montage import Scale, draw_rows
 from neuroharm.plotting.regions import plot_regions
-from neuroharm.plugin.report.blocks import Finding, ReportBlock, ReportFigure, ReportTable
-from neuroharm.plugin.report.numbers import each, measured, number, percent
-from neuroharm.plugin.report.wording import count, joined
+from neuroharm.plugin.report.blocks import ReportBlock, ReportFigure, ReportTable
+from neuroharm.plugin.report.numbers import each, measured, number
+from neuroharm.plugin.report.wording import BLANK, joined
+from neuroharm.study.columns import VERSION
 
-_THRESHOLD, _LIMIT, _TOP_REGIONS = 1.96, 4.0, 6
+_LIMIT, _FEWEST_LISTED, _MOST_LISTED = 4.0, 6, 100
+_FACTS = {"session_id": "session", VERSION: "FreeSurfer"}
+# Readers look for these whatever else is found.
+_ALWAYS_LISTED = ("Hippocampus", "Lateral-Ventricle")
 
 
-def participant_page(who: Mapping[str, Any], scores: Scores, z: pd.Series, brain: Brain, model: str) -> Page:
+def participant_page(who: Mapping[str, Any], scores: Scores, z: pd.Series, brain: Brain, norms: str) -> Page:
+    """``norms`` is a sentence or two on the model and its reference sample."""
     facts = [
-        f"{name.removesuffix('_id')} {value if isinstance(value, str) else measured(value)}"
+        f"{_FACTS.get(name, name)} {value if isinstance(value, str) else measured(value)}"
         for name, value in who.items()
         if name != "participant_id"
     ]
-    about = ", ".join(facts)
+    about, labels = ", ".join(facts), {region.name: region.label for region in brain.regions}
     html = render(
         "participant.html",
         name=who["participant_id"],
         about=f"{about[:1].upper()}{about[1:]}.",
-        finding=_finding(z.dropna(), "voxel" if brain.grid else "region"),
+        finding=finding(scores, labels, "voxel" if brain.grid else "region"),
         cautions=scores.cautions,
         blocks=_blocks(scores, z, brain) if z.notna().any() else [],
-        footer=f"Scored by neuroharm {__version__} with a saved {model} model. If the model was fitted to "
-        "this person, these scores are too close to zero.",
+        footer=f"{norms} Scored by neuroharm {__version__}.",
     )
     return Page(html)
-
-
-def _finding(z: pd.Series, unit: str) -> Finding:
-    if z.empty:
-        return Finding("This scan could not be scored.", "")
-    low, high, largest = int((z < -_THRESHOLD).sum()), int((z > _THRESHOLD).sum()), z.abs().max()
-    # Šidák's inequality: correlation between Gaussian scores can only lower this.
-    chance = -np.expm1(len(z) * np.log1p(-min(2 * ndtr(-largest), 1 - 1e-12)))
-    how_often = (
-        "fewer than 1 in 1,000" if chance < 0.001 else f"up to {percent(chance, int(chance < 0.1))} of"
-    )
-    verdict = (
-        f"{low + high:,} of {count(len(z), unit)} {'is' if low + high == 1 else 'are'} outside the "
-        "normal range, "
-        f"where chance alone would give {number(2 * ndtr(-_THRESHOLD) * len(z), 1)} on average."
-    )
-    detail = (
-        f"That is {low:,} below the 2.5th centile and {high:,} above the 97.5th. Because {unit}s vary "
-        "together, "
-        f"healthy people often have many more or fewer. The largest |z| is {number(largest)}; if the "
-        "norms hold, "
-        f"{how_often} healthy people have one as large."
-    )
-    return Finding(verdict, detail)
 
 
 def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[ReportBlock]:
@@ -71,26 +52,54 @@ def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[ReportBlock]:
     if brain.is_drawable:
         drawn = draw_rows(brain.rows(z), Scale.of(z, "z", signed=True, limit=_LIMIT))
         caption = " ".join([caption, "Grey has no score.", *brain.caveats])
-        caption += f" Not drawn: {joined(brain.undrawn, most=12)}." if brain.undrawn else ""
+        parts = [r.label for r in brain.regions if r.name in brain.undrawn and not r.is_total]
+        caption += f" Not drawn: {joined(parts, most=12)}." if parts else ""
     else:
         drawn, caption = plot_regions(z, "z"), f"{caption} No atlas holds these regions."
     blocks: list[ReportBlock] = [ReportFigure.of("map_z", "Deviations from the norm", caption, drawn)]
     if scores.charts:
         caption = (
-            "This person (the dot) on the median and the central 50% and 95% of controls with the "
-            "same site and "
-            "other covariates."
+            "This person (the dot) on the median and the central 50% and 95% of controls with the same site "
+            "and other covariates."
         )
         drawn = draw_centiles(scores.charts, one_person=True)
         blocks.append(ReportFigure.of("centiles", "The most deviant regions", caption, drawn))
-    top = most_deviant(scores.z, _TOP_REGIONS)
-    columns = {
-        "Voxel" if brain.grid else "Region": z.index[top].tolist(),
-        "Value": each(scores.values[top], measured),
-        "z": each(scores.z[top]),
-        "Centile": each(100 * ndtr(scores.z[top]), _centile),
-    }
-    return [*blocks, ReportTable("The largest deviations", columns)]
+    return [*blocks, _table(scores, brain)]
+
+
+def _table(scores: Scores, brain: Brain) -> ReportTable:
+    extremes = 0 if brain.grid else int(np.sum(np.abs(scores.z) > THRESHOLD))
+    always = [
+        i for i, r in enumerate(brain.regions) if r.structure in _ALWAYS_LISTED and not np.isnan(scores.z[i])
+    ]
+    rows = most_deviant(scores.z, min(max(extremes, _FEWEST_LISTED), _MOST_LISTED))
+    rows = list(dict.fromkeys([*rows, *always]))
+    regions, values, z = [brain.regions[row] for row in rows], scores.values[rows], scores.z[rows]
+
+    def with_units(numbers: np.ndarray) -> list[str]:
+        return [f"{measured(x)} {region.unit}".strip() for x, region in zip(numbers, regions, strict=True)]
+
+    columns = {"Voxel" if brain.grid else "Region": [r.label for r in regions], "Value": with_units(values)}
+    caption = "Every region outside the central 95% is listed." * (0 < extremes <= _MOST_LISTED)
+    caption += " The hippocampi and lateral ventricles are always shown." * bool(always)
+    if scores.expected is not None:
+        expected = scores.expected[rows]
+        columns["Expected"] = with_units(expected)
+        columns["Difference"] = [_percent_off(*pair) for pair in zip(values, expected, strict=True)]
+        caption += " The expected value is the median for such a person."
+    columns |= {"z": each(z), "Centile": each(100 * ndtr(z), _centile)}
+    if scores.conditional is not None:
+        columns["Conditional z"] = each(scores.conditional[rows])
+        caption += " Conditional z allows for the rest of this brain."
+    return ReportTable("The largest deviations", columns, caption.strip())
+
+
+def _percent_off(value: float, expected: float) -> str:
+    """Scores and residuals, which may be negative, have no percentages."""
+    if not (value > 0 and expected > 0):
+        return BLANK
+    change = round(100 * (value / expected - 1))
+    return f"{'+' * (change > 0)}{number(change, 0)}%"
 
 
 def _centile(centile: float) -> str:

@@ -11,6 +11,8 @@ import pandas as pd
 from neuroharm.plotting.centiles import Chart
 from neuroharm.study import FloatArray, Study
 
+THRESHOLD = 1.96
+
 
 @dataclass(frozen=True, eq=False)
 class Scores:
@@ -19,6 +21,15 @@ class Scores:
     z: FloatArray
     cautions: Sequence[str]
     charts: Sequence[Chart]
+    expected: FloatArray | None = None
+    """The median values for such a person, if the model can tell them."""
+    conditional: FloatArray | None = None
+    brain: Mapping[str, Any] | None = None
+    """The scan's row of ``abnormality``, if the model has whole-brain scores."""
+    is_unseen: bool = False
+    """Whether the model has seen no controls of the scan's site."""
+    doubts: Sequence[str] = ()
+    """What the audit found wrong with the scan."""
 
 
 class Scored(NamedTuple):
@@ -27,6 +38,8 @@ class Scored(NamedTuple):
     model_name: str
     study: Study
     scores: Sequence[Scores | None]
+    reference: str = ""
+    """A sentence or two on the norms and whom they come from."""
 
 
 @dataclass(frozen=True, eq=False)

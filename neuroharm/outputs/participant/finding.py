@@ -1,0 +1,56 @@
+"""What one person's page says first."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from neuroharm.outputs.participant.scans import THRESHOLD, Scores
+from neuroharm.plugin.report.blocks import Finding
+from neuroharm.plugin.report.numbers import number, p_is, percent
+from neuroharm.plugin.report.wording import ALPHA, count, joined
+from neuroharm.stats.whole_brain import KINDS
+
+_RAREST = 0.001
+
+
+def finding(scores: Scores, labels: Mapping[str, str], unit: str) -> Finding:
+    """``labels`` has each region's name in words."""
+    z = scores.z[~np.isnan(scores.z)]
+    if not len(z):
+        return Finding("This scan could not be scored.", "")
+    low, high = int(np.sum(z < -THRESHOLD)), int(np.sum(z > THRESHOLD))
+    counts = (
+        f"Of {count(len(z), unit)}, {low:,} {'is' if low == 1 else 'are'} below the 2.5th centile and "
+        f"{high:,} above the 97.5th."
+    )
+    found = _whole_brain(scores, labels, counts, unit)
+    if not scores.doubts:
+        return found
+    detail = (
+        f"It has {joined(scores.doubts)}, which often means a failed segmentation. Look at the images before "
+        f"you trust any score here. Taken at face value: {found.verdict} {counts}"
+    )
+    return Finding("This scan's quality is in doubt.", detail, "caution")
+
+
+def _whole_brain(scores: Scores, labels: Mapping[str, str], counts: str, unit: str) -> Finding:
+    if scores.is_unseen:
+        detail = (
+            f"{counts} The norms have seen no controls from this scanner, which can move every {unit}, so "
+            "there is no telling how many of these a healthy person would have."
+        )
+        return Finding("These scores include the scanner's effect.", detail, "caution")
+    counts += f" Because {unit}s vary together, healthy people often have many such, or none."
+    brain = scores.brain
+    if brain is None or pd.isna(p_value := brain["p_value"]):
+        return Finding("This scan has no whole-brain score.", counts)
+    share = "fewer than 1 in 1,000" if p_value < _RAREST else f"{percent(p_value, int(p_value < 0.1))} of"
+    how_often = f"{share} healthy people are as unusual ({p_is(p_value)})"
+    if p_value > ALPHA:
+        return Finding(f"As a whole, this brain is in the usual range: {how_often}.", counts)
+    detail = (
+        f"Above all, {KINDS[brain['kind']].replace('region', unit)}. Given the others, the oddest {unit} is "
+        f"{labels[brain['oddest_region']]} (conditional z = {number(brain['oddest_z'], 1)}). {counts}"
+    )
+    return Finding(f"As a whole, this brain is unusual: {how_often}.", detail, "found")
