@@ -47,15 +47,19 @@ class GaussianProcess(NormativeModel, Harmonizer):
 
     def learn(self, study: Study) -> None:
         _require_enough(study)
-        scans = SortedScans.of(study)
+        exposed = _exposed(study)
+        scans = SortedScans.of(study.take(~exposed) if exposed.any() else study)
+        require_values(scans.study)
         self.norms_ = [
             fit_norms(scans, block, self.ranges_, self.sweeps, self.warp, self.device)
             for block in study.blocks
         ]
-        self.columns_ = study.site.present
+        for _ in study.site[exposed].present:
+            self.norms_ = [with_new_site(norms, study.take(slice(0))) for norms in self.norms_]
+        self.columns_ = (*scans.study.site.present, *study.site[exposed].present)
         """The site of each column of offsets. Unlike ``sites_``, it includes the sites of one person."""
         self.lone_sites_ = _lone_sites(study)
-        self.sites_ = tuple(site for site in self.columns_ if site not in self.lone_sites_)
+        self.sites_ = tuple(site for site in study.site.present if site not in self.lone_sites_)
         self.aliasing_ = _aliasing(study)
 
     def learn_sites(self, study: Study) -> None:
@@ -200,7 +204,6 @@ def _require_enough(study: Study) -> None:
             f"gp needs at least {_FEWEST_CONTROLS} controls to learn from, and has {people}. "
             "Add controls, or score these scans with a saved model (--model)."
         )
-    require_values(study)
 
 
 def _lone_sites(study: Study) -> tuple[str, ...]:
@@ -208,6 +211,13 @@ def _lone_sites(study: Study) -> tuple[str, ...]:
     return tuple(
         site for site, count in zip(study.site.present, people, strict=True) if count < FEWEST_PEOPLE
     )
+
+
+def _exposed(study: Study) -> BoolArray:
+    """The scans of sites with one person, if those are too few to hide each other in the sums of a fit."""
+    sites = _lone_sites(study)
+    lone = study.site.is_in(*sites)
+    return lone & (len(sites) < _FEWEST_CONTROLS <= study.first_scans(~lone).sum())
 
 
 def _aliasing(study: Study) -> str | None:
