@@ -35,7 +35,7 @@ class Cells(Sequence[Any]):
         rows = np.flatnonzero(np.isnan(self.numbers[column]))
         if len(rows) * self._width < _FEW_CELLS:
             return [self._rows[row].split(self._mark, column + 1)[column] for row in rows.tolist()]
-        return self._texts.gather(rows * self._width + column).unique().to_list()
+        return list(set(self._texts.gather(rows * self._width + column).to_list()))
 
     @cached_property
     def _leading(self) -> Any:
