@@ -15,7 +15,7 @@ from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.plugin.repeats import UNORDERED, count_people, repeated, unordered
 from neuroharm.plugin.report.wording import count
 from neuroharm.stats.whole_brain import FEWEST_CONTROLS
-from neuroharm.study import FloatArray, Study
+from neuroharm.study import BoolArray, FloatArray, Study
 
 
 class ChangeModel(StudyModel):
@@ -87,7 +87,7 @@ class ChangeModel(StudyModel):
     def scored_scans(self, study: Study) -> ScoredScans:
         return ScoredScans(study, self.z(study), ~study.site.is_in(*self.sites_))
 
-    def _learn_change(self, study: Study, controls: np.ndarray) -> Self:
+    def _learn_change(self, study: Study, controls: BoolArray) -> Self:
         controls = controls & study.has_covariates
         if reason := why_not_learnable(study, controls):
             self.why_no_change_ = reason

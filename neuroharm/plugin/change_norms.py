@@ -52,14 +52,18 @@ class ScoredScans(NamedTuple):
         return ScoredScans(self.study.take(rows), self.z[rows], self.unseen_site[rows])
 
     @property
+    def has_z(self) -> BoolArray:
+        return np.asarray(~np.isnan(self.z).all(axis=1))
+
+    @property
     def controls(self) -> BoolArray:
         """The scans that can be learnt from."""
-        return self.study.is_control & ~self.unseen_site & ~np.isnan(self.z).all(axis=1)
+        return self.study.is_control & ~self.unseen_site & self.has_z
 
     @property
     def repeats(self) -> BoolArray:
         """The scans of the people who have a z at two visits or more, in a known order."""
-        rows = repeated(self.study, ~np.isnan(self.z).all(axis=1))
+        rows = repeated(self.study, self.has_z)
         return rows & ~unordered(self.study, rows)
 
 
@@ -83,14 +87,16 @@ class Change(NamedTuple):
     @classmethod
     def empty(cls, n_scans: int, n_regions: int) -> "Change":
         cells = np.full((4, n_scans, n_regions), np.nan)
-        return cls(*cells, np.full(n_scans, np.nan), np.full(n_scans, None), np.zeros(n_scans, dtype=bool))
+        return cls._make(
+            [*cells, np.full(n_scans, np.nan), np.full(n_scans, None), np.zeros(n_scans, dtype=bool)]
+        )
 
     def put(self, rows: BoolArray, part: "Change") -> None:
         for whole, own in zip(self, part, strict=True):
             whole[rows] = own
 
     def take(self, rows: BoolArray | IntArray) -> "Change":
-        return Change(*(cells[rows] for cells in self))
+        return self._make(cells[rows] for cells in self)
 
 
 def why_not_learnable(study: Study, controls: BoolArray) -> str | None:
@@ -159,7 +165,7 @@ class ChangeNorms:
         z = _by_name(scans.z[rows], study.region_names, self.regions)
         mean, sd = self.process.forecast(z, timeline)
         is_scored = ~np.isnan(z + mean).all(axis=1)
-        rows, z, mean, sd = (part[is_scored] for part in (rows, z, mean, sd))
+        rows, z, mean, sd = rows[is_scored], z[is_scored], mean[is_scored], sd[is_scored]
         scores, reach = self.tails.z((z - mean) / sd), self.tails.score_at(_BAND_Z) * sd
         judged = self.whole_brain.scores(scores)
         for cells, own in zip(change, (scores, judged.conditional, mean - reach, mean + reach), strict=False):

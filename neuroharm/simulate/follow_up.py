@@ -43,7 +43,7 @@ class FollowUp:
 
     def schedule(self, n: int, site: str, rng: np.random.Generator) -> pd.DataFrame:
         """A row for each of ``n`` people at each visit: ``person``, ``years``, ``site`` and ``attended``."""
-        gaps = np.exp(rng.uniform(*np.log(self.interval), (n, self.visits)))
+        gaps = np.exp(rng.uniform(np.log(self.interval[0]), np.log(self.interval[1]), (n, self.visits)))
         left = rng.random((n, self.visits)) < self.dropout
         is_later = np.arange(self.visits) > 0
         moved = (rng.random((n, 1)) < self.moved_share) & is_later

@@ -45,7 +45,7 @@ class Timeline(NamedTuple):
     """The variance of the error in what the norms take to be the site's offset."""
 
     def take(self, rows: IntArray | BoolArray) -> "Timeline":
-        return Timeline(*(column[rows] for column in self))
+        return self._make(column[rows] for column in self)
 
     def by_length(self) -> Iterator[IntArray]:
         """For each number of visits above one, people x visits of rows."""
@@ -117,7 +117,7 @@ class ChangeProcess:
 
     def _prior(self, scans: Timeline) -> tuple[FloatArray, FloatArray]:
         """For people x visits: the mean x regions, and the covariance x visits x regions."""
-        one, other = (Timeline(*(np.expand_dims(column, axis) for column in scans)) for axis in (1, 2))
+        one, other = (Timeline._make(np.expand_dims(column, axis) for column in scans) for axis in (1, 2))
         is_apart = ~np.eye(scans.site.shape[1], dtype=bool)[..., None]
         covariance = np.exp(-(_distances(one, other) * is_apart) @ self.sizes.T)
         at_site = scans.site[..., None] == self.moved

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from neuroharm.analyses.change import report
 from neuroharm.analyses.change.groups import compare_rates
@@ -23,7 +24,7 @@ class ChangeOverTime(Analysis):
 
     def run(self, inputs: Inputs) -> Result:
         study = inputs.as_read or inputs.study
-        if not (later := np.sum(~study.is_first_scan)):
+        if not (later := int(np.sum(~study.is_first_scan))):
             raise DesignError("Everyone has one scan.")
         try:
             return self._result(inputs)
@@ -70,5 +71,5 @@ def _without_assumed_controls(study: Study) -> Study:
     """Scans that a saved model scores may be patients', unless the input says otherwise."""
     if not (assumed := study.is_assumed_control).any():
         return study
-    unlabelled = study.with_groups(np.where(assumed, None, study.group.labels))
+    unlabelled = study.with_groups(pd.Series(study.group.labels).mask(assumed))
     return replace(unlabelled, is_control=study.is_control & ~assumed)

@@ -94,9 +94,9 @@ class Rates:
                 replace(firsts, columns={**firsts.columns, AGE: firsts.numbers(AGE) + times / 2})
             )
         changes = covariates.coder.matrix(scans) - covariates.coder.matrix(firsts)
-        changes = changes[
-            :, changes.any(axis=0) & ~np.isin(covariates.coder.owners, [AGE, study.size_covariate])
-        ]
+        # Age is the time itself, and a rate at a fixed head size would hide a child's growth.
+        can_change = [name not in (AGE, study.size_covariate) for name in covariates.coder.owners]
+        changes = changes.compress(changes.any(axis=0) & np.array(can_change, dtype=bool), axis=1)
         sites = indicators(firsts.site, firsts.site.present)
         group = members[order, None][:, : int(not members[order].all())]
         levels = np.hstack([at_first, sites, self._moves(order, self.first[order]), changes, group])
