@@ -7,6 +7,7 @@ import pandas as pd
 
 from neuroharm.plugin import AGE, EULER, BoolArray, DesignError, FloatArray, IntArray, Study
 from neuroharm.plugin.linear import (
+    CovariateCoder,
     Design,
     Growth,
     GrowthDesign,
@@ -81,33 +82,22 @@ class Rates:
         family_site = pd.Series(np.where(rows, site, np.nan)).groupby(study.family).transform("min")
         order = np.lexsort((study.visit, study.person, study.family, family_site))
         order = order[rows[order]]
-        scans, firsts, times = (
-            scans_only(study).take(order),
-            scans_only(study).take(self.first[order]),
-            self.times[order],
-        )
-        covariates = Design.curved(scans_only(study).take(np.unique(self.first[order])))
+        first, times, everyone = self.first[order], self.times[order], scans_only(study)
+        firsts, covariates = everyone.take(first), Design.curved(everyone.take(np.unique(first)))
         at_first = midway = covariates.matrix(firsts)
         if has_ages(study) and self.per == "year":
             # Ageing speeds up, so a longer interval has a steeper mean rate.
-            midway = covariates.matrix(
-                replace(firsts, columns={**firsts.columns, AGE: firsts.numbers(AGE) + times / 2})
-            )
-        changes = covariates.coder.matrix(scans) - covariates.coder.matrix(firsts)
-        # Age is the time itself, and a rate at a fixed head size would hide a child's growth.
-        can_change = [name not in (AGE, study.size_covariate) for name in covariates.coder.owners]
-        changes = changes.compress(changes.any(axis=0) & np.array(can_change, dtype=bool), axis=1)
+            older = {**firsts.columns, AGE: firsts.numbers(AGE) + times / 2}
+            midway = covariates.matrix(replace(firsts, columns=older))
+        changes = _covariate_changes(everyone.take(order), firsts)
         sites = indicators(firsts.site, firsts.site.present)
         group = members[order, None][:, : int(not members[order].all())]
-        levels = np.hstack([at_first, sites, self._moves(order, self.first[order]), changes, group])
+        levels = np.hstack([at_first, sites, self._moves(order, first), changes, group])
         rates = np.hstack([midway, sites, group])
         applies = np.vstack([covariates.coder.applies(study, part.shape[1]) for part in (levels, rates)])
         averaged = (members & ~self._at_aliased_sites(rows))[order]
-        return (
-            order,
-            GrowthDesign(study.person[order], study.family[order], times, levels, rates, averaged),
-            applies,
-        )
+        design = GrowthDesign(study.person[order], study.family[order], times, levels, rates, averaged)
+        return order, design, applies
 
     def _fit(self, study: Study, rows: BoolArray, members: BoolArray) -> Growth:
         order, design, applies = self.design(study, rows, members)
@@ -162,6 +152,13 @@ class Rates:
         """In each region, those who have it twice."""
         scans = pd.DataFrame(~np.isnan(self.values[rows])).groupby(self.study.person[rows]).sum()
         return (scans > 1).sum().to_numpy()
+
+
+def _covariate_changes(scans: Study, firsts: Study) -> FloatArray:
+    """Age is the time itself, and a rate at a fixed head size would hide a child's growth, so not those."""
+    coder = CovariateCoder.of(scans, [x for x in scans.covariates if x not in (AGE, scans.size_covariate)])
+    changes = coder.matrix(scans) - coder.matrix(firsts)
+    return changes[:, changes.any(axis=0)]
 
 
 def _in_percent(study: Study, rows: BoolArray) -> tuple[FloatArray, BoolArray]:
