@@ -40,6 +40,7 @@ def follow_people(
     """Write the files of each person who has several scans here, and return those people's folders."""
     if not (rows := ~study.is_first_scan).any():
         return set()
+    model = model.for_regions_of(study)
     aligned, stems = model.aligned(study), file_stems(study, qualify_by_dataset)
     write_histories(
         aligned, _histories(aligned, model, stems, report), name_of(model), folder, context, atlas

@@ -4,40 +4,59 @@ import copy
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from neuroharm.errors import DesignError, NeuroharmWarning
-from neuroharm.plugin.change_norms import Change, ChangeNorms, ScoredScans, why_not_learnable
+from neuroharm.plugin.change_norms import NO_REPEATS, Change, ChangeNorms, ScoredScans, why_not_learnable
+from neuroharm.plugin.later import Later
 from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.plugin.repeats import UNORDERED, count_people, repeated, unordered
 from neuroharm.plugin.report.wording import count
 from neuroharm.stats.whole_brain import FEWEST_CONTROLS
 from neuroharm.study import BoolArray, FloatArray, Study
 
+_NOT_SAVED = "It was saved by a version of neuroharm without change scores."
+
+
+class _Learnt(NamedTuple):
+    norms: tuple[ChangeNorms, ...] = ()
+    why_none: str = NO_REPEATS
+
 
 class ChangeModel(StudyModel):
-    """The part of a normative model that scores change. A plugin inherits it, and implements none of it."""
+    """The part of a normative model that scores change. A plugin inherits it, and implements none of it.
 
-    change_norms_: tuple[ChangeNorms, ...] = ()
-    """From the model's own controls, and from those of each site that it was adapted to later."""
-    why_no_change_: str = "It was saved without norms for change."
+    It is learnt when it is first needed or the model is saved, so that a fit in a fold pays nothing for it.
+    """
+
+    _change: Later[_Learnt] = Later.of(_Learnt())
 
     @abstractmethod
     def z(self, data: Study | pd.DataFrame) -> FloatArray: ...
+
+    @property
+    def change_norms_(self) -> tuple[ChangeNorms, ...]:
+        """From the model's own controls, and from those of each site that it was adapted to later."""
+        return self._change.get().norms
+
+    @change_norms_.setter
+    def change_norms_(self, norms: tuple[ChangeNorms, ...]) -> None:
+        self._change = Later.of(_Learnt(norms))
 
     def fit(self, data: Study | pd.DataFrame, y: object = None) -> Self:
         study = as_study(data)
         super().fit(study, y)
         self.change_norms_ = ()
-        return self._learn_change(study, study.is_control)
+        return self._learning_from(study, study.is_control)
 
     def adapt(self, data: Study | pd.DataFrame) -> Self:
         """A new model that also knows the new sites in ``data``, from their controls."""
         study = self.aligned(data)
-        return super().adapt(study)._learn_change(study, study.is_control & ~study.site.is_in(*self.sites_))
+        return super().adapt(study)._learning_from(study, study.is_control & ~study.site.is_in(*self.sites_))
 
     def change_scores(self, visits: Study | pd.DataFrame, *, conditional: bool = False) -> pd.DataFrame:
         """Each scan's z given the person's earlier scans, laid out as :meth:`zscores`. A first scan has none.
@@ -57,8 +76,8 @@ class ChangeModel(StudyModel):
         study = self.aligned(visits)
         if not self.change_norms_:
             raise DesignError(
-                f"This model has learnt nothing about change. {self.why_no_change_} Fit it to, or adapt it "
-                f"to a site with, {FEWEST_CONTROLS} or more controls who were scanned twice on one scanner."
+                f"This model has learnt nothing about change. {self._change.get().why_none} Fit it to, or "
+                f"adapt it to a site with, {FEWEST_CONTROLS} or more controls with repeat scans."
             )
         everyone = np.ones(len(study), dtype=bool)
         if (lost := unordered(study, everyone)).any():
@@ -87,11 +106,12 @@ class ChangeModel(StudyModel):
     def scored_scans(self, study: Study) -> ScoredScans:
         return ScoredScans(study, self.z(study), ~study.site.is_in(*self.sites_))
 
-    def _learn_change(self, study: Study, controls: BoolArray) -> Self:
-        controls = controls & study.has_covariates
-        if reason := why_not_learnable(study, controls):
-            self.why_no_change_ = reason
-            return self
+    def _learning_from(self, study: Study, controls: BoolArray) -> Self:
+        if repeated(study, controls).any():
+            self._change = Later(partial(copy.copy(self)._learnt, study, controls & study.has_covariates))
+        return self
+
+    def _learnt(self, study: Study, controls: BoolArray) -> _Learnt:
         with warnings.catch_warnings():
             # Whatever is amiss with these scans was said when they were learnt from.
             warnings.simplefilter("ignore", NeuroharmWarning)
@@ -99,17 +119,22 @@ class ChangeModel(StudyModel):
         try:
             if reason := why_not_learnable(scans.study, scans.controls):
                 raise DesignError(reason)
-            self.change_norms_ = (*self.change_norms_, ChangeNorms.learn(scans))
+            return _Learnt((*self.change_norms_, ChangeNorms.learn(scans)))
         except DesignError as error:
-            self.why_no_change_ = str(error)
-        return self
+            return _Learnt(self.change_norms_, str(error))
 
     def get_state(self) -> dict[str, Any]:
-        return super().get_state() | {"change_norms_": [norms.to_state() for norms in self.change_norms_]}
+        norms, why_none = self._change.get()
+        return super().get_state() | {
+            "change_norms_": [x.to_state() for x in norms],
+            "why_no_change_": why_none,
+        }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        norms = tuple(map(ChangeNorms.from_state, state.get("change_norms_", ())))
-        super().set_state({**state, "change_norms_": norms})
+        rest = dict(state)
+        norms = tuple(map(ChangeNorms.from_state, rest.pop("change_norms_", ())))
+        self._change = Later.of(_Learnt(norms, rest.pop("why_no_change_", _NOT_SAVED)))
+        super().set_state(rest)
 
 
 def change_by_site(norms: Sequence[ChangeNorms], scans: ScoredScans) -> Change:

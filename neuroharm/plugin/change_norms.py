@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neuroharm.errors import DesignError
+from neuroharm.plugin.abnormality import conditioning_groups
 from neuroharm.plugin.repeats import (
     ALIASED,
     UNORDERED,
@@ -33,6 +34,7 @@ _KNOWN_SITE_ERROR, _UNSEEN_SITE_ERROR = 0.1, 0.5
 _BEYOND_THE_CONTROLS = 2.0
 """An interval is extrapolated when it is this many times longer, or shorter, than theirs."""
 _BAND_Z = 1.96
+NO_REPEATS = "No control has a repeat scan."
 KINDS = {
     "focal": "one region changed unlike the rest of the brain",
     "extreme": "some regions changed far more than expected",
@@ -102,7 +104,7 @@ class Change(NamedTuple):
 def why_not_learnable(study: Study, controls: BoolArray) -> str | None:
     """The reason, if there is one, why these scans of controls cannot give norms for change."""
     if not (rows := repeated(study, controls)).any():
-        return "No control has a repeat scan."
+        return NO_REPEATS
     usable = rows & ~unordered(study, rows)
     if 2 * count_people(study, usable) < count_people(study, rows):
         return UNORDERED
@@ -153,7 +155,8 @@ class ChangeNorms:
         if len(np.unique(fold[is_scored])) < _FOLDS:
             raise DesignError("Too few controls have the same regions at two visits.")
         tails, raw, fold = Tails.of(raw), raw[is_scored], fold[is_scored]
-        whole_brain, _ = WholeBrain.fit(tails.z(raw), np.ones(len(raw), dtype=bool), fold)
+        groups = conditioning_groups(study.regions)
+        whole_brain, _ = WholeBrain.fit(tails.z(raw), np.ones(len(raw), dtype=bool), fold, groups)
         sites, people = study.site[learners].present, count_people(study, learners)
         process = ChangeProcess.fit(z, timeline)
         return cls(study.region_names, errors, sites, people, intervals, process, tails, whole_brain)

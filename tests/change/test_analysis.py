@@ -139,6 +139,15 @@ def test_one_person_in_no_known_order_is_left_out_and_recorded():
     assert [entry.participant_id for entry in result.exclusions] == ["sub-0001"] * 2
 
 
+def test_a_new_freesurfer_version_between_visits_is_a_caution():
+    frame = frame_of(Cohort("a", 20, follow_up=FollowUp()))
+    versions = ["6.0.0", "7.4.1"] * 3 + ["7.4.1"] * 34
+    assert (
+        "differs between the visits of 3 people"
+        in analysed(frame.assign(freesurfer_version=versions)).notes[-1]
+    )
+
+
 def test_a_study_of_single_scans_gets_a_short_line():
     with pytest.raises(DesignError, match=r"^Everyone has one scan\.$"):
         analysed(frame_of(Cohort("a", 30)))

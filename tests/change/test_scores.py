@@ -135,6 +135,16 @@ def test_a_model_without_repeat_scans_says_so_and_learns_from_a_clinic():
     assert 0.9 < sd(base.adapt(frame_of(40, noisy, "clinic", seed=1)).change_scores(visits)) < 1.1
 
 
+def test_the_shipped_norms_learn_change_from_a_clinic():
+    controls, visits = (frame_of(n, FollowUp(), "clinic", seed=n) for n in (40, 200))
+    norms = neuroharm.load_model("lifespan")
+    with pytest.raises(DesignError, match="learnt nothing about change"):
+        norms.change_scores(visits)
+    adapted = norms.adapt(controls)
+    scores = adapted.change_scores(visits)
+    assert list(scores) == list(adapted.zscores(visits)) and 0.88 < sd(scores) < 1.12
+
+
 def test_adapting_to_a_noisy_site_changes_nothing_at_the_others(model, newcomers):
     adapted = model.adapt(frame_of(40, FollowUp(noise=0.4), "clinic", seed=3))
     both = pd.concat(
@@ -196,13 +206,13 @@ def test_coarse_and_unknown_intervals_are_scored_and_calibrated(ages):
     assert 0.92 < sd(scores[tied]) < 1.08 and 0.92 < sd(scores) < 1.08
 
 
-def test_dates_give_the_interval_where_ages_do_not(model, newcomers):
+def test_dates_give_the_interval_where_ages_are_coarse(model, newcomers):
     few = newcomers[:80]
     first = few.groupby("participant_id")["age"].transform("first")
     dates = pd.Timestamp("1990-01-01") + pd.to_timedelta(((few["age"] - first) * 365.25).round(), "D")
     by_age, by_date = (
         model.change(few),
-        model.change(few.assign(age=first, acq_time=dates.dt.strftime("%Y-%m-%d"))),
+        model.change(few.assign(age=few["age"] // 1, acq_time=dates.dt.strftime("%Y-%m-%d"))),
     )
     np.testing.assert_allclose(by_date.high - by_date.low, by_age.high - by_age.low, rtol=0.01)
 

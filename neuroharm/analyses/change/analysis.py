@@ -1,5 +1,6 @@
 """The analysis of change, from a study and its z to tables."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,17 @@ from neuroharm.analyses.change import report
 from neuroharm.analyses.change.groups import compare_rates
 from neuroharm.analyses.change.scores import score_change
 from neuroharm.analyses.change.tables import NAMES, follow_up_table
-from neuroharm.plugin import Caution, DesignError, Result, Study
+from neuroharm.plugin import VERSION, BoolArray, Caution, DesignError, Factor, Result, Study
 from neuroharm.plugin.analysis import Analysis, Inputs
-from neuroharm.plugin.repeats import ALIASED, UNORDERED, count_people, is_scanner_aliased, repeated, unordered
+from neuroharm.plugin.repeats import (
+    ALIASED,
+    UNORDERED,
+    count_people,
+    is_scanner_aliased,
+    repeated,
+    steps_of,
+    unordered,
+)
 from neuroharm.plugin.report.wording import FEWEST_SHOWN, count
 
 
@@ -56,6 +65,7 @@ class ChangeOverTime(Analysis):
         if lost.any():
             who = count(count_people(study, lost), "person", "people")
             notes.append(Caution(f"Change leaves out {who}. {UNORDERED}"))
+        notes += _version_notes(study, ~lost)
         exclusions = study.exclusions_of(lost, "Change: the order of this person's scans is not known")
         follow_up = follow_up_table(study, scores.tables.get("change_summary"), untested)
         return Result(
@@ -65,6 +75,22 @@ class ChangeOverTime(Analysis):
             (*exclusions, *scores.exclusions, *rates.exclusions),
             model=scores.model,
         )
+
+
+def _version_notes(study: Study, rows: BoolArray) -> Iterator[str]:
+    """Another version measures another size, and on the same scanner nothing allows for that."""
+    if isinstance(version := study.columns.get(VERSION), Factor):
+        later, earlier, _ = steps_of(study, rows & (version.codes >= 0))
+        differs, stays = (
+            version.codes[later] != version.codes[earlier],
+            study.site.codes[later] == study.site.codes[earlier],
+        )
+        if people := count_people(study, later[differs & stays]):
+            who = count(people, "person", "people")
+            yield Caution(
+                f"The FreeSurfer version differs between the visits of {who}, and that looks like change. "
+                "Process each person's scans with one version."
+            )
 
 
 def _without_assumed_controls(study: Study) -> Study:
