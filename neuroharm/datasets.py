@@ -1,6 +1,7 @@
 """Public data for the examples: downloaded once and checked, or read from a local folder."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -38,25 +39,30 @@ _MEASURES = ("volume", "thickness", "area")
 _HANDEDNESS = {"R": "right", "L": "left", "Ambi": "mixed", "Mixed": "mixed", "L->R": "mixed"}
 
 
-def abide1(folder: Folder | None = None, measures: tuple[str, ...] = ("volume",)) -> pd.DataFrame:
+def abide1(
+    folder: Folder | None = None, measures: Sequence[str] = ("volume",), phenotypes: Sequence[str] = ()
+) -> pd.DataFrame:
     """ABIDE I (Di Martino et al. 2014; CC BY-NC-SA) as one table for ``neuroharm.load``.
 
-    Its columns are ``participant_id``, ``site``, ``group``, ``age``, ``sex`` and ``handedness``, then the
-    aseg volumes and the Desikan-Killiany ``measures``. Head size is left out: the source's is smaller than
-    the brain in a third of people. With ``folder``, the files are sought in and below it, and nothing is
-    downloaded.
+    Its columns are ``participant_id``, ``site``, ``group``, ``age``, ``sex`` and ``handedness``, any other
+    of the source's ``phenotypes``, such as ``FIQ``, then the aseg volumes and the Desikan-Killiany
+    ``measures``. Head size is left out: the source's is smaller than the brain in a third of people. With
+    ``folder``, the files are sought in and below it, and nothing is downloaded.
     """
     if unknown := [measure for measure in measures if measure not in _MEASURES]:
         raise UsageError(f"ABIDE has no measure {unknown[0]!r}. {suggestion(unknown[0], _MEASURES)}")
-    phenotypes = pd.read_csv(_abide1_file(_PHENOTYPE_FILE, folder))
+    source = pd.read_csv(_abide1_file(_PHENOTYPE_FILE, folder), na_values=["-9999"])
+    for name in (name for name in phenotypes if name not in source):
+        raise UsageError(f"ABIDE has no phenotype {name!r}. {suggestion(name, source)}")
     people = pd.DataFrame(
         {
-            "participant_id": phenotypes["FILE_ID"],
-            "site": phenotypes["SITE_ID"],
-            "group": phenotypes["DX_GROUP"].map({1: "autism", 2: "control"}),
-            "age": phenotypes["AGE_AT_SCAN"],
-            "sex": phenotypes["SEX"].map({1: "M", 2: "F"}),
-            "handedness": phenotypes["HANDEDNESS_CATEGORY"].map(_HANDEDNESS),
+            "participant_id": source["FILE_ID"],
+            "site": source["SITE_ID"],
+            "group": source["DX_GROUP"].map({1: "autism", 2: "control"}),
+            "age": source["AGE_AT_SCAN"],
+            "sex": source["SEX"].map({1: "M", 2: "F"}),
+            "handedness": source["HANDEDNESS_CATEGORY"].map(_HANDEDNESS),
+            **{name: source[name] for name in phenotypes},
         }
     )
     names = ["aseg_table.tsv", *(f"{side}.aparc_table_{m}.tsv" for m in measures for side in ("lh", "rh"))]

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from nibabel import Nifti1Image
 from nibabel.orientations import io_orientation, ornt_transform
 
-from neuroharm.errors import DataError, NeuroharmWarning, UsageError, listing, suggestion
+from neuroharm.errors import DataError, NeuroharmWarning, UsageError, count, listing, suggestion
 from neuroharm.plotting.montage import Row, Scale, Tile, draw_rows, wrapped
 from neuroharm.plotting.views import View, slice_views, surface_views, voxel_view
 from neuroharm.regions.geometry import Layer, Placement, UserAtlas, place
@@ -190,7 +190,7 @@ def label_of(values: pd.Series, label: str | None) -> str:
 
 def warn_of(undrawn: Sequence[str]) -> None:
     if undrawn:
-        message = f"{len(undrawn)} region(s) cannot be drawn: {listing(undrawn, most=30)}."
+        message = f"{count(len(undrawn), 'region')} cannot be drawn: {listing(undrawn, most=30)}."
         warnings.warn(message, NeuroharmWarning, stacklevel=3)
 
 

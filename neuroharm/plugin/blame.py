@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neuroharm.errors import NeuroharmError, PluginError, listing
+from neuroharm.errors import NeuroharmError, PluginError, count, listing
 from neuroharm.plugin.registry import name_of
 from neuroharm.study import FloatArray, Study
 
@@ -43,7 +43,7 @@ def checked_cells(plugin: object, output: ArrayLike, study: Study) -> FloatArray
     if faulty.any():
         regions = listing(study.regions[index].name for index in np.flatnonzero(faulty.any(axis=0)))
         raise PluginError(
-            f"Plugin {name_of(plugin)!r} returned NaN or infinity for {faulty.sum()} measured cell(s), "
-            f"in {regions}."
+            f"Plugin {name_of(plugin)!r} returned NaN or infinity for "
+            f"{count(faulty.sum(), 'measured value')}, in {regions}."
         )
     return np.where(missing, np.nan, cells) if missing.any() else cells

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroharm.errors import listing
+from neuroharm.errors import count, listing
 from neuroharm.study.columns import BoolArray, Factor, IntArray
 from neuroharm.study.history import Exclusion
 from neuroharm.study.study import Study
@@ -61,7 +61,9 @@ class Selection:
         self.keep = self.keep & ~rows
         self.exclusions += self.whole.exclusions_of(rows, f"{self.title}: {reason}")
         if rows.any() and more is not None:
-            self.notes.append(f"{self.title} leaves out {rows.sum()} scan(s): {reason}. {more}".strip())
+            self.notes.append(
+                f"{self.title} leaves out {count(rows.sum(), 'scan')}: {reason}. {more}".strip()
+            )
 
     def keep_first_scans(self) -> None:
         self.leave_out(~self.whole.first_scans(self.keep), "only each person's first scan counts")

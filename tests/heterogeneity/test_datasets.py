@@ -43,6 +43,13 @@ def served(folder, monkeypatch, tmp_path):
         server.shutdown()
 
 
+def test_further_phenotypes_come_without_their_missing_code(folder):
+    frame = datasets.abide1(folder, phenotypes=["HANDEDNESS_CATEGORY"])
+    assert frame["HANDEDNESS_CATEGORY"].fillna("").tolist() == ["", "Ambi"]
+    with pytest.raises(UsageError, match="Did you mean 'SEX'"):
+        datasets.abide1(folder, phenotypes=["SEXX"])
+
+
 def test_a_local_folder_is_joined_by_id(folder):
     frame = datasets.abide1(folder.parent).set_index("participant_id")
     assert frame.loc["A_1"].tolist() == ["A", "autism", 11, "M", "mixed", 5000, 7000, 6900]
