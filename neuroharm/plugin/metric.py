@@ -48,7 +48,7 @@ class Metric(Plugin, ABC):
     def measurer(self, z: FloatArray, variants: Sequence[Self]) -> Measurer:
         """Measures many subsets of the rows of ``z``. Override it to do each person's work only once.
 
-        The test makes a new one for each shuffle of the labels, and asks it for about ten subsets.
+        The test makes a new one for each shuffle of the labels, and asks it for a few dozen subsets.
         """
         return partial(_measure_each, z, variants)
 

@@ -3,10 +3,11 @@
 The usual study draws 300 "controls" and 100 "patients" from one table's controls. Patients come more often
 from every other site, and are older. The true equal-N value of a group is its mean over the studies.
 
-    python tests/benchmarks/study_heterogeneity.py [--studies N] [design ...]
+    python tests/benchmarks/study_heterogeneity.py [--studies N] [--resamples N] [design ...]
 
 A design may be named by its beginning. The two nulls and the seeds run at the default settings. The other
 designs leave out the metric's further settings, on which the chosen setting's result does not depend.
+--chosen-setting does so for all, which is three times as quick.
 """
 
 import harness  # isort: skip
@@ -146,21 +147,20 @@ SET_ASIDE = Options(most_cells=0)
 DESIGNS = {
     "null-abide": Design(abide, 400, ENDEVS),
     "null-fcon": Design(fcon, 400, ENDEVS),
-    "shared-abide": Design(planting(shared, abide)),
-    "shared-1sd-fcon": Design(planting(partial(shared, shift=1), fcon), 50),
+    "shared-abide": Design(planting(shared, abide), 100),
     "private": Design(planting(private, abide), 100),
     "everywhere": Design(planting(everywhere, abide), 25),
-    "small": Design(small, 400),
+    "small": Design(small),
     "head-size": Design(partial(favouring, "autism_adhd", "eTIV", -1)),
     "twins": Design(twins),
     "quality": Design(partial(favouring, "holes", "SurfaceHoles", 1)),
     "groups-null": Design(two_groups, 100),
     "groups-one-true": Design(planting(partial(shared, shift=2), two_groups), 100),
-    "saved-null": Design(abide, model=saved_model),
+    "saved-null": Design(abide, 100, model=saved_model),
     "single-case-null": Design(abide, 100, model=SingleCase),
     "dissimilarity-null": Design(abide, 100, Dissimilarity()),
     "dissimilarity-shared": Design(planting(shared, abide), 25, Dissimilarity()),
-    "aside-null": Design(abide, options=SET_ASIDE),
+    "aside-null": Design(abide, 100, options=SET_ASIDE),
     "aside-shared": Design(planting(shared, abide), 50, options=SET_ASIDE),
     "aside-private": Design(planting(private, abide), 50, options=SET_ASIDE),
 }
@@ -213,9 +213,9 @@ def summarize(name, rows):
         print(f"{name}, {len(own)} studies, {group}: {'; '.join(parts)}", flush=True)
 
 
-def p_by_seed(seeds=10):
+def p_by_seed(design, seeds=10):
     """ABIDE's real groups."""
-    runs = (analyse(table("abide1"), DESIGNS["null-abide"], Context(seed, 999)) for seed in range(seeds))
+    runs = (analyse(table("abide1"), design, Context(seed, 999)) for seed in range(seeds))
     return np.array([tables["heterogeneity"].frame["p_value"][1] for tables in runs])
 
 
@@ -223,10 +223,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", default=[""])
     parser.add_argument("--studies", type=int)
+    parser.add_argument("--resamples", type=int, default=199)
+    parser.add_argument("--chosen-setting", action="store_true")
     arguments = parser.parse_args()
-    for name in (name for name in (*DESIGNS, "seeds") if name.startswith(tuple(arguments.designs))):
+    designs = {**DESIGNS, "seeds": DESIGNS["null-abide"]}
+    for name in (name for wanted in arguments.designs for name in designs if name.startswith(wanted)):
+        design = designs[name]
+        if arguments.chosen_setting and design.metric is ENDEVS:
+            design = design._replace(metric=CHOSEN_SETTING)
         if name == "seeds":
-            p = p_by_seed()
-            print(f"seeds: p from {p.min():.3f} to {p.max():.3f} (target: within 0.1)")
+            p = p_by_seed(design)
+            print(f"seeds: p from {p.min():.3f} to {p.max():.3f} (target: within 0.1)", flush=True)
         else:
-            summarize(name, outcomes(DESIGNS[name], arguments.studies or DESIGNS[name].studies))
+            summarize(name, outcomes(design, arguments.studies or design.studies, arguments.resamples))

@@ -80,6 +80,10 @@ def test_layout(result):
         assert set(written.frame) - set(written.columns) <= {"participant_id", "site"}
 
 
+def test_the_chosen_settings_result_does_not_depend_on_the_further_settings(study, result):
+    pd.testing.assert_frame_equal(table(run(study, options=Options())), table(result).head(3))
+
+
 def test_a_pattern_shared_by_half_of_the_patients_is_found_and_mapped(result):
     tests = table(result, "_tests").query("tail == 'abs' and c == 0.1").set_index("group")
     assert tests.loc["shared", "p_adjusted"] <= 0.05 < tests.loc["none", "p_value"]

@@ -8,14 +8,14 @@ from sklearn.base import clone
 from neuroharm.analyses.heterogeneity import report, scoring, tables
 from neuroharm.analyses.heterogeneity.measuring import Measured, measured
 from neuroharm.analyses.heterogeneity.options import Options
-from neuroharm.plugin import Context, DesignError, History, Methods, Metric, Result, Study, needs
+from neuroharm.plugin import Caution, Context, DesignError, History, Methods, Metric, Result, Study, needs
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.stats import Selection, levels_of, people_at_site
 
-_PAPER_NOTE = (
+_PAPER_NOTE = Caution(
     "The paper's recipe has no test. Its bootstrap is biased low, its values grow with group size, and its "
     "controls helped to train the model, so a gap between its intervals is no evidence of a difference."
 )

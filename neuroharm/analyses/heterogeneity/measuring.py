@@ -12,7 +12,7 @@ from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE, Options
 from neuroharm.analyses.heterogeneity.permutation import Comparison, checked_measurer
 from neuroharm.analyses.heterogeneity.sampling import Families
 from neuroharm.analyses.heterogeneity.scoring import Scored, group_rows, measurable, standardized
-from neuroharm.plugin import Context, History, Metric, Table
+from neuroharm.plugin import Caution, Context, History, Metric, Table
 from neuroharm.plugin.blame import blamed_on
 
 _CURVE_POINTS = 12
@@ -75,9 +75,9 @@ def measured(
         pair = given if len(groups) == 2 else given.take(np.concatenate([groups[controls], groups[name]]))
         comparison = Comparison(pair, scored.restandardize, variants, name, context)
         if not comparison.shuffler.can_shuffle:
+            why = "no control is like them in site, sex, other covariates and size of family"
             notes.append(
-                f"The heterogeneity of {name} was not tested, and its value cannot be compared: "
-                "no control is like them in site, sex, other covariates and size of family."
+                Caution(f"The heterogeneity of {name} was not tested, and is not comparable: {why}.")
             )
             continue
         test, bias = comparison.test_and_bias(reported[name])

@@ -15,9 +15,9 @@ from neuroharm.plugin import Context, FloatArray, IntArray, Metric, Study
 from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.metric import Measurer
 
-# The true labels get many samples, so that p hardly moves with the seed. Each shuffle gets few, whose noise
-# widens the null a little.
-_DRAWS_OF_TRUTH, _DRAWS_OF_A_SHUFFLE = 96, 6
+# The true labels get many samples, so that p hardly moves with the seed. A shuffle gets fewer, whose noise
+# adds about 1% to the null's variance. With the fewest, which serve large studies and curves, it adds 5%.
+_DRAWS_OF_TRUTH, _DRAWS_OF_A_SHUFFLE, _FEWEST_DRAWS = 96, 24, 6
 _SHUFFLES_AT_EVERY_SIZE = 32
 _SHUFFLES_PER_TASK = 50
 
@@ -105,15 +105,21 @@ class Comparison:
             else:
                 measure = self._fixed_measure
             groups = Families.of(controls, z.family), Families.of(patients, z.family)
-            draws = _DRAWS_OF_A_SHUFFLE if labelling else _DRAWS_OF_TRUTH
             for index, n in enumerate(sizes):
-                if n in always or 0 < labelling <= _SHUFFLES_AT_EVERY_SIZE:
+                if draws := self._draws(labelling, n in always):
                     samples = [
                         g.rows[None] if len(g.rows) == n else g.subsamples(n, draws, rng) for g in groups
                     ]
                     of_controls, of_patients = np.split(measure(np.vstack(samples)), [len(samples[0])])
                     difference[index] = of_patients.mean(axis=0) - of_controls.mean(axis=0)
         return differences
+
+    def _draws(self, labelling: int, is_main_size: bool) -> int:
+        if not is_main_size:
+            return _FEWEST_DRAWS if 0 < labelling <= _SHUFFLES_AT_EVERY_SIZE else 0
+        if not labelling:
+            return _DRAWS_OF_TRUTH
+        return _DRAWS_OF_A_SHUFFLE if self.restandardize else _FEWEST_DRAWS
 
     @cached_property
     def _fixed_measure(self) -> Measurer:

@@ -1,6 +1,7 @@
 """In how many ways does each group deviate?"""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -31,10 +32,13 @@ def section(results: Results, brains: Brains) -> Section:
     blocks: list[ReportBlock] = [
         ReportTable(f"{name} by group", _columns(chosen), _caption(chosen, about)),
         *_quality_table(chosen, name),
-        _trends(values, results["heterogeneity_curves"], about, labels),
     ]
     caption = "Each group's pooled deviations, at the chosen setting. An even map means varied patterns."
-    blocks += brains.compared(brains.of_kind("heterogeneity"), "Where each group's deviations lie", caption)
+    if about.get("Corrected") and len(chosen) > 1:
+        caption += " The controls set the norm, so theirs is somewhat more even for that reason alone."
+    pooled = brains.compared(brains.of_kind("heterogeneity"), "Where each group's deviations lie", caption)
+    trends = _trends(values, results["heterogeneity_curves"], about, labels)
+    blocks += [*pooled, replace(trends, folded=bool(pooled))]
     if len(values) > len(chosen):
         columns = {key: each(values[key], text) for key in about["Settings"]} | _columns(values)
         if "p_adjusted" in values:
