@@ -15,9 +15,9 @@ from neuroharm.plugin import Context, FloatArray, IntArray, Metric, Study
 from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.metric import Measurer
 
-# The true labels get many samples, so that p hardly moves with the seed. A shuffle gets fewer, whose noise
-# adds about 1% to the null's variance. With the fewest, which serve large studies and curves, it adds 5%.
-_DRAWS_OF_TRUTH, _DRAWS_OF_A_SHUFFLE, _FEWEST_DRAWS = 96, 24, 6
+# The noise of a shuffle's samples adds about 1% to the null's variance, or 5% with the fewest, which serve
+# large studies and curves. The true labels get many times as many, so that p hardly moves with the seed.
+_DRAWS_OF_A_SHUFFLE, _FEWEST_DRAWS, _TIMES_FOR_TRUTH = 24, 6, 32
 _SHUFFLES_AT_EVERY_SIZE = 32
 _SHUFFLES_PER_TASK = 50
 
@@ -117,9 +117,8 @@ class Comparison:
     def _draws(self, labelling: int, is_main_size: bool) -> int:
         if not is_main_size:
             return _FEWEST_DRAWS if 0 < labelling <= _SHUFFLES_AT_EVERY_SIZE else 0
-        if not labelling:
-            return _DRAWS_OF_TRUTH
-        return _DRAWS_OF_A_SHUFFLE if self.restandardize else _FEWEST_DRAWS
+        draws = _DRAWS_OF_A_SHUFFLE if self.restandardize else _FEWEST_DRAWS
+        return draws if labelling else draws * _TIMES_FOR_TRUTH
 
     @cached_property
     def _fixed_measure(self) -> Measurer:

@@ -75,7 +75,8 @@ def _difference(differing: pd.DataFrame, controls: pd.Series, detail: str) -> Fi
     if (is_less != (differing["value"] < controls["value"])).any():
         detail += " The values above do not show this: the test compares only people who are alike."
         return Finding(f"{verdict} of the same site, sex and age.", detail, "caution")
-    if "is_shifted" in differing and len(shifted := differing[differing["is_shifted"]]):
+    # A shift is something that a group shares, so it cannot explain more heterogeneity.
+    if "is_shifted" in differing and len(shifted := differing[differing["is_shifted"] & is_less]):
         shifts = (
             f"{'lower' if row.mean_z < controls['mean_z'] else 'higher'} overall in {row.group}"
             for row in shifted.itertuples()
