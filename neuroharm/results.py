@@ -50,6 +50,9 @@ class _Tables(Summarised):
             raise UnknownKeyError(f"There is no table {name!r}. {self._advice(str(name))}")
         return self.tables[name].frame
 
+    def get(self, name: str) -> pd.DataFrame | None:
+        return self.tables[name].frame if name in self.tables else None
+
     def _advice(self, name: str) -> str:
         return suggestion(name, self.tables)
 

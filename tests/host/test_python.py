@@ -1,5 +1,6 @@
 """What a notebook's user meets."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -90,6 +91,18 @@ def test_a_column_compares_with_a_label_or_refuses(frame, study):
     assert len(study.take(study.site != "A")) == 60
     with pytest.raises(UsageError, match="Did you mean 'control'"):
         study.take(study.group == "Controls")
+
+
+def test_centile_and_forest_plots_are_public_and_show_the_patients(results):
+    (chart,) = neuroharm.plotting.plot_centiles(results, "Left-Hippocampus").axes
+    heights = {
+        marker: np.concatenate([line.get_ydata() for line in chart.lines if line.get_marker() == marker])
+        for marker in "oD"
+    }
+    assert len(heights["o"]) == len(heights["D"]) == 60
+    assert 0.75 < heights["D"].mean() / heights["o"].mean() < 0.95
+    tables = results["differences_sites"], results["differences"]
+    assert len(neuroharm.plotting.plot_forest(*tables, ["Left-Hippocampus", "Left-Putamen"]).axes) == 2
 
 
 def test_errors_name_keywords(frame):

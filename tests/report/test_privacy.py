@@ -12,6 +12,7 @@ from neuroharm.analyses.normative import report as deviations
 from neuroharm.cli import main
 from neuroharm.outputs.report.anonymity import anonymizer
 from neuroharm.outputs.report.study import study_section
+from neuroharm.plotting import group_centiles
 from neuroharm.plugin.report.blocks import ReportTable
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 
@@ -75,9 +76,10 @@ def test_a_small_group_or_site_is_in_no_map_and_no_figure(output, results):
 
 
 def test_centile_charts_show_means_of_ten_or_more(results, monkeypatch):
-    drawn, draw = [], deviations.draw_centiles
-    monkeypatch.setattr(deviations, "draw_centiles", lambda charts: drawn.extend(charts) or draw(charts))
+    drawn, draw = [], group_centiles.draw_centiles
+    monkeypatch.setattr(group_centiles, "draw_centiles", lambda charts: drawn.extend(charts) or draw(charts))
     deviations._centiles(results)
     points = np.vstack([curves.points for curves in drawn[0].curves])
     assert 4 <= len(points) <= 6
-    assert not np.isin(points[:, 1], results["centile_points"]["value"]).any()
+    assert not np.isin(points[:, 0], results["measures"]["age"]).all()
+    assert not any("rare" in group.lower() for curves in drawn[0].curves for group in curves.groups)

@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
-from scipy.stats import trim_mean
 
 from neuroharm.analyses.normative import whole_brain_report
 from neuroharm.analyses.normative.figures import draw_calibration
-from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
-from neuroharm.plugin import FloatArray, Results
+from neuroharm.plotting.group_centiles import PEOPLE_IN_A_BAND, plot_centiles
+from neuroharm.plugin import Results
 from neuroharm.plugin.report.blocks import (
     Finding,
     Paragraph,
@@ -26,8 +25,7 @@ from neuroharm.plugin.report.brains import Brains
 from neuroharm.plugin.report.numbers import each, intervals, number, percent, probability, whole
 from neuroharm.plugin.report.wording import ALPHA, FEWEST_SHOWN, count, discoveries, joined, text
 
-_CENTILES = ["p2.5", "p25", "p50", "p75", "p97.5"]
-_MOST_CHARTS, _MOST_BANDS, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 12, 30, 8, 2
+_MOST_CHARTS, _PER_ROW, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 3, 30, 8, 2
 _CALIBRATED_SD = (0.8, 1.2)
 _FEWEST_TO_JUDGE = 10
 
@@ -86,10 +84,10 @@ def _with_reference(results: Results, finding: Finding) -> Finding:
 
 
 def _with_one_open_figure(blocks: list[ReportBlock], brains: Brains) -> list[ReportBlock]:
-    """The first group's deviations, or else the first figure. The report's leading map stays open too."""
+    """The centile curves, or else the first group's deviations. The report's leading map stays open too."""
     leading = f"map_{brains.leading.desc}" if brains.leading else ""
     names = [block.name for block in blocks if isinstance(block, ReportFigure) and block.name != leading]
-    names.sort(key=lambda name: not name.startswith(("map_deviation", "map_meanZ")))
+    names.sort(key=lambda name: (name != "centiles", not name.startswith(("map_deviation", "map_meanZ"))))
     return [
         replace(block, folded=True) if isinstance(block, ReportFigure) and block.name in names[1:] else block
         for block in blocks
@@ -190,49 +188,27 @@ def _finding(results: Results, tested: pd.DataFrame, threshold: float, brains: B
 
 
 def _centiles(results: Results) -> ReportFigure:
-    curves = results["centiles"]
-    points = (
-        results["centile_points"] if "centile_points" in results.tables else curves.assign(value=np.nan)[:0]
-    )
-    curves, points = (rows if "sex" in rows else rows.assign(sex="") for rows in (curves, points))
-    names = (points if len(points) else curves)["region"].unique()[:_MOST_CHARTS]
-    charts, regions = [], {region.name: region for region in results.regions}
-    for name in names:
-        people = points[points["region"] == name]
-        lines = [
-            Curves(
-                str(sex),
-                rows["age"].to_numpy(),
-                rows[_CENTILES].to_numpy().T,
-                _age_bands(people[people["sex"] == sex]),
-            )
-            for sex, rows in curves[curves["region"] == name].groupby("sex")
-        ]
-        charts.append(
-            Chart(regions[name].label + (f" ({unit})" if (unit := regions[name].unit) else ""), lines)
+    """The regions that differ most clearly, and then those that the norms explain best."""
+    tests = next((results[name] for name in ("differences", "deviation_regions") if name in results), None)
+    major = {region.name for region in results.regions if not region.is_minor}
+    known = results["centiles"]["region"].unique()
+    found = [] if tests is None else tests[tests["q_value"] <= ALPHA].sort_values("p_value")["region"]
+    found = [name for name in dict.fromkeys(found) if name in major and name in known][:_MOST_CHARTS]
+    fit = results.get("normative_fit")
+    best = [] if fit is None else fit.sort_values("explained_variance", ascending=False)["region"]
+    names = [name for name in dict.fromkeys([*found, *best, *known]) if name in known]
+    which = "that the covariates explain best"
+    if found:
+        which = "that differ most clearly between groups" + f", and then those {which}" * (
+            len(found) < _PER_ROW
         )
     caption = (
-        "The median, with bands from the 25th to the 75th and the 2.5th to the 97.5th centile, at site "
-        f"{results.tables['centiles'].metadata['Site']} with typical other covariates."
+        f"The regions {which}. The curves give the median and the central 50% and 95% of controls, at site "
+        f"{results.tables['centiles'].metadata['Site']} with typical other covariates. A point sums up "
+        f"{PEOPLE_IN_A_BAND} or more people of one sex and group, of similar age, as if scanned there."
     )
-    if len(points):
-        caption += (
-            f" Each point sums up {_FEWEST_TO_JUDGE} or more held-out controls of similar age, "
-            "moved to that site and those covariates. These are the regions that the covariates explain "
-            "best; group/centiles.tsv has all."
-        )
-    return ReportFigure.of("centiles", "Centile curves", caption, draw_centiles(charts))
-
-
-def _age_bands(people: pd.DataFrame) -> FloatArray:
-    """Trimmed means of age and value in bands of age: a point for each person would show that person."""
-    points = people.sort_values("age", kind="stable")[["age", "value"]].to_numpy()
-    n_bands = min(len(points) // _FEWEST_TO_JUDGE, _MOST_BANDS)
-    return (
-        np.array([trim_mean(band, 0.25) for band in np.array_split(points, n_bands)])
-        if n_bands
-        else points[:0]
-    )
+    drawn = plot_centiles(results, names[: _MOST_CHARTS if len(found) >= _MOST_CHARTS else _PER_ROW], False)
+    return ReportFigure.of("centiles", "Centile curves", caption, drawn)
 
 
 def _whole_years(band: str) -> str:
@@ -282,18 +258,21 @@ def _deviation_maps(regions: pd.DataFrame, brains: Brains, with_counts: bool) ->
         "meanZ": "Mean z, untested: without controls at the same sites, it includes any site effect.",
     }
     for kind, caption in kinds.items():
-        maps = brains.of_kind(kind)
+        maps = [entry for entry in brains.of_kind(kind) if entry.shown.any()]
+        shown = " Only what passes is coloured" if with_counts else " Not thresholded"
         if len(maps) > _MOST_LARGE_MAPS and brains.brain.is_drawable:
             maps, rest = maps[:1], maps[1:]
         else:
             rest = []
         for entry in maps:
             q_values = regions.loc[regions["group"] == entry.of, "q_value"]
-            passing = f" Not thresholded{f': {discoveries(q_values, brains.unit)}' * with_counts}."
+            passing = f"{shown}{f': {discoveries(q_values, brains.unit)}' * with_counts}."
             blocks.append(
                 brains.figure(entry, f"Deviations in {entry.of}", caption + passing * (kind == "deviation"))
             )
-        blocks += brains.compared(rest, "Deviations in the other groups", f"{caption} Not thresholded.")
+        blocks += brains.compared(
+            rest, "Deviations in the other groups", caption + f"{shown}." * (kind == "deviation")
+        )
     return blocks
 
 
@@ -328,8 +307,15 @@ def maps(results: Results) -> Iterator[RegionMap]:
         # Stretched over chance's few percent alone, the scale would make noise look like disease.
         yield RegionMap("extreme", group, label, share, signed=False, least_limit=20)
         if rows["difference"].notna().any():
+            # Where the measures were compared, that alone says which regions differ.
+            passes = None if "differences" in results else rows["q_value"] <= ALPHA
             yield RegionMap(
-                "deviation", group, "Difference from controls (z)", rows["difference"], leads=True
+                "deviation",
+                group,
+                "Difference from controls (z)",
+                rows["difference"],
+                leads=True,
+                significant=passes,
             )
         elif not rows["is_control"].any():
             yield RegionMap("meanZ", group, "Mean z", rows["mean_z"], leads=True)
