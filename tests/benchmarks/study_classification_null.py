@@ -10,13 +10,18 @@ from contextlib import suppress
 from functools import cache, partial
 
 import harness
+import numpy as np
 import pandas as pd
 
 sys.path.insert(0, str(harness.ROOT))
 
 import neuroharm
+from neuroharm.analyses.compare.contrasts import pairs_of
+from neuroharm.analyses.compare.differences import differences
+from neuroharm.analyses.compare.testing import Tester
 from neuroharm.execution import Context
-from neuroharm.plugin import DesignError, Inputs
+from neuroharm.plugin import DesignError
+from neuroharm.plugin.linear import measure_families
 from neuroharm.study.usability import usable
 from tests.classification import designs
 
@@ -58,9 +63,9 @@ def pool_of(table):
 
 def discoveries(study):
     """For each measure, whether pattern.tsv would have a region with q <= 0.05."""
-    differences = neuroharm.create("compare").run(Inputs(study)).tables["differences"]
-    rows = differences.frame[differences.frame.group == next(iter(differences.metadata["Pairs"]))]
-    return (rows.q_value <= 0.05).groupby(rows.measure, dropna=False).any()
+    pair, tester = next(pairs_of(study, None)), Tester(np.zeros(len(study), dtype=bool), curved=True)
+    q = differences(study, pair, tester).q_value
+    return np.bincount(measure_families(study.regions), q <= 0.05) > 0
 
 
 def main():
@@ -91,7 +96,7 @@ def main():
                 f"claimed in {rows.claimed.mean():.1%}",
             ]
         if found:
-            figures.append(f"a discovery in {pd.DataFrame(found).mean().max():.1%} (the worst measure)")
+            figures.append(f"a discovery in {np.mean(found, axis=0).max():.1%} (the worst measure)")
         print(f"{name}: {', '.join(figures)}", flush=True)
 
 

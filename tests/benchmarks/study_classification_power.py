@@ -14,6 +14,10 @@ from sklearn.linear_model import LogisticRegression
 sys.path.insert(0, str(harness.ROOT))
 
 import neuroharm
+from neuroharm.analyses.classify import Options
+from neuroharm.analyses.classify.design import design_of
+from neuroharm.analyses.classify.splits import nested_split
+from neuroharm.analyses.classify.validation import Validation
 from neuroharm.execution import Context
 from tests.classification import designs
 
@@ -59,16 +63,17 @@ def power(name, studies, resamples, pool, *design):
 def main(studies=100, resamples=39):
     pool = neuroharm.load(harness.data_folder() / "tidy" / "abide1.tsv")
     power("Two diseases (target 80%)", studies, resamples, pool)
-    power("One disease", studies // 4, resamples, pool, designs.ONE_DISEASE)
+    power("One disease", studies // 2, resamples, pool, designs.ONE_DISEASE)
     power(
-        "One disease, older patients", studies // 4, resamples, pool, designs.ONE_DISEASE, pool.numbers("age")
+        "One disease, older patients", studies // 2, resamples, pool, designs.ONE_DISEASE, pool.numbers("age")
     )
 
     sequential, rows, problems, truths = neuroharm.create("sequential"), [], [], []
     for seed in range(studies):
         study, planted = planted_study(pool, seed)
-        validation = designs.validation_of(study, seed)
-        design = validation.design
+        # Nobody is left out for a rare level of sex, so that all the training sets have one size.
+        design = design_of(study, None)
+        validation = Validation.of(design, nested_split(design, Options(), Context(seed)))
         groups = design.study.region_groups.codes
         planted = np.isin(design.study.region_names, np.array(study.region_names)[planted])
         for name in ("sequential", "joint"):
