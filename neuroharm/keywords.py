@@ -6,6 +6,7 @@ import shlex
 import traceback
 from collections.abc import Callable
 from functools import wraps
+from itertools import count
 from typing import ParamSpec, TypeVar
 
 from neuroharm.errors import NeuroharmError
@@ -13,15 +14,19 @@ from neuroharm.errors import NeuroharmError
 Given, Returned = ParamSpec("Given"), TypeVar("Returned")
 
 _WORD = r"""(?:[^\s,;:()`'"]|'[^']*'|"[^"]*"|[,:](?=\S))+?(?=[.?]?(?:[\s;()`]|[,:]\s|$))"""
-_FLAG = re.compile(rf"(?<![\w/-])--([a-z][a-z-]*[a-z])((?: (?!--){_WORD})*)")
+# A whole command stays as it is.
+_FLAG = re.compile(rf"(?<![\w/-])(?<!neuroharm )--([a-z][a-z-]*[a-z])((?: (?!--){_WORD})*)")
 # The words with which a sentence goes on after a flag and its values.
 _PROSE = re.compile(
     r"a|also|an|and|answers|are|as|asks|at|but|by|can|cannot|chooses?|chose|do|does|drops?|expects|finds|fits|for|from|"
     r"gives?|has|have|holds?|if|in|instead|is|it|keeps?|leaves?|lists?|makes?|matches|may|means?|must|names?|needs?|"
+    r"marks|omits|one|overrules|part|saw|"
     r"of|on|only|or|pools|reads?|says?|selects?|so|takes?|that|the|then|to|too|unless|was|when|where|which|with|"
     r"without|would|writes?|\.\.\.|…"
 )
 _RUNNING = ("neuroharm.pipeline", "neuroharm.execution")
+# --meas is FreeSurfer's.
+_NO_KEYWORDS = ("list_plugins", "demo", "rebuild_report", "debug", "help", "meas")
 _SWITCHES = {
     "all_controls",
     "dry_run",
@@ -58,7 +63,7 @@ def with_keywords(message: str) -> str:
 
 def _keyword(match: re.Match[str]) -> str:
     name, words = match[1].replace("-", "_"), re.findall(rf" ({_WORD})", match[2])
-    if name in ("list_plugins", "demo", "rebuild_report", "debug", "help"):
+    if name in _NO_KEYWORDS:
         return match[0]
     if name == "meta" or name in _SWITCHES:
         return f"{name}{'=True' * (name != 'meta')}{match[2]}"
@@ -72,7 +77,10 @@ def _value(name: str, values: list[str]) -> object:
     if name == "set" and all("=" in value for value in values):
         return dict(value.split("=", 1) for value in values)
     if name == "recode" and "=" not in values[0]:
-        return recodings([values])
+        # As keys, the two of CODE=control CODE=NAME would be one.
+        codes = count(1)
+        numbered = [re.sub("^CODE=", lambda _: f"CODE{next(codes)}=", value) for value in values]
+        return recodings([numbered]) or values[0]
     return (
         values
         if len(values) > 1

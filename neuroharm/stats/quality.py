@@ -30,7 +30,9 @@ def with_quality(
     both = np.column_stack([euler[rows], known[rows].rank()])
     design = np.column_stack([column[rows] for column in (*more, variable)]).astype(np.float64)
     model = LinearModel(both, design, np.unique(study.site.codes[rows], return_inverse=True)[1])
-    if not (last_slope(model, robust=False).p_value <= _LARGEST_P).any():
+    p_values = last_slope(model, robust=False).p_value
+    # An exact fit has no p. Then ``variable`` is the Euler number itself, or the holes that it came from.
+    if np.isnan(p_values[0]) or not (p_values <= _LARGEST_P).any():
         return None
     filled = known.fillna(known.groupby(study.site.codes).transform("median")).fillna(known.median())
     return replace(study.with_columns(**{EULER: filled.to_numpy()}), covariates=(*study.covariates, EULER))

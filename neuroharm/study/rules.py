@@ -8,12 +8,15 @@ import numpy as np
 
 from neuroharm.errors import UsageError, listing, suggestion
 from neuroharm.regions.names import describe, key_of
-from neuroharm.study.columns import BoolArray, Column, Factor, is_missing
+from neuroharm.study.columns import FAMILY, SEX, BoolArray, Column, Factor, is_missing
 from neuroharm.study.study import Study
 
 _CONDITION = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(<=|>=|!=|==?|<|>)\s*([^<>=\s](?:[^<>=]*[^<>=\s])?)\s*")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MISSING = ("n/a", "na")
+_SEXES = {"f": "f", "female": "f", "m": "m", "male": "m"}
+# An & starts a condition only if a sign follows, so that a site may be called A&M.
+_AND = re.compile(r"&(?=[^&]*[<>=]|\s*$)")
 _ID_PREFIXES = {"participant_id": "sub-", "session_id": "ses-"}
 
 
@@ -36,7 +39,7 @@ def column_named(study: Study, name: str, option: str) -> tuple[str, Column]:
 def matching(study: Study, rule: str, option: str) -> BoolArray:
     """The scans that meet every condition of ``rule``. A missing value meets only ``=n/a``."""
     where, matched = f"{option} {rule!r}", np.ones(len(study), dtype=bool)
-    for condition in rule.split("&"):
+    for condition in _AND.split(rule):
         if not (parts := _CONDITION.fullmatch(condition)):
             raise UsageError(
                 f"{where} is not a rule. Give a column, one of = != < <= > >=, and a value, such as 'age>40' "
@@ -48,25 +51,36 @@ def matching(study: Study, rule: str, option: str) -> BoolArray:
                 raise UsageError(f"{where}: {name} has text ({listing(column.present)}), so use = or !=.")
             matched &= _ORDERS[parts[2]](column, _number(parts[3], where))
         else:
-            equal = _equal(name, column, parts[3], where)
+            equal = _equal(name, column, parts[3], where, study.history.n_unselected > 0)
             matched &= ~equal & ~is_missing(column) if parts[2] == "!=" else equal
     return matched
 
 
-def _equal(name: str, column: Column, wanted: str, where: str) -> BoolArray:
+def _equal(name: str, column: Column, wanted: str, where: str, is_part: bool) -> BoolArray:
     def key(label: str) -> str:
-        return label.strip(" '\"").casefold().removeprefix(_ID_PREFIXES.get(name, ""))
+        plain = label.strip(" '\"").casefold().removeprefix(_ID_PREFIXES.get(name, ""))
+        return _SEXES.get(plain, plain) if name == SEX else plain
 
     levels = {key(level) for level in column.levels} if isinstance(column, Factor) else set()
     values = [key(wanted)] if key(wanted) in levels else [key(value) for value in wanted.split(",")]
     equal = is_missing(column) & any(value in _MISSING for value in values)
     values = [value for value in values if value not in _MISSING]
     if not isinstance(column, Factor):
-        return equal | np.isin(column, [_number(value, where) for value in values])
+        numbers = [_number(value, where) for value in values]
+        for value, number in zip(values, numbers, strict=True):
+            if re.fullmatch(r"-?[6-9]{3,}", value) and number not in column and is_missing(column).any():
+                raise UsageError(f"{where}: a code such as {value} is read as missing. Use {name}=n/a.")
+        return equal | np.isin(column, numbers)
     # A value that nobody has may be in a rule that several sites share, but one like another is a slip.
     for value in set(values) - levels:
         is_code = value.isdigit() and levels and not any(level.isdigit() for level in levels)
-        if name in ("site", "group", *_ID_PREFIXES) or is_code or get_close_matches(value, levels):
+        is_slip = is_code or re.search("[|;]", value) or get_close_matches(value, levels)
+        if name == SEX:
+            is_slip = value not in _SEXES or not levels <= _SEXES.keys()
+        elif name in ("site", "group", *_ID_PREFIXES):
+            # The people whom --participant-label passed over may have it.
+            is_slip = not is_part
+        if is_slip:
             raise UsageError(
                 f"{where}: no scan has the {name} {value!r}. {suggestion(value, column.present)}"
             )
@@ -79,6 +93,17 @@ def _number(text: str, where: str) -> float:
     return float(text)
 
 
-def without_ids(rule: str) -> str:
-    """The rule as a report may show it."""
-    return re.sub(r"(?i)((?:^|&)[^&<>=!]*(?:id|subject|participant)\s*!?=+)[^&]*", r"\1…", rule)
+def without_ids(study: Study, rule: str) -> str:
+    """A valid rule as a report may show it: without the values of a column that tells people apart."""
+
+    def shown(condition: str) -> str:
+        if not (parts := _CONDITION.fullmatch(condition)) or parts[2] in _ORDERS or parts[3] in _MISSING:
+            return condition
+        name, column = column_named(study, parts[1], rule)
+        values = column.codes[column.codes >= 0] if isinstance(column, Factor) else column[~np.isnan(column)]
+        is_id = (
+            name in ("participant_id", FAMILY) or len(np.unique(values)) > len(np.unique(study.person)) / 2
+        )
+        return f"{parts[1]}{parts[2]}…" if is_id else condition
+
+    return "&".join(map(shown, _AND.split(rule)))

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 
 import neuroharm
 from neuroharm.analyses.compare.pooling import meta_columns, random_effects
-from neuroharm.errors import DesignError, UsageError
+from neuroharm.errors import Caution, DesignError, UsageError
 from neuroharm.plugin import Inputs
 from neuroharm.simulate import Cohort, Disease, simulate_frame
 
@@ -235,3 +235,36 @@ def test_a_slipped_decimal_point_hides_no_effect_and_is_named(frame):
         (frame["participant_id"][3], "Right-Hippocampus")
     ]
     assert "1 value" in result.notes[0]
+
+
+def test_each_sample_of_an_association_is_named_for_who_is_in_it(frame):
+    only_ill = frame.assign(score=frame["score"].where(frame["group"] == "ill"))
+    assert set(compare(only_ill, associate=["score"])["associations"]["group"]) == {"ill"}
+    leukaemia = compare(frame.replace({"group": {"ill": "all"}}), associate=["score"])["associations"]
+    assert set(leukaemia["group"]) == {"all", "control", "group all"}
+
+
+def test_the_euler_number_is_not_adjusted_for_itself(frame):
+    rows = compare(frame.assign(euler=(20 * frame["score"] - 400).round()), associate=["euler"])[
+        "associations"
+    ]
+    assert (rows.query("region == 'Left-Thalamus'")["q_value"] < 0.01).tolist() == [True] * 3
+
+
+def test_an_interaction_with_head_size_is_not_its_main_effect(frame):
+    region = "lh_insula_thickness"
+    sloped = frame.assign(**{region: frame[region] + frame["eTIV"] / 2e6})
+    rows = compare(sloped, age_trend="linear", interactions=["eTIV"])["interactions"].set_index("region")
+    for name in (region, "Left-Thalamus"):
+        fit = smf.ols(f"Q('{name}') ~ site + age + sex + group * I(eTIV / 1e6)", sloped).fit()
+        assert 1e6 * rows.loc[name, "d"] == pytest.approx(fit.params.filter(like=":").item() / fit.scale**0.5)
+
+
+def test_controls_that_are_only_assumed_are_said_to_be(frame):
+    def cautions(**options):
+        stated, unsaid = frame[10:], frame[:10].drop(columns="group")
+        study = neuroharm.load(stated, add_input=unsaid, **options)
+        return [n for n in neuroharm.create("compare").run(Inputs(study)).notes if isinstance(n, Caution)]
+
+    assert "counts 10 people as controls only because" in cautions()[0]
+    assert not cautions(all_controls=True)

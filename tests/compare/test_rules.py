@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neuroharm
-from neuroharm.errors import NothingSelectedError, UsageError
+from neuroharm.errors import Caution, NothingSelectedError, UsageError
 from neuroharm.readers.audit.flow import participant_flow
 from neuroharm.readers.exclusion import excluded
 from neuroharm.simulate import Cohort, Disease, simulate_frame
@@ -105,3 +105,30 @@ def test_an_id_in_a_rule_stays_out_of_the_reason(frame, study):
 def test_rules_that_leave_nobody_stop_the_run(study):
     with pytest.raises(NothingSelectedError, match="whom to leave out"):
         excluded(study, ["age>0"])
+
+
+def test_a_rule_hides_ids_under_any_heading_and_nothing_else(frame):
+    own = frame.rename(columns={"participant_id": "ursi"}).assign(thyroid=["yes", "no"] * 40)
+    rules = [f"ursi={own['ursi'][5]}", "thyroid=yes&site=A"]
+    steps = participant_flow(neuroharm.load(own, id_column="ursi", exclude=rules)).frame["step"]
+    assert steps.tolist()[1:] == ["matched by --exclude ursi=…", "matched by --exclude thyroid=yes&site=A"]
+
+
+def test_a_value_that_was_read_as_another_is_matched_or_refused(frame):
+    coded = frame.replace({"sex": {"F": "Female", "M": "Male"}, "site": {"A": "A&M"}}).fillna({"FIQ": -9999})
+    study = neuroharm.load(coded)
+    assert matching(study, "site=A&M&sex=Female", "").sum() == len(frame.query("site == 'A' and sex == 'F'"))
+    for rule, said in {
+        "FIQ=-9999": "FIQ=n/a",
+        "sex=2": "no scan has",
+        "qc rating=ok|fail": "no scan",
+    }.items():
+        with pytest.raises(UsageError, match=said):
+            matching(study, rule, "--exclude")
+
+
+def test_a_rule_on_people_who_were_not_chosen_is_no_slip(frame):
+    chosen = frame.query("site == 'A'")["participant_id"].tolist()
+    study = neuroharm.load(frame, participant_label=chosen, exclude=["site=B"])
+    assert len(study) == 40
+    assert any(isinstance(note, Caution) and "matches no scan" in note for note in study.history.notes)

@@ -113,6 +113,11 @@ def test_errors_name_keywords(frame):
         neuroharm.run(frame, atlas_image="a.nii")
 
 
+def test_meta_asks_for_paths(results):
+    with pytest.raises(UsageError, match="takes the paths"):
+        neuroharm.meta([results, results])
+
+
 def test_the_command_keeps_its_flags(frame, tmp_path, capsys):
     frame.to_csv(tmp_path / "study.csv", index=False)
     assert main([str(tmp_path / "study.csv"), str(tmp_path / "out"), "group", "--group-column", "dx"]) == 64
@@ -128,6 +133,11 @@ def test_the_command_keeps_its_flags(frame, tmp_path, capsys):
         ("(--site-column 'Scan site' --all-controls)", "(site_column='Scan site' all_controls=True)"),
         ("--exclude leaves none.", "exclude leaves none."),
         ("Use --set gp.knots=3 if so.", "Use set={'gp.knots': '3'} if so."),
+        ("Give --atlas one of: dk.", "Give atlas one of: dk."),
+        ("--session-order omits b.", "session_order omits b."),
+        ("Run asegstats2table with --meas volume.", "Run asegstats2table with --meas volume."),
+        ("Try neuroharm --config a.toml.", "Try neuroharm --config a.toml."),
+        ("--recode dx CODE=control CODE=NAME", "recode={'dx': {'CODE1': 'control', 'CODE2': 'NAME'}}"),
         ("In /data/a--b.csv, row 3", "In /data/a--b.csv, row 3"),
     ],
 )

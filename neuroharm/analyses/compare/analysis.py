@@ -1,7 +1,7 @@
 """The comparison, from a study to its tables."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Literal
 
@@ -18,9 +18,10 @@ from neuroharm.analyses.compare.pooling import meta_columns
 from neuroharm.analyses.compare.sites import site_effects
 from neuroharm.analyses.compare.slips import without_slips
 from neuroharm.analyses.compare.testing import Tester
-from neuroharm.plugin import DesignError, Result, Study, Table, needs
+from neuroharm.plugin import Caution, DesignError, Factor, Result, Study, Table, needs
 from neuroharm.plugin.analysis import Analysis, Inputs, Pooled
 from neuroharm.plugin.linear import measure_families
+from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.stats import Selection, matching
 
 _NO_LINK = (
@@ -64,7 +65,9 @@ class Comparison(Analysis):
         pairs = list(pairs_of(study, inputs.contrast))
         linked = [pair for pair in pairs if pair.members.any() and pair.reference.any()]
         flagged = np.zeros(len(study), dtype=bool) if inputs.flagged is None else inputs.flagged
-        flagged = np.any([flagged, *(matching(study, rule, "--flag") for rule in self.flag)], axis=0)
+        # The audit's flags always count.
+        rules = {rule: matching(study, rule, "--flag") for rule in self.flag if rule != "flagged"}
+        flagged = np.any([flagged, *rules.values()], axis=0)
         tester = Tester(flagged, self.age_trend == "curved")
 
         frames: dict[str, list[pd.DataFrame]] = defaultdict(list)
@@ -92,6 +95,7 @@ class Comparison(Analysis):
         metadata = {
             "Pairs": {pair.name: list(pair.groups) for pair in pairs},
             "Covariates": list(study.covariates),
+            "OneSex": isinstance(sex := study.columns.get("sex"), Factor) and len(sex.present) == 1,
             "Flagged": int(np.sum(flagged & study.is_first_scan)),
             "QualityDiffers": has_quality,
             "MinorRegions": self.minor_regions,
@@ -103,9 +107,9 @@ class Comparison(Analysis):
         is_pooled = sites is not None and sites.frame["site"].nunique() > 1
         chosen = _left_out(study, pairs)
         described = methods(set(written), tester.curved, has_quality, is_pooled)
-        return Result(
-            written, described, (*slips.notes, *chosen.notes), (*slips.exclusions, *chosen.exclusions)
-        )
+        idle = [Caution("A rule of --flag matches no scan.")] * (not all(map(np.any, rules.values())))
+        notes = (*slips.notes, *chosen.notes, *idle, *_assumed_controls(study, linked))
+        return Result(written, described, notes, (*slips.exclusions, *chosen.exclusions))
 
     def pool(self, runs: Mapping[str, Mapping[str, Table]]) -> Pooled:
         return consortium.pooled({name: own["differences_sites"] for name, own in runs.items()})
@@ -117,6 +121,15 @@ def _add_pair(frames: dict[str, list[pd.DataFrame]], study: Study, pair: Pair, t
     meta = meta_columns(effects.d, effects.se, measure_families(study.regions))
     frames["differences"].append(frame.assign(sd_ratio=spread).join(meta))
     frames["differences_sites"].append(tables.site_rows(pair.name, study.regions, effects))
+
+
+def _assumed_controls(study: Study, pairs: list[Pair]) -> Iterator[str]:
+    if n := np.any([pair.rows & study.is_assumed_control for pair in pairs], axis=0).sum():
+        yield Caution(
+            f"The comparison counts {count(n, 'person', 'people')} as controls only because their input has "
+            "no groups. Any patients among them hide differences. Say who the controls are with "
+            "--group-column, or that everyone there is one with --all-controls."
+        )
 
 
 def _left_out(study: Study, pairs: list[Pair]) -> Selection:

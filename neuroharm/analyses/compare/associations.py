@@ -44,11 +44,13 @@ def associations(
         )
     scaled = (values - values[rows].mean()) / values[rows].std()
     groups = study.group[rows].present
-    samples = [(EVERYONE, rows, list(indicators(study.group, groups[1:]).T))]
-    samples += [
-        (group, study.first_scans(known & study.group.is_in(group)), []) for group in study.group.present
-    ]
-    for group, rows, terms in samples if len(study.group.present) > 1 else samples[:1]:
+    # A score that only the patients have says nothing of everyone.
+    is_shared = len(groups) > 1 or len(study.group.present) <= 1
+    samples = [(EVERYONE, rows, list(indicators(study.group, groups[1:]).T))] * is_shared
+    for group in study.group.present if len(study.group.present) > 1 else ():
+        label = f"group {group}" if group in (EVERYONE, "everyone") else group
+        samples.append((label, study.first_scans(known & study.group.is_in(group)), []))
+    for group, rows, terms in samples:
         if rows.sum() < FEWEST_PEOPLE:
             continue
         estimate, tests = tester.test(study, rows, [*terms, scaled], "r", partial_r)
@@ -100,8 +102,11 @@ def interaction(study: Study, pair: Pair, asked: str, tester: Tester) -> pd.Data
             )
         values, scale, unit = 1.0 * column.is_in(levels[1]), 1.0, f"{levels[1]} against {levels[0]}"
     else:
-        values, scale, unit = (column - column.mean()) / column.std(), column.std(), "per unit"
-    terms = [*pair.terms, *(term * values for term in pair.terms)]
+        values, scale = (column - column.mean()) / column.std(), column.std()
+        unit = "per year" if name == "age" else "per unit"
+    # A thickness takes no head size as a covariate, and a product without it would stand in for it.
+    lacking = [values] * any(name not in block.covariates for block in study.blocks)
+    terms = [*lacking, *pair.terms, *(term * values for term in pair.terms)]
     estimate, tests = tester.test(study, pair.rows, terms, "d", lambda own: in_sds(own) / scale)
     d, _, low, high = np.array(standardized(estimate)) / scale
     who = {"variable": name, "unit": unit, "group": pair.name, "region": study.region_names}

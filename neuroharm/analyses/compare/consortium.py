@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -13,20 +14,26 @@ from neuroharm.analyses.compare.pooling import meta_columns
 from neuroharm.plugin import Caution, DataError, Region, Result, Table, listing
 from neuroharm.plugin.analysis import Pooled
 from neuroharm.plugin.linear import measure_families
-from neuroharm.plugin.report.wording import count, joined
+from neuroharm.plugin.report.wording import FEWEST_SHOWN, count, joined
 
 _SAME_AS_META = ("d", "se", "ci_low", "ci_high", "p_value", "q_value")
+# In standard errors, on average over the regions. Two different sites lie 1.1 or more apart.
+_NEARLY_THE_SAME = 0.4
 
 
 def pooled(runs: Mapping[str, Table]) -> Pooled:
     """``runs`` has each run's ``differences_sites``."""
     for run, table in runs.items():
         _check_table(run, table)
+    runs = _one_way_round(runs)
     regions, sites = _regions(runs), _stacked(runs)
     names, frames = [region.name for region in regions], []
-    pairs = {name: pair for table in runs.values() for name, pair in table.metadata["Pairs"].items()}
+    pairs = {
+        name: [" or ".join(_references(runs, name)), pair[1]]
+        for table in runs.values()
+        for name, pair in table.metadata["Pairs"].items()
+    }
     for group, rows in sites.groupby("group", sort=False):
-        rows = rows.dropna(subset="d")
         wide = rows.pivot(index="site", columns="region", values=["d", "se", "n", "n_controls"])
         d, se, n, n_controls = (
             wide[key].reindex(columns=names).to_numpy(float) for key in ("d", "se", "n", "n_controls")
@@ -47,17 +54,21 @@ def pooled(runs: Mapping[str, Table]) -> Pooled:
         "Regions": list(map(asdict, regions)),
     }
     written = tables.tables_of({"differences": frames, "differences_sites": [sites]}, metadata)
-    sizes = written["differences"].frame.groupby("group", sort=False)[["n", "n_controls"]].max()
+    sizes = sites.groupby(["group", "site"], sort=False)[["n", "n_controls"]].max()
+    sizes = sizes.groupby("group", sort=False).sum()
     people = joined(
         f"{row.n:,} {pairs[name][1]} against {row.n_controls:,} {pairs[name][0]}"
         for name, row in sizes.iterrows()
+        if row.min() >= FEWEST_SHOWN
     )
     overview = (
-        f"the site effects of {count(sites['site'].nunique(), 'site')} ({people}) in "
+        f"the site effects of {count(sites['site'].nunique(), 'site')} ({people or 'with few people'}) in "
         f"{count(len(regions), 'region')}."
     )
     return Pooled(
-        Result(written, (META_METHODS,), tuple(_notes(runs))), regions, f"A meta-analysis of {overview}"
+        Result(written, (META_METHODS,), tuple(_notes(runs, len(regions)))),
+        regions,
+        f"A meta-analysis of {overview}",
     )
 
 
@@ -79,6 +90,29 @@ def _check_table(run: str, table: Table) -> None:
         raise DataError(f"{run} has no site with enough people in both groups. Leave it out.")
 
 
+def _one_way_round(runs: Mapping[str, Table]) -> dict[str, Table]:
+    """The rows that have a d, with ``A vs B`` turned round where an earlier run has ``B vs A``."""
+    turned, seen = {}, set()
+    for run, table in runs.items():
+        frame, pairs = table.frame.dropna(subset="d").copy(), dict(table.metadata["Pairs"])
+        for name, (reference, group) in list(pairs.items()):
+            if name == f"{group} vs {reference}" and (reverse := f"{reference} vs {group}") in seen:
+                own = frame["group"] == name
+                frame.loc[own] = frame[own].assign(
+                    group=reverse, d=-frame["d"], n=frame["n_controls"], n_controls=frame["n"]
+                )
+                pairs[reverse] = pairs.pop(name)[::-1]
+        seen |= pairs.keys()
+        turned[run] = replace(table, frame=frame, metadata={**table.metadata, "Pairs": pairs})
+    return turned
+
+
+def _references(runs: Mapping[str, Table], group: str) -> list[str]:
+    """What the runs set ``group`` against."""
+    pairs = (table.metadata["Pairs"] for table in runs.values())
+    return list(dict.fromkeys(own[group][0] for own in pairs if group in own))
+
+
 def _regions(runs: Mapping[str, Table]) -> tuple[Region, ...]:
     found: dict[str, tuple[Region, str]] = {}
     for run, table in runs.items():
@@ -97,19 +131,35 @@ def _regions(runs: Mapping[str, Table]) -> tuple[Region, ...]:
 def _stacked(runs: Mapping[str, Table]) -> pd.DataFrame:
     """Every run's rows, under names that tell their sites apart."""
     _check_groups(runs)
-    namesakes = Counter(site for table in runs.values() for site in table.frame["site"].unique())
-    seen: dict[bytes, str] = {}
-    frames = []
+    _check_sites(runs)
+    namesakes, frames = _namesakes(runs), []
     for run, table in runs.items():
-        for (group, site), rows in table.frame.dropna(subset="d").groupby(["group", "site"]):
-            other = seen.setdefault(rows.sort_values("region")["d"].round(9).to_numpy().tobytes(), run)
-            if other != run:
-                raise DataError(
-                    f"{other} and {run} have the same effects for {group} at {site}. Give each site once."
-                )
         site = table.frame["site"]
-        frames.append(table.frame.assign(site=site.where(site.map(namesakes) == 1, site + f" ({run})")))
+        frames.append(table.frame.assign(site=site.mask(site.isin(namesakes), site + f" ({run})")))
     return pd.concat(frames, ignore_index=True)
+
+
+def _namesakes(runs: Mapping[str, Table]) -> list[str]:
+    seen = Counter(site for table in runs.values() for site in table.frame["site"].unique())
+    return [site for site, n in seen.items() if n > 1]
+
+
+def _check_sites(runs: Mapping[str, Table]) -> None:
+    """One site in two runs has the same effects or, if it was run with other options, nearly the same."""
+    stacked = pd.concat([table.frame.assign(run=run) for run, table in runs.items()])
+    for group, rows in stacked.groupby("group"):
+        wide = rows.pivot(index=["run", "site"], columns="region", values=["d", "se"])
+        sizes = rows.groupby(["run", "site"])[["n", "n_controls"]].max().loc[wide.index].to_numpy()
+        d, se = wide["d"].to_numpy(), wide["se"].to_numpy()
+        for (a, (run, site)), (b, (other, namesake)) in combinations(enumerate(wide.index), 2):
+            gaps = np.abs(d[a] - d[b]) / se[a]
+            gaps = gaps[~np.isnan(gaps)]
+            is_alike = site == namesake and (sizes[a] == sizes[b]).all()
+            if run != other and len(gaps) and np.mean(gaps) < (_NEARLY_THE_SAME if is_alike else 1e-8):
+                raise DataError(
+                    f"{run} and {other} have the same effects for {group} at {site}. Give each site once. "
+                    "If these are two sites, run one again with --recode site OLD=NEW."
+                )
 
 
 def _check_groups(runs: Mapping[str, Table]) -> None:
@@ -123,10 +173,42 @@ def _check_groups(runs: Mapping[str, Table]) -> None:
                 f"({listing(sorted(seen.keys() - own))}). Run that site again with --recode group OLD=NEW, "
                 "or leave it out."
             )
+    # Where 1 is the patients in one run and the controls in another, the effects have opposite signs.
+    references = {name for group in seen if " vs " not in group for name in _references(runs, group)}
+    spellings = Counter(group.casefold() for group in seen)
+    if unclear := [group for group in seen if group in references or spellings[group.casefold()] > 1]:
+        raise DataError(
+            f"The runs do not agree on the group {listing(unclear)}: it is spelt in two ways, or is the "
+            "reference in only some. Give every site the same names with --recode group OLD=NEW."
+        )
 
 
-def _notes(runs: Mapping[str, Table]) -> Iterator[str]:
-    adjusted = Counter(joined(table.metadata["Covariates"]) or "nothing" for table in runs.values())
+def _notes(runs: Mapping[str, Table], n_regions: int) -> Iterator[str]:
+    if namesakes := _namesakes(runs):
+        yield Caution(
+            f"Several runs have a site named {joined(namesakes, most=4)}. Each counts as a site of its own, "
+            "so check that no one is in two runs."
+        )
+    for group, n in Counter(
+        name for table in runs.values() for name in table.frame["group"].unique()
+    ).items():
+        if len(references := _references(runs, group)) > 1:
+            yield Caution(f"The runs set {group} against {joined(references)}, which are pooled as one.")
+        if n < len(runs):
+            yield f"Only {n} of the {len(runs)} runs can compare {group}."
+    if partial := n_regions - len(set.intersection(*(set(table.frame["region"]) for table in runs.values()))):
+        yield Caution(
+            f"Some runs lack {count(partial, 'region')}. Each region is pooled over the sites that have it, "
+            "which n_sites counts."
+        )
+    about = [table.metadata for table in runs.values()]
+    # A site of one sex has nothing to adjust for.
+    sex = {"sex"} if any("sex" in own["Covariates"] for own in about) else set()
+    adjusted = Counter(
+        joined(sorted({*own["Covariates"], *(sex if own.get("OneSex") else ())}, key=str.casefold))
+        or "nothing"
+        for own in about
+    )
     if len(adjusted) > 1:
         ways = "; ".join(f"{count(n, 'run')} for {names}" for names, n in adjusted.items())
         yield Caution(f"The runs did not all adjust for the same covariates: {ways}.")

@@ -1,5 +1,6 @@
 """The comparison's answers for the report's first screen. Every count is of rows with ``q_value`` ≤ 0.05."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -52,6 +53,8 @@ def checks(rows: pd.DataFrame, about: Mapping[str, Any], unit: str) -> str:
             sentences.append(
                 f"Without the study's {count(about['Flagged'], 'flagged scan')}, {joined(parts)}."
             )
+    elif "q_unflagged" in rows and passes.any():
+        sentences.append("Too few people remain without the flagged scans to check this.")
     return " ".join(sentences)
 
 
@@ -111,7 +114,7 @@ def relation_finding(rows: pd.DataFrame, about: Mapping[str, Any], unit: str, si
         (f"{share_found(own, unit)} in {name}" for name, own in samples.items() if len(found_in(own))), 3
     )
     top = found.sort_values(["can_lead", "p_value"], ascending=[False, True]).iloc[0]
-    digits = 2 if abs(top[size]) >= 0.05 else 3
+    digits = 2 if abs(top[size]) >= 0.05 else 1 - math.floor(math.log10(abs(top[size])))
     ends = interval(top.ci_low, top.ci_high, lambda end: number(end, digits))
     detail = (
         f"At a false discovery rate of 5%, that holds for {counts}. The clearest is {_named(top)} in "

@@ -43,6 +43,9 @@ def _shown(results: Results, name: str) -> pd.DataFrame:
     frame = frame.assign(
         sample=sample, of=frame["variable"] + " in " + sample if "variable" in frame else sample
     )
+    # A region may be measured in only a few of a large group.
+    for column in frame.columns.intersection(["mean_controls", "percent_difference"]):
+        frame[column] = frame[column].where(sizes >= FEWEST_SHOWN)
     return frame[sizes.groupby(frame["of"]).transform("max") >= FEWEST_SHOWN]
 
 
@@ -129,7 +132,10 @@ def _differences_table(rows: pd.DataFrame, about: Mapping[str, Any], most: int |
     top = rows.dropna(subset="d")[: most or _MOST_ROWS]
     columns = {"Region": top["label"].tolist()}
     if "mean" in top:
-        columns["Reference mean"] = [f"{measured(row.mean_controls)} {row.units}" for row in top.itertuples()]
+        columns["Reference mean"] = [
+            f"{measured(row.mean_controls)} {row.units * pd.notna(row.mean_controls)}".strip()
+            for row in top.itertuples()
+        ]
         columns["Difference (%)"] = each(top["percent_difference"], lambda share: number(share, 1))
     columns |= {"d": each(top["d"]), "95% CI": intervals(top["ci_low"], top["ci_high"])}
     columns["q"] = each(top["q_value"], probability)

@@ -42,8 +42,10 @@ class Tester:
                 f"{name}_with_quality": size(other),
                 "q_with_quality": other_q,
             }
-        if (rows & self.flagged).any() and (sound := rows & ~self.flagged).any():
-            other, other_q = fit(study, sound)
+        if not (sound := rows & ~self.flagged).any():
+            columns |= dict.fromkeys((f"{name}_unflagged", "q_unflagged"), np.full_like(q, np.nan))
+        elif (self.flagged & (rows | study.is_first_scan)).any():
+            other, other_q = (estimate, q) if (sound == rows).all() else fit(study, sound)
             other_q = np.maximum(other_q, fit(adjusted, sound)[1]) if adjusted else other_q
             columns |= {f"{name}_unflagged": size(other), "q_unflagged": other_q}
         return estimate, pd.DataFrame(columns)
