@@ -11,7 +11,8 @@ from typing import ParamSpec, TypeVar
 
 from neuroharm.errors import NeuroharmError
 
-Given, Returned = ParamSpec("Given"), TypeVar("Returned")
+Given = ParamSpec("Given")
+Returned = TypeVar("Returned")
 
 _WORD = r"""(?:[^\s,;:()`'"]|'[^']*'|"[^"]*"|[,:](?=\S))+?(?=[.?]?(?:[\s;()`]|[,:]\s|$))"""
 # A whole command stays as it is.

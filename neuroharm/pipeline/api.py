@@ -44,7 +44,7 @@ def analyse(study: Any, analysis: str, **options: Any) -> Results:
 @in_keywords
 def meta(runs: Iterable[_Path], output: _Path | None = None, **options: Any) -> Results:
     """Pool the site effects of several runs, as ``--meta`` does. ``output`` gets tables and a report."""
-    listed = [runs] if isinstance(runs, str | os.PathLike | Results) else list(runs)
+    listed: list[Any] = [runs] if isinstance(runs, str | os.PathLike | Results) else list(runs)
     if not all(isinstance(run, str | os.PathLike) for run in listed):
         raise UsageError("meta takes the paths of the runs. Give each run an output folder, and list those.")
     return pool_runs(listed, {"output": output, **options}, {})

@@ -14,7 +14,7 @@ from neuroharm.pipeline.config import RunOptions
 from neuroharm.pipeline.drawing import check_only_drawing, draw, is_group_file
 from neuroharm.pipeline.run_log import log, recording
 from neuroharm.pipeline.terminal import log_notes
-from neuroharm.plugin.analysis import installed_analyses
+from neuroharm.plugin.analysis import Pooled, installed_analyses
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.registry import create
 from neuroharm.results import STUDY, Result, Results
@@ -67,7 +67,7 @@ def _named(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def _pooled(runs: Mapping[str, Path], provenance: Mapping[str, Any]) -> Results:
-    pooled = {}
+    pooled: dict[str, Pooled] = {}
     sharing = {name: kind.shared_tables for name, kind in installed_analyses().items() if kind.shared_tables}
     for name, tables in sharing.items():
         files = {run: {table: _find(path, table) for table in tables} for run, path in runs.items()}

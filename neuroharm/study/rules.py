@@ -74,7 +74,7 @@ def _equal(name: str, column: Column, wanted: str, where: str, is_part: bool) ->
     # A value that nobody has may be in a rule that several sites share, but one like another is a slip.
     for value in set(values) - levels:
         is_code = value.isdigit() and levels and not any(level.isdigit() for level in levels)
-        is_slip = is_code or re.search("[|;]", value) or get_close_matches(value, levels)
+        is_slip = bool(is_code or re.search("[|;]", value) or get_close_matches(value, levels))
         if name == SEX:
             is_slip = value not in _SEXES or not levels <= _SEXES.keys()
         elif name in ("site", "group", *_ID_PREFIXES):

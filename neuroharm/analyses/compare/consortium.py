@@ -92,7 +92,7 @@ def _check_table(run: str, table: Table) -> None:
 
 def _one_way_round(runs: Mapping[str, Table]) -> dict[str, Table]:
     """The rows that have a d, with ``A vs B`` turned round where an earlier run has ``B vs A``."""
-    turned, seen = {}, set()
+    turned, seen = {}, set[str]()
     for run, table in runs.items():
         frame, pairs = table.frame.dropna(subset="d").copy(), dict(table.metadata["Pairs"])
         for name, (reference, group) in list(pairs.items()):
