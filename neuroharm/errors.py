@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import SupportsInt
 
 
 class NeuroharmError(Exception):
@@ -105,8 +106,8 @@ def suggestion(given: str, known: Iterable[str]) -> str:
     return f"Choose from: {listing(names, most=30)}." if names else "There are none to choose from."
 
 
-def count(n: int, noun: str, plural: str = "") -> str:
-    return f"{int(n):,} {noun if n == 1 else plural or noun + 's'}"
+def count(n: SupportsInt, noun: str, plural: str = "") -> str:
+    return f"{int(n):,} {noun if int(n) == 1 else plural or noun + 's'}"
 
 
 def pasteable(*words: object) -> str:

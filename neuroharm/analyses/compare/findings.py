@@ -10,7 +10,8 @@ from neuroharm.plugin.report.blocks import Finding
 from neuroharm.plugin.report.numbers import interval, number, whole
 from neuroharm.plugin.report.wording import ALPHA, count, joined
 
-_HIGH_I2 = 50
+# With fewer sites, so high an I² often comes by chance.
+_HIGH_I2, _FEWEST_SITES = 50, 5
 
 
 def found_in(rows: pd.DataFrame) -> pd.DataFrame:
@@ -82,7 +83,11 @@ def difference_finding(rows: pd.DataFrame, about: Mapping[str, Any], unit: str) 
         return Finding(verdict, f"{detail} {checked}".strip(), "caution")
     top = found.iloc[0]
     size = f"{number(abs(top['percent_difference']), 1)}% " if pd.notna(top.get("percent_difference")) else ""
-    disagreement = f" Sites disagree on it (I² = {whole(top.i2)}%)." if top.i2 >= _HIGH_I2 else ""
+    disagreement = (
+        f" Sites disagree on it (I² = {whole(top.i2)}%)."
+        if top.i2 >= _HIGH_I2 and top.n_sites >= _FEWEST_SITES
+        else ""
+    )
     detail = (
         f"That is at a false discovery rate of 5%. The clearest is {_named(top)}, "
         f"{size}{'higher' if top.d > 0 else 'lower'} in {group} (d = {number(top.d)}, 95% CI "
@@ -98,7 +103,7 @@ def relation_finding(rows: pd.DataFrame, about: Mapping[str, Any], unit: str, si
         dict(list(rows.dropna(subset="q_value").groupby("sample", sort=False))),
     )
     what = (
-        f"{variable} is related to the brain"
+        f"{variable} is associated with any {unit}"
         if size == "r"
         else f"a difference between groups changes with {variable}"
     )
@@ -121,7 +126,10 @@ def relation_finding(rows: pd.DataFrame, about: Mapping[str, Any], unit: str, si
         f"{top['sample']} ({'partial r' if size == 'r' else f'change in d {top.unit}'} = "
         f"{number(top[size], digits)}, 95% CI {ends}). {checks(samples[top['sample']], about, unit)}"
     )
-    verdict = what if size == "r" else what[0].upper() + what[1:]
+    sample = found["sample"].iloc[0]
+    share = share_found(samples[sample], unit)
+    verdict = f"{variable} is associated with {share}" + f" in {sample}" * (sample != "everyone")
+    verdict = verdict if size == "r" else f"The difference in {sample} changes with {variable} in {share}"
     return Finding(
         f"{verdict}.", detail.strip(), _tone(samples[top["sample"]]) if top.can_lead else "caution"
     )

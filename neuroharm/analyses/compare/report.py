@@ -1,6 +1,7 @@
 """Where do the groups differ, and what goes with the clinical columns?"""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -91,11 +92,12 @@ def section(results: Results, brains: Brains) -> Section:
             first = set(found_in(rows).drop_duplicates("variable")["of"])
             found = [entry for entry in brains.of_kind(name[:-1]) if entry.of in first]
             title = "Associations with the clinical columns" if size == "r" else "Interactions with group"
-            blocks += brains.compared(
+            drawn = brains.compared(
                 found, title if len(found) > 1 else f"{title}: {joined(m.of for m in found)}", _COLOURED
             )
             blocks += [
                 *(_scatters(results, rows) if size == "r" else []),
+                *(replace(block, folded=True) for block in drawn if isinstance(block, ReportFigure)),
                 _relations_table(rows, size, title),
             ]
     return Section(blocks, findings)

@@ -26,7 +26,7 @@ _REFITTED_NOTE = (
 
 
 class Heterogeneity(Options, Analysis):
-    title, question, order = "Heterogeneity", "In how many ways?", 50
+    title, question, order = "Heterogeneity", "How varied are the deviations?", 50
     tables = tuple(
         f"heterogeneity{end}" for end in ("", "_tests", "_z", "_curves", "_people", "_regions", "_groups")
     )

@@ -57,7 +57,9 @@ def finding(rows: pd.DataFrame, every: pd.DataFrame, about: Mapping[str, Any], n
             f"({p_is(best['p_adjusted'])}, adjusted for trying every setting)."
         )
         return Finding(
-            "No evidence of a difference at the chosen setting, but some at another.", detail, "caution"
+            "Heterogeneity does not clearly differ in the main test, but does under another setting.",
+            detail,
+            "caution",
         )
     groups = joined(tested["group"], _MOST_GROUPS)
     verdict = f"No evidence that deviations are more or less heterogeneous in {groups} than in controls."

@@ -132,7 +132,7 @@ def _people(rows: pd.DataFrame, withheld: pd.Series | None = None) -> dict[str, 
 def _flow(steps: pd.DataFrame, anonymous: Callable[[str], str]) -> ReportTable:
     names = [anonymous(step) for step in steps["step"]]
     columns = {"Step": ["In the input", *(f"Left out: {name}" for name in names[1:])]}
-    if (steps["scans_removed"] > steps["people_removed"]).any():
+    if steps["scans_removed"].astype(float).gt(steps["people_removed"].astype(float)).any():
         columns["Scans removed"] = each(steps["scans_removed"], whole)
     columns["People removed"] = each(steps["people_removed"], whole)
     columns["People left"] = each(steps["people_left"], whole)

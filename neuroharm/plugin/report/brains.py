@@ -107,14 +107,12 @@ class Brains:
         if grid := self.brain.grid:
             return [_voxel_in_words(name, grid) for name in names]
         regions = {region.name: region for region in self.brain.regions}
-        mixed = len({layer.measure for layer in self.brain.placement.layers if layer.on_surface}) > 1
         found: dict[str, set[str]] = {}
         for region in map(regions.__getitem__, names):
-            if region.hemisphere and region.atlas not in (None, "wmparc"):
-                name = f"{region.structure} {region.measure}" if mixed else region.structure
-                found.setdefault(name, set()).add(region.hemisphere)
-            else:
-                found[region.name] = set()
+            words = region.label[0].lower() + region.label[1:] if region.label != region.name else region.name
+            side, _, rest = words.partition(" ")
+            is_sided = region.label != region.name and side in ("left", "right")
+            found.setdefault(rest if is_sided else words, set()).update([side] * is_sided)
         return [
             f"{'bilateral' if len(sides) > 1 else ''.join(sides)} {name}".strip()
             for name, sides in found.items()

@@ -30,6 +30,6 @@ def participant_flow(study: Study) -> Table:
         rows.append(("not chosen by --participant-label", None, unselected, len(people)))
     rows.append(("in the input", None, None, len(people) + unselected))
     frame = pd.DataFrame(rows[::-1], columns=list(_COLUMNS)).astype(
-        {"scans_removed": float, "people_removed": float}
+        {"scans_removed": "Int64", "people_removed": "Int64"}
     )
     return Table(frame, "The people who were left out of every analysis, step by step.", _COLUMNS)
