@@ -1,4 +1,4 @@
-"""Rebuilds the lifespan norms that ship with the package, and the page that credits their studies.
+"""Rebuilds the lifespan norms that ship with the package, and the credits at the end of their page.
 
 Usage: python scripts/build_lifespan.py FOLDER, where FOLDER holds scans.tsv.gz and studies.tsv.
 """
@@ -16,7 +16,7 @@ from neuroharm_plugins.gp.pretraining import pretrained
 
 ROOT = Path(__file__).resolve().parent.parent
 MODEL = ROOT / "plugins" / "neuroharm_plugins" / "gp" / "shipped" / "lifespan.npz"
-CREDITS = ROOT / "docs" / "lifespan-studies.md"
+PAGE, CREDITS_HEADING = ROOT / "docs" / "lifespan.md", "## The studies\n"
 # Head size fails site by site. Where it often fails plainly, it also fails in ways that no rule catches.
 _MOST_SUSPECT = 1 / 3
 
@@ -50,12 +50,13 @@ def as_study(scans: pd.DataFrame) -> Study:
 
 
 def credits(studies: pd.DataFrame, controls: pd.DataFrame) -> str:
-    used = studies.join(controls.groupby("study").size().rename("controls"), on="study", how="inner")
+    used = studies.assign(
+        controls=controls["study"].value_counts().reindex(studies["study"], fill_value=0).array
+    )
     lines = [
-        "# The studies behind the lifespan norms",
         "",
-        f"The [lifespan norms](lifespan.md) rest on the work of the people who collected and shared these "
-        f"{len(used)} OpenNeuro studies. `scripts/build_lifespan.py` writes this page.",
+        "The norms rest on the work of the people who collected and shared these OpenNeuro studies, and of "
+        "ReproNim, who published their FreeSurfer measures (OpenNeuroDerivatives-NIDM).",
         "",
         "| Study | Title | Authors | Licence | Controls used | The authors ask |",
         "|---|---|---|---|---|---|",
@@ -81,5 +82,6 @@ if __name__ == "__main__":
     controls = unrelated_controls(read_scans(folder))
     model = pretrained(as_study(controls), "lifespan")
     neuroharm.save_model(model, MODEL)
-    CREDITS.write_text(credits(pd.read_csv(folder / "studies.tsv", sep="\t"), controls), encoding="utf-8")
+    text = PAGE.read_text(encoding="utf-8").partition(CREDITS_HEADING)[0] + CREDITS_HEADING
+    PAGE.write_text(text + credits(pd.read_csv(folder / "studies.tsv", sep="\t"), controls), encoding="utf-8")
     print(f"{model.reference_sample_.description}: {MODEL.stat().st_size / 1e6:.1f} MB")

@@ -16,13 +16,14 @@ def read_for_model(config: Config, model: NormativeModel) -> tuple[Study, Normat
     """The study with the model's regions, and the model once it is sure of the study's sites and codes."""
     study = _read(config.inputs, model) if config.loaded is None else config.loaded
     try:
-        return study, model.confirmed_for(study)
+        return study, model.confirmed_for(study).for_regions_of(study)
     except DataError:
         # A model recognises its own scans by whole sites, so look at those who were not selected too.
         if any(reading.participant_label for _, reading in config.inputs):
             everyone = [(source, replace(reading, participant_label=[])) for source, reading in config.inputs]
             with suppress(NeuroharmError):
-                return study, model.confirmed_for(_read(everyone, model)).confirmed_for(study)
+                confirmed = model.confirmed_for(_read(everyone, model)).confirmed_for(study)
+                return study, confirmed.for_regions_of(study)
         raise
 
 

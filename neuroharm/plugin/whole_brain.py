@@ -92,7 +92,8 @@ class WholeBrainModel(StudyModel):
 
     def fit(self, data: Study | pd.DataFrame, y: object = None) -> Self:
         study = as_study(data)
-        vars(self).pop("_brain", None)
+        # So that the copy below does not keep an earlier fit's controls.
+        self._brain = Later.of(_NOT_SAVED)
         super().fit(study, y)
         self._brain = Later(partial(_attempt, copy.copy(self)._learn_brains, study))
         return self

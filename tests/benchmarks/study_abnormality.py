@@ -16,7 +16,7 @@ from neuroharm.analyses.normative.whole_brain import whole_brain_tables
 from neuroharm.plugin import Context
 from neuroharm.plugin.stats import deal_folds
 
-FOLDS, PLANTINGS, NULL_STUDIES = 10, 3, 200
+FOLDS, DEALS, NULL_STUDIES = 10, 3, 200
 # Sites whose ages vary widely.
 NULL_SITES = {"abide1": ("NYU", "USM", "PITT", "MAX_MUN"), "fcon1000": ("ICBM", "NewYork_a", "Leiden_2200")}
 
@@ -33,21 +33,17 @@ def changes(regions):
 
 def calibration_and_power(name, controls):
     """Each fold is scored by a plain fit to the others, as a Python caller would."""
-    rng = np.random.default_rng(0)
-    fold, planted = (
-        deal_folds(controls.family, controls.site.codes, FOLDS, rng),
-        changes(len(controls.regions)),
-    )
+    rng, planted = np.random.default_rng(0), changes(len(controls.regions))
     p_values, conditional = {label: [] for label in planted}, []
-    for index in range(FOLDS):
-        model, scans = neuroharm.create("gp").fit(controls.take(fold != index)), controls.take(fold == index)
+    deals = [deal_folds(controls.family, controls.site.codes, FOLDS, rng) for _ in range(DEALS)]
+    for held_out in (fold == index for fold in deals for index in range(FOLDS)):
+        model, scans = neuroharm.create("gp").fit(controls.take(~held_out)), controls.take(held_out)
         conditional.append(model.conditional_zscores(scans))
         z = model.z(scans)
         for label, (regions, size) in planted.items():
-            for _ in range(PLANTINGS if size else 1):
-                lowered = z - size * (rng.random(z.shape).argsort(axis=1) < regions)
-                changed = scans.with_values(model.values_at(scans, lowered).to_numpy())
-                p_values[label] += model.abnormality(changed)["p_value"].dropna().tolist()
+            lowered = z - size * (rng.random(z.shape).argsort(axis=1) < regions)
+            changed = scans.with_values(model.values_at(scans, lowered).to_numpy())
+            p_values[label] += model.abnormality(changed)["p_value"].dropna().tolist()
     bar = np.quantile(p_values["nothing"], 0.05)
     print(f"{name}: conditional z has an SD of {np.nanstd(np.vstack(conditional)):.3f}")
     for label, found in p_values.items():

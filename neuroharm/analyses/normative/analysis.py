@@ -182,7 +182,7 @@ def _scan_notes(norms: Norms) -> Iterator[str]:
             "unseen site, for want of controls there. Its z include the scanner's effect, so they have no "
             "p-value, and are flagged in deviation_summary.tsv and left out of the group statistics."
         )
-    if unsized := np.count_nonzero(norms.scores.without_head_size & norms.scores.scored):
+    if unsized := int(np.sum(norms.scores.without_head_size & norms.scores.scored)):
         yield (
             f"In {count(unsized, 'scan')}, volumes and areas were scored without allowing for head size: "
             "eTIV is missing or implausible in the scan, or in over a quarter of its site's controls."

@@ -49,7 +49,7 @@ class Norms:
         order = np.argsort(sites, kind="stable")
         designs = self.designs(study, order, sites[order], self.mean.offsets.shape[1])
         widening = 1 + _WIDENING * self.basis.excess(study)[order]
-        versions = self.versions and self.versions.of_scans(study, sites)[order]
+        versions = self.versions.of_scans(study, sites)[order] if self.versions else None
         for block in region_blocks(len(self.regions), len(order)):
             yield np.ix_(order, self.regions[block]), Prediction(self, block, *designs, widening, versions)
 

@@ -72,7 +72,7 @@ class _Level:
 
     def __init__(self, expected: FloatArray) -> None:
         self.expected, self.mean, self.is_solved = expected, np.zeros(expected.shape), False
-        self.covariance = expected[:, :, None] * np.eye(expected.shape[1])
+        self.covariance: FloatArray = expected[:, :, None] * np.eye(expected.shape[1])
 
     def solve(self, model: TwoLevels, targets: FloatArray, weights: FloatArray) -> None:
         precision = (weights @ model.products).reshape(self.covariance.shape)
@@ -81,7 +81,7 @@ class _Level:
         information = np.diagonal(precision, axis1=1, axis2=2)
         pull = moments - (precision @ self.mean[:, :, None])[:, :, 0] + information * self.mean
         priors = self.expected * _widening(information * self.expected, pull**2 * self.expected)
-        self.covariance = np.linalg.inv(precision + np.eye(precision.shape[1]) / priors[:, None])
+        self.covariance = np.linalg.inv(precision + np.eye(priors.shape[1]) / priors[:, None])
         self.mean = (self.covariance @ moments[:, :, None])[:, :, 0]
         self.is_solved = True
 
