@@ -23,6 +23,7 @@ from neuroharm.plugin import (
 )
 from neuroharm.plugin.linear import Design, visit_weights
 from neuroharm.plugin.normative import NormativeModel, require_values
+from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.stats import column_means
 from neuroharm_plugins.gp.fitting import fit_norms
 from neuroharm_plugins.gp.new_sites import with_new_site
@@ -154,8 +155,8 @@ class GaussianProcess(NormativeModel, Harmonizer):
         for flag, outside in self.flags(study).drop(columns="unseen_site").sum().items():
             if outside:
                 yield (
-                    f"In {outside} scan(s), {flag.removesuffix('_out_of_range')} lies outside the fitted "
-                    "range, so the curves that their harmonization rests on are extrapolated."
+                    f"In {count(outside, 'scan')}, {flag.removesuffix('_out_of_range')} lies outside the "
+                    "fitted range, so the curves that their harmonization rests on are extrapolated."
                 )
 
     def _convert(
