@@ -19,6 +19,7 @@ from neuroharm.plugin.change_norms import Change
 from neuroharm.plugin.normative import CENTILES, NormativeModel
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.repeats import in_time_order, repeated, steps_of, unordered
+from neuroharm.plugin.report.wording import joined
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.study import AGE, FloatArray, Study
 
@@ -79,7 +80,7 @@ def _histories(
                 overall,
                 featured,
                 _charts(scans, model, z[own], changed, featured) if with_charts else None,
-                cautions or list(_cautions(scans, model, visits, changed)),
+                cautions or list(_cautions(scans, model, visits, z[own], changed)),
             )
             found.append(history)
     return found
@@ -143,7 +144,11 @@ def _values(scan: Study, model: NormativeModel, ages: FloatArray, z: FloatArray)
     return model.values_at(copies, z.reshape(len(copies), -1)).to_numpy().reshape(z.shape)
 
 
-def _cautions(scans: Study, model: NormativeModel, visits: pd.DataFrame, change: Change) -> Iterator[str]:
+def _cautions(
+    scans: Study, model: NormativeModel, visits: pd.DataFrame, z: FloatArray, change: Change
+) -> Iterator[str]:
+    if len(unscored := np.flatnonzero(np.isnan(z).all(axis=1))):
+        yield f"There is no z for visit {joined(unscored + 1)}. Each scan's own page says why."
     if len(scans.site.present) > 1:
         yield (
             "The scanner changed between visits. The expected bands allow for that as far as the controls "

@@ -98,7 +98,7 @@ class Change(NamedTuple):
             whole[rows] = own
 
     def take(self, rows: BoolArray | IntArray) -> "Change":
-        return self._make(cells[rows] for cells in self)
+        return Change._make(cells[rows] for cells in self)
 
 
 def why_not_learnable(study: Study, controls: BoolArray) -> str | None:

@@ -45,7 +45,7 @@ class Timeline(NamedTuple):
     """The variance of the error in what the norms take to be the site's offset."""
 
     def take(self, rows: IntArray | BoolArray) -> "Timeline":
-        return self._make(column[rows] for column in self)
+        return Timeline._make(column[rows] for column in self)
 
     def by_length(self) -> Iterator[IntArray]:
         """For each number of visits above one, people x visits of rows."""

@@ -38,7 +38,7 @@ class GrowthDesign(NamedTuple):
     """The people whose fitted rates make the mean rate. A longer follow-up counts for more."""
 
     def take(self, rows: BoolArray | IntArray) -> "GrowthDesign":
-        return self._make(column[rows] for column in self)
+        return GrowthDesign._make(column[rows] for column in self)
 
 
 class Growth(NamedTuple):
