@@ -85,6 +85,11 @@ def test_a_saved_model_without_repeats_learns_change_from_the_study(frame):
     assert result.model.change_norms_[-1].sites == ("a", "b") and not model.change_norms_
 
 
+def test_a_saved_models_own_controls_are_not_passed_off_as_held_out(frame, run):
+    result = analysed(frame, neuroharm.load_model(run[1] / "group" / "normative_model.npz"))
+    assert "change_calibration" not in result.tables and "these very controls" in result.notes[0]
+
+
 def test_people_without_a_group_do_not_teach_a_saved_model(frame):
     model = neuroharm.create("gp").fit(frame_of(Cohort("elsewhere", 150, ages=(18, 85))))
     with pytest.raises(DesignError, match="No control has a repeat scan"):

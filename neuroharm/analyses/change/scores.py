@@ -50,8 +50,14 @@ def score_change(study: Study, inputs: Inputs) -> Result:
     reason = "it, or each of the person's earlier scans, has no z"
     if unscored.any():
         notes.append(f"No change score for {count(unscored.sum(), 'later scan')}: {reason}.")
+    tables = score_tables(scans, change, f"{_METHOD} {source}")
+    if saved and model is None and inputs.normative_model.was_fitted_to(study):
+        tables.pop("change_calibration", None)
+        notes.append(
+            Caution("The saved model learnt from these very controls, so their change scores are too small.")
+        )
     return Result(
-        score_tables(scans, change, f"{_METHOD} {source}"),
+        tables,
         (Methods(f"{_METHOD} {source}"),),
         (*notes, *_scan_notes(scans, change)),
         study.exclusions_of(unscored, f"No change score: {reason}"),
