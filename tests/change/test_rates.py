@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -97,6 +98,19 @@ def test_whole_year_ages_do_not_halve_a_six_month_rate():
     frame = frame_of(*(Cohort("a", 200, who, follow_up=plan) for who in (None, ILL)))
     table, *_ = outcome(frame.assign(age=np.floor(frame["age"])))
     assert table.loc[HIPPOCAMPUS, "difference"] == pytest.approx(-3, abs=0.7)
+
+
+@pytest.mark.parametrize("step", [0.001, 1])
+def test_a_repeat_on_the_same_day_takes_no_time(step):
+    frame = frame_of(
+        *(Cohort("a", 60, who, follow_up=FollowUp(2, (2, 2), noise=0.02)) for who in (None, ILL))
+    )
+    frame["age"] = frame["age"] // step * step
+    again = frame[frame["session_id"] == "ses-1"].assign(session_id="ses-0")
+    again[HIPPOCAMPUS] *= np.random.default_rng(0).normal(1, 0.01, len(again))
+    row = outcome(pd.concat([frame, again]))[0].loc[HIPPOCAMPUS]
+    assert (row["unit"], row["n"]) == ("percent per year", 60)
+    assert row["difference"] == pytest.approx(-3, abs=0.5)
 
 
 def test_without_any_time_there_is_no_rate_per_year():

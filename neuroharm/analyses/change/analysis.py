@@ -34,7 +34,7 @@ class ChangeOverTime(Analysis):
     def run(self, inputs: Inputs) -> Result:
         study = inputs.as_read or inputs.study
         if not (later := int(np.sum(~study.is_first_scan))):
-            raise DesignError("Everyone has one scan.")
+            raise DesignError(_why_single(study))
         try:
             return self._result(inputs)
         except DesignError as error:
@@ -75,6 +75,20 @@ class ChangeOverTime(Analysis):
             (*exclusions, *scores.exclusions, *rates.exclusions),
             model=scores.model,
         )
+
+
+def _why_single(study: Study) -> str:
+    people = set(zip(study.factor("dataset").labels, study.factor("participant_id").labels, strict=True))
+    lost = [
+        x.reason for x in study.history.exclusions if not x.region and (x.dataset, x.participant_id) in people
+    ]
+    if not lost:
+        return "Everyone has one scan."
+    return (
+        f"Everyone has one usable scan. {count(len(lost), 'other scan')} of these people could not be used, "
+        f"mostly for this reason: {max(sorted(set(lost)), key=lost.count)}. Fill in each scan's row; "
+        "exclusions.tsv lists them."
+    )
 
 
 def _version_notes(study: Study, rows: BoolArray) -> Iterator[str]:

@@ -34,13 +34,14 @@ def compare_rates(study: Study) -> tuple[Result, dict[str, str]]:
     chosen, as_read, study = Selection(study, "Rates of change"), study, by_first_group(study)
     rows = repeated(study, chosen.keep & ~unordered(study, chosen.keep))
     years = years_followed(study, rows)
-    timed = repeated(study, ~np.isnan(years)) & np.isin(study.person, study.person[years > 0])
+    known = repeated(study, ~np.isnan(years))
+    timed = known & np.isin(study.person, study.person[years > 0])
     notes = []
     if moved := count_people(study, rows & (study.group.codes != as_read.group.codes)):
         who = count(moved, "person changes", "people change")
         notes.append(f"{who} group between visits. Their rates count in the group of their first scan.")
-    if 2 * count_people(study, timed) >= count_people(study, rows):
-        chosen.leave_out(rows & ~timed, "no date or age gives a time between the person's scans")
+    if 2 * count_people(study, known) >= count_people(study, rows):
+        chosen.leave_out(rows & ~timed, "by dates and ages, no time is known to have passed")
         times, per = np.where(timed, years, np.nan), "year"
     else:
         times, per = visits_followed(study, rows), "visit"

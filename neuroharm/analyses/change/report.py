@@ -98,12 +98,11 @@ def _people_finding(groups: pd.DataFrame) -> Finding:
         4,
         "more groups",
     )
-    unusual = (
-        f"The whole brain's change is unusual in this share of them: {shares}, where chance gives 5%. "
-        if shares
-        else ""
-    )
-    return Finding(f"{count(scored, 'later scan has', 'later scans have')} change scores.", unusual + later)
+    have = count(scored, "later scan has", "later scans have")
+    if not shares:
+        return Finding(f"{have} change scores.", later)
+    verdict = f"The share of later scans whose whole brain changed unusually is {shares}."
+    return Finding(verdict, f"Chance gives 5%, and {have} change scores. {later}")
 
 
 def _overall(results: Results) -> pd.Series | None:

@@ -90,14 +90,15 @@ def _borrowed(sites: set[str]) -> str:
 
 def _scan_notes(scans: ScoredScans, change: Change) -> Iterator[str]:
     later, earlier, years = steps_of(scans.study, scans.repeats)
-    if moved := np.sum(scans.study.site.codes[later] != scans.study.site.codes[earlier]):
+    if (moved := scans.study.site.codes[later] != scans.study.site.codes[earlier]).any():
+        estimated = " Where enough controls moved, the scanner's offset was also estimated and taken off."
         yield (
-            f"For {count(moved, 'later scan')}, the scanner changed since the scan before. Its offset was "
-            "estimated where controls made the same move, and those scores allow for what remains uncertain."
+            f"For {count(moved.sum(), 'later scan')}, the scanner changed since the scan before, and the "
+            f"scores allow for a wider range.{estimated if scans.controls[later[moved]].any() else ''}"
         )
     if untimed := np.isnan(years).sum():
         yield (
-            f"For {count(untimed, 'later scan')}, no date or age gives the time since the scan before. Those "
+            f"For {count(untimed, 'later scan')}, no date or age differs from that of the scan before. Those "
             "scores allow for the change that controls show over such a step."
         )
     if change.extrapolated.any():

@@ -39,7 +39,8 @@ def unrounded_years(study: Study, steps: Steps) -> FloatArray:
     read, site = np.nan_to_num(steps.years), study.site.codes[steps.later]
     is_short = (before % 1 == 0) & (after - before == read) & np.isin(read, (0, 1)) & (steps.years != 0)
     # Where no one's age ever changes, it is the age at the first visit, and says nothing of time.
-    is_short &= np.isin(site, site[after > before])
+    is_clock = np.isin(site, site[after > before])
     cells = [codes[steps.later] for codes in (study.factor("dataset").codes, study.group.codes, study.visit)]
-    means = pd.Series(read).where(is_short).groupby(cells).transform("mean").to_numpy()
-    return np.where(is_short & (means > 0), means, steps.years)
+    means = pd.Series(read).where(is_short & is_clock).groupby(cells).transform("mean").to_numpy()
+    # An age with decimals that stays the same is a repeat on the same day, or nearly.
+    return np.where(is_clock & (is_short | (after == before)), np.where(is_short, means, read), steps.years)
