@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from neuroharm.readers.files.text import words_of
+
 ID_KEYS = (
     "participantid", "subjectid", "subjid", "subid", "participant", "subject", "subj", "sub", "id", "ptid",
     "rid", "eid", "srcsubjectid", "subjectkey", "patientid", "personid", "subjectname", "subjects", "sid",
@@ -26,13 +28,16 @@ SITE_KEYS = (
     "centerid", "centreid", "institutionid", "institution", "scanner", "scannerid", "batch", "siteidl",
     "abgdyndesignsite", "ukbiobankassessmentcentreinstance2",
 )  # fmt: skip
-SITE_WORDS = frozenset({
-    "site", "scanner", "center", "centre", "hospital", "institution", "batch", "manufacturer", "vendor",
-    "scannerid", "siteid", "deviceserialnumber",
-})  # fmt: skip
-GROUP_WORDS = frozenset({"diagnosis", "diagnoses", "dx", "group", "disease", "disorder"})
-PEOPLE_WORDS = SITE_WORDS | GROUP_WORDS | {"age", "sex", "gender"}
-"""A heading with one of these may hold a site, a group, an age or a sex, and is asked about."""
+HINTS = {
+    "site": r"\b(mri?|scan|study)?(site|cent(er|re))(s|id|num|no|code)?\b|scanner|manufacturer|institution"
+    r"|\b(batch|vendor|machine|standort|zentrum)\b|field ?strength|station ?name|device ?serial"
+    r"|^(hospital|clinic|(scan |mri )?loc(ation)?)( id| name| code)?$",
+    "sample": r"^(study|cohort)$",
+    "group": r"diagnos|\b(dx|group|grp)|\b(disease|disorder|cdr)\b",
+    "age": r"\b(pt)?age(at\w+|bl|baseline)?\b|\b(alter|edad|idade|leeftijd)\b",
+    "sex": r"(\b|pt)sex|gender|\b(fe)?male|geschlecht|^m f$",
+}
+"""A heading whose words fit one of these may hold that role, and is asked about."""
 GROUP_KEYS = (
     "group", "diagnosis", "dx", "dxgroup", "diagnosticgroup", "diagnosisgroup", "diag", "pathology",
     "researchgroup", "disease", "casecontrol",
@@ -43,6 +48,7 @@ VAGUE_GROUP_KEYS = (
 """These hold the group only if their levels say so."""
 SEX_KEYS = (
     "sex", "biologicalsex", "sexatbirth", "gender", "ptgender", "sexmf", "gendermf", "abgstccohortsex",
+    "demosexv2",
 )  # fmt: skip
 HEAD_SIZE_KEYS = (
     "etiv", "estimatedtotalintracranialvol", "intracranialvol", "icv", "tiv", "totalintracranial",
@@ -79,6 +85,10 @@ _NAMED = frozenset({
 
 def is_age(key: str) -> bool:
     return bool(_AGE.fullmatch(key))
+
+
+def hints_at(name: str, *roles: str) -> bool:
+    return bool(re.search("|".join(HINTS[role] for role in roles), " ".join(words_of(name))))
 
 
 def is_stats_corner(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from string import digits
 from typing import NamedTuple
 
 import numpy as np
@@ -102,12 +103,19 @@ def counts_rows(table: RawTable, column: int) -> bool:
     return any(labels == [str(row + start) for row in range(len(table))] for start in (0, 1))
 
 
-def _check_copies(table: RawTable, column: int, options: ReadOptions) -> None:
-    """Tables pasted side by side keep their ids, which show whether their rows were in one order."""
+def check_copies(table: RawTable, column: int, options: ReadOptions, by_value: bool = False) -> None:
+    """Tables pasted side by side keep their ids, which show whether their rows were in one order.
+
+    With ``by_value``, a column of the same ids under another usual heading is a copy too.
+    """
     name = table.names[column]
     copy, is_corner = re.compile(rf"(?i){re.escape(name)}(\.\d+|_[xy])?"), headers.is_moved_corner(name)
     for other, own in enumerate(table.names if name else ()):
         is_copy = copy.fullmatch(own) or (is_corner and headers.is_moved_corner(own))
+        if by_value and (
+            table.keys[other].rstrip(digits) in headers.PERSON_KEYS or headers.is_moved_corner(own)
+        ):
+            is_copy = is_copy or table.text(other).levels == table.text(column).levels
         if other != column and is_copy and (own == name or not options.id_column):
             one, two = (relabelled(table.text(c), person_key) for c in (column, other))
             for row in np.flatnonzero((one.labels != two.labels) & (two.codes >= 0) & (one.codes >= 0))[:1]:
@@ -146,7 +154,7 @@ def identify(table: RawTable, id_column: int | None, options: ReadOptions) -> Id
     if id_column is None:
         person = Factor(np.arange(n), tuple(f"row-{row:0{len(str(n))}}" for row in range(1, n + 1)))
     else:
-        _check_copies(table, id_column, options)
+        check_copies(table, id_column, options)
         person = table.text(id_column)
     session, superseded = Factor.constant(None, n), np.zeros(n, dtype=bool)
     if _MAY_BE_COMPOUND.search("\n".join(person.levels)):

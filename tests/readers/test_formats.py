@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -46,6 +47,32 @@ def save_spss(frame, path):
     pyreadstat.write_sav(coded, path, variable_value_labels={"sex": {1: "female", 2: "male"}})
 
 
+def save_stata(frame, path):
+    named = frame.rename(columns=lambda x: x.replace("-", "_").replace("3rd", "X3rd"))
+    named.astype({"sex": "category"}).to_stata(path, write_index=False, version=118)
+
+
+def save_ods(frame, path):
+    def cell(x):
+        if isinstance(x, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{x}</text:p></table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{x}"></table:table-cell>'
+
+    rows = (frame.columns, *frame.itertuples(index=False))
+    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    urn = "urn:oasis:names:tc:opendocument:xmlns"
+    spaces = " ".join(f'xmlns:{x}="{urn}:{x}:1.0"' for x in ("office", "table", "text"))
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", f'<manifest:manifest xmlns:manifest="{urn}:manifest:1.0"/>')
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="data">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+
+
 def save_as_nda(frame, path):
     described = pd.DataFrame(
         [["participant_id", *(f"The {x}" for x in frame.columns[1:])]], columns=frame.columns
@@ -66,6 +93,8 @@ SAVERS = {
     "t.xls": save_xls,
     "t.xlsx": save_with_a_formatted_corner,
     "t.sav": save_spss,
+    "t.dta": save_stata,
+    "t.ods": save_ods,
 }
 
 

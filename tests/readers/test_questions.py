@@ -237,3 +237,146 @@ def test_repeats_that_only_their_ages_tell_apart(truth, write):
         N + 10,
         "age",
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "patients", "controls", "offer"),
+    [
+        ("ptsd", ["pos"], "neg", "--group-column ptsd --control-label neg"),
+        ("ms", [1, 2], 0, "--group-column ms --control-label 0"),
+        ("CDR", [0.5, 1, 2, 3], 0, "--group-column CDR --control-label 0"),
+        ("condition", ["autism"], "none", "--group-column condition --control-label none"),
+        ("Gruppe", ["Patient"], "Kontrolle", "--group-column Gruppe"),
+        ("arm", ["AD", "MCI"], "NL", "--group-column arm"),
+    ],
+)
+def test_a_diagnosis_in_other_words(truth, write, name, patients, controls, offer):
+    column = {name: np.where(is_ill(truth), np.resize(patients, N), controls)}
+    (study,) = answered(write("t.csv", truth.drop(columns="group").assign(**column)), offer)
+    np.testing.assert_array_equal(study.is_control, ~is_ill(truth))
+
+
+@pytest.mark.parametrize("dropped", [[], ["group"]])
+def test_everyday_clinical_columns_raise_no_question(truth, write, dropped):
+    coins = dict.fromkeys(["married", "hispanic", "smoker", "APOE4", "employed"], np.arange(N) % 2)
+    others = {"education": [1, 2] * (N // 2), "hospital_admissions": np.arange(N) % 5, "MMSE": 29}
+    assert len(analysed(write("t.csv", truth.drop(columns=dropped).assign(**coins, **others)))) == N
+
+
+@pytest.mark.parametrize(("name", "healthy"), [("DX_bl", "CN"), ("primary_diagnosis", "none")])
+def test_a_trial_arm_beside_a_diagnosis_under_another_heading(truth, write, name, healthy):
+    table = truth.assign(**{name: np.where(is_ill(truth), "AD", healthy)})
+    assert len(analysed(write("t.csv", table))) == N
+    with pytest.raises(DataError, match=f"--group-column {name}"):
+        load(table.assign(group=["control", "CBT"] * (N // 2)))
+
+
+def test_patients_who_are_called_controls(truth, write):
+    path = write("t.csv", truth.assign(group=np.where(is_ill(truth), "AD control", "HC")))
+    offers = "--recode group 'AD control=AD control-patient'", "--control-label 'AD control' HC"
+    assert [study.is_control.sum() for study in answered(path, *offers)] == [32, N]
+
+
+@pytest.mark.parametrize("name", ["group", "Dx"])
+def test_patients_in_a_table_of_their_own(truth, write, name):
+    write("a.csv", truth[:32])
+    study = analysed(write("b.csv", truth[32:].rename(columns={"group": name})).parent)
+    np.testing.assert_array_equal(study.is_control, ~is_ill(truth))
+
+
+@pytest.mark.parametrize("files", [("CTRL.csv", "MDD.csv"), ("controls/t.csv", "cases/t.csv")])
+def test_groups_in_the_tables_paths(truth, write, tmp_path, files):
+    for file, rows in zip(files, (truth[:32], truth[32:]), strict=True):
+        write(file, rows.drop(columns="group"))
+    answered(tmp_path, "--group-column none")
+
+
+@pytest.mark.parametrize("name", ["location", "SITENUM", "scannertype", "field_strength", "study", "cohort"])
+def test_sites_under_other_headings(truth, write, name):
+    (study,) = answered(write("t.csv", truth.rename(columns={"site": name})), f"--site-column {name}")
+    assert study.site.present == ("St Mary", "a")
+
+
+def test_sites_in_merged_cells(truth, write):
+    path = write("t.csv", truth.assign(site=truth["site"].mask(truth["site"].duplicated())))
+    with pytest.raises(DataError, match=r"46 of 48 scans have no site.*--site-column site"):
+        analysed(path)
+
+
+@pytest.mark.parametrize(("role", "name"), [("age", "PTAGE"), ("age", "Alter"), ("sex", "M/F")])
+def test_age_and_sex_in_other_words(truth, write, role, name):
+    (study,) = answered(write("t.csv", truth.rename(columns={role: name})), f"--{role}-column {name}")
+    assert role in study.covariates
+
+
+def test_ages_in_days_and_codes_among_children(truth, write):
+    table = truth.assign(age=truth["age"] * np.where(truth["site"] == "a", 365.25, 1))
+    (study,) = answered(write("t.csv", table), "--age-unit-at a=days")
+    np.testing.assert_allclose(study.numbers("age"), truth["age"], rtol=1e-3)
+    assert len(usable(load(truth.assign(age=truth["age"].mask(truth.index < 2, 88))))) == N - 2
+
+
+@pytest.mark.parametrize(("counter", "ids"), [("record_id", "Proband"), ("participant_id", "fsid")])
+def test_row_numbers_beside_the_ids(truth, write, counter, ids):
+    numbers = np.arange(1, N + 1)
+    people = truth.iloc[:, 1:5].assign(**{ids: numbers}).sample(frac=1, random_state=0)
+    write("people.csv", people.assign(**{counter: numbers}))
+    folder = write("volumes.csv", truth.iloc[:, 5:].assign(Subject=numbers)).parent
+    (study,) = answered(folder, f"--id-column {ids}")
+    np.testing.assert_array_equal(study.numbers("age"), truth["age"])
+
+
+@pytest.mark.parametrize("name", ["SubjID", "Measure:volume"])
+def test_tables_pasted_together_in_different_orders(truth, write, name):
+    ids = truth["participant_id"].to_numpy()
+    assert len(load(write("t.csv", truth.assign(**{name: ids})))) == N
+    with pytest.raises(DataError, match=r"id columns.*disagree"):
+        load(write("t.csv", truth.assign(**{name: ids[::-1]})))
+
+
+@pytest.mark.parametrize("ending", ["_rescan", "_2yr", "_followup2"])
+def test_further_words_for_a_visit(truth, ending):
+    first = truth.assign(participant_id=truth["participant_id"].str.replace("sub-", "s"))
+    later = first[:10].assign(participant_id=first["participant_id"][:10] + ending)
+    assert load(pd.concat([first, later])).is_first_scan.sum() == N
+
+
+@pytest.mark.parametrize("name", ["total_icv", "ICV_FS", "eTIV_lh"])
+def test_head_size_with_a_word_added(truth, name):
+    study = load(truth.rename(columns={"eTIV": name}).assign(**{"Left-Putamen %": 0.3}))
+    np.testing.assert_array_equal(study.numbers("eTIV"), truth["eTIV"])
+    assert len(study.regions) == 2
+
+
+def test_a_long_table_of_brain_regions(truth):
+    long = truth.melt(list(truth.columns[:6]), var_name="brain_region", value_name="vol_mm3")
+    np.testing.assert_array_equal(load(long).values, truth.iloc[:, 6:])
+
+
+def test_a_bare_matrix_with_more_scans_than_regions(truth, write):
+    matrix = truth.iloc[:, 6:].T.set_axis([f"X{n + 1}" for n in range(N)], axis=1)
+    (study,) = answered(write("t.csv", matrix), "--transpose")
+    np.testing.assert_array_equal(study.values, truth.iloc[:, 6:])
+
+
+def test_the_head_among_numbered_regions(truth, write):
+    names = {"eTIV": "ROI702", "Left-Putamen": "ROI58", "Right-Putamen": "ROI57"}
+    (study,) = answered(write("t.csv", truth.rename(columns=names)), "--regions ROI58 ROI57")
+    assert len(study.regions) == 2
+
+
+def test_baseline_copies_of_only_some_regions(truth, write):
+    names = ["Ventricles", "Hippocampus", "Entorhinal", "Fusiform", "MidTemp", "Hippocampus.bl"]
+    table = truth.iloc[:, :6].assign(**dict.fromkeys(names, truth["Left-Putamen"]))
+    (study,) = answered(write("t.csv", table), "--regions known")
+    assert len(study.regions) == 5
+
+
+def test_sides_that_the_files_names_do_not_show(truth, write):
+    for file, side in (("L", "Left"), ("R", "Right")):
+        path = write(f"{file}.csv", truth[["participant_id"]].assign(subiculum=truth[f"{side}-Putamen"] / 10))
+    with pytest.raises(DataError, match="start the files' names with lh_ and rh_"):
+        load(path.parent)
+    for file in "LR":
+        path.with_stem(file).rename(path.with_stem(f"{file.lower()}h_{file}"))
+    assert [region.hemisphere for region in load(path.parent).regions] == ["left", "right"]

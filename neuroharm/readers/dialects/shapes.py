@@ -20,7 +20,7 @@ from neuroharm.study import Factor, IntArray
 
 _NAME_KEYS = (
     "labelname", "structname", "region", "regionname", "roi", "roiname", "structure", "parcel", "name",
-    "variable", "feature", "label",
+    "brainregion", "variable", "feature", "label",
 )  # fmt: skip
 _VALUE_KEYS = ("labelvalue", "value")
 _SIDE_KEYS = ("hemisphere", "hemi", "side")

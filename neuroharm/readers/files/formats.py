@@ -22,8 +22,8 @@ SEPARATOR = "\x1f"
 """Stands between cells that may hold any other character."""
 _PEEK_BYTES = 1 << 22
 _PACKED = r"\.(?:gz|bz2|xz)"
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-_STATISTICAL = {".sav": "read_sav", ".zsav": "read_sav", ".dta": "read_dta", ".sas7bdat": "read_sas7bdat"}
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_STATISTICAL = {".sav": "read_sav", ".zsav": "read_sav", ".dta": "read_dta"}
 _OTHERS = "|".join(ending[1:] for ending in (*_WORKBOOKS, *_STATISTICAL))
 TABLE_ENDING = re.compile(rf"(?i)\.(?:(?:tsv|csv|table)(?:{_PACKED}|\.zip)?|parquet|{_OTHERS})$")
 """A file that ends so is meant as a table, so it matters if it cannot be read."""

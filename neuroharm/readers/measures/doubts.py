@@ -22,6 +22,7 @@ from neuroharm.regions.names import MEASURES, SIDES, describe, key_of
 _SAMPLE = 64
 _HIGHEST_RATING, _HIGHEST_SCORE = 30, 300
 _MARGIN = 1.5
+_SMALLEST_BRAIN, _LARGEST_ATLAS = 9e5, 300
 _COPY = "named like a copy of a region"
 _RENAME = "say what they are with --column-names FILE, a table of old and new headings"
 
@@ -40,7 +41,11 @@ def with_copies(table: RawTable, found: list[Heading], chosen: list[int]) -> lis
             if not any(word in SIDES for word in affix) and not (len(affix) == 1 and affix[0] in MEASURES):
                 by_affix[affix].append((column, sources[source]))
     # In another atlas, one region's name may well start with another's.
-    systematic = (own for own in by_affix.values() if own[0][1] or 3 * len(own) >= max(4, len(chosen)))
+    systematic = (
+        own
+        for affix, own in by_affix.items()
+        if own[0][1] or 3 * len(own) >= max(4, len(chosen)) or words.VERSION.fullmatch("_" + "".join(affix))
+    )
     copies = {column for own in systematic for column, _ in own}
     # Of versions that have no original, as after a merge or in a table of visits, the first stands for it.
     first: dict[str, int] = {}
@@ -65,6 +70,7 @@ def check_left_over(found: dict[RawTable, list[Heading]], chosen: dict[RawTable,
             has_codes |= not set(alike).isdisjoint(coded(table, found[table]))
         lines += [f"{table.label}: {listing(table.names[c] for c in own)}: {x}." for x, own in doubts.items()]
         _check_orientation(table, found[table], columns)
+        _check_numbered(table, found[table], columns)
     if lines:
         more = f"To analyse the unknown ones too, give --regions known {' '.join(dict.fromkeys(unknown))}"
         lines += ["To go on without them, give --regions known"]
@@ -156,11 +162,21 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
     return left
 
 
+def _check_numbered(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> None:
+    """An atlas's numbers may include the whole head, as MUSE's 702 does."""
+    numbered = (c for c in chosen if found[c].role == "unknown" and table.names[c][-1:].isdigit())
+    if len(chosen) < _LARGEST_ATLAS and (heads := [c for c in numbered if _size(table, c) > _SMALLEST_BRAIN]):
+        raise DataError(
+            f"{table.label}: {listing(table.names[c] for c in heads)} may be the whole head or brain, so "
+            f"{_RENAME}.\nOr else give --regions {_ranges(table, [c for c in chosen if c not in heads] or chosen)}"
+        )
+
+
 def _check_orientation(table: RawTable, found: Sequence[Heading], chosen: Iterable[int]) -> None:
     """A bare matrix, as neuroCombat takes it, has a column for each scan."""
     names = [table.names[column] for column in chosen]
     is_bare = all(h.role == "unknown" or not name for name, h in zip(table.names, found, strict=True))
-    if not (is_bare and 2 < len(names) < len(table) and all(re.fullmatch(r"[VX]?\d+", x) for x in names)):
+    if not (is_bare and len(names) > 2 and all(re.fullmatch(r"[VX]?\d+", x) for x in names)):
         return
     cells = np.array([table.numbers(column)[0] for column in chosen])
     if not names[0].isdigit() or np.nanvar(cells - cells.mean(axis=0)) < 0.05 * np.nanvar(cells):

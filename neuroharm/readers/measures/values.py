@@ -142,6 +142,8 @@ def _merged(old: FloatArray, new: FloatArray, first: Offer, offer: Offer, scans:
             "Remove one of the columns."
             if first.table is offer.table
             else "Choose with --freesurfer-dir or --atlas; for different people, use --add-input."
+            + " If they are the two sides, start the files' names with lh_ and rh_."
+            * (not offer.region.hemisphere)
         )
         raise DataError(
             f"{scans.name(scan)} has conflicting values of {offer.region.name}: {old[scan]} in {one} and "

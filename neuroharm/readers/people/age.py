@@ -24,8 +24,8 @@ _RANGE = re.compile(r"(?i)[\[(]?(\d+(?:\.\d+)?) *(?:-|–|—|to|, ) *(\d+(?:\.\
 _BY_WAVE = re.compile(r"age(?:at)?(?:mri|scan)?(?:w|wave|v|visit|ses|session|t|tp)(\d+)")
 _CODES = (*MISSING_CODES, -99, -9, -1, 777, 888, 999, 9999)
 _OLDEST, _CENTENARIAN = 120, 105
-_OLDEST_BESIDE_A_CODE = 80
-"""If nobody else is this old, 99 means unknown."""
+_OLDEST_BESIDE_A_CODE, _OLDEST_YOUTH = 80, 30
+"""If nobody else has reached the first, 99 means unknown; if nobody the second, so do 77, 88 and 98."""
 _LONG_ENOUGH_TO_AGE = 1.5
 _WORDS_FOR_UNKNOWN = re.compile(r"(?i)unk(nown)?|missing|none|not .*|refused|#\w+.*")
 
@@ -44,7 +44,7 @@ def read_age(catalogue: Catalogue, site: Factor) -> FloatArray | None:
         return catalogue.take(AGE, fields, read, tolerance=1, by_session=True)
     if (by_wave := _by_wave(catalogue, read)) is None:
         catalogue.lacks(
-            AGE, [one for one in catalogue.unexplained([AGE]) if np.isfinite(one.numbers()[0]).any()]
+            AGE, [one for one in catalogue.unexplained(AGE) if np.isfinite(one.numbers()[0]).any()]
         )
     return by_wave
 
@@ -119,16 +119,19 @@ def _years(catalogue: Catalogue, site: Factor, field: Field) -> FloatArray:
     ]
     if (odd or is_impossible.sum() > 0.1 * np.isfinite(years).sum()) and catalogue.is_covariate(AGE, [field]):
         is_local = odd and len(odd) < np.count_nonzero(n_known)
+        unit = "days" if np.median(years[is_impossible | is_aged]) > 12 * _OLDEST else "months"
         remedy = (
-            pasteable("--age-unit-at", *(f"{x}=months" for x in odd)) if is_local else "--age-unit months"
+            pasteable("--age-unit-at", *(f"{x}={unit}" for x in odd)) if is_local else f"--age-unit {unit}"
         )
         raise DataError(
             f"{field} has ages such as {listing(f'{x:g}' for x in numbers[is_impossible | is_aged][:3])}, "
             f"which cannot be years. Give their unit, as with {remedy}, or say what they mean with --recode."
         )
-    known = years[np.isfinite(years) & ~is_code & ~is_impossible & (years != 0) & (years != 99)]
+    known = years[np.isfinite(years) & ~is_code & ~is_impossible & ~np.isin(years, (0, 99))]
     is_code |= (years == 0) & (len(known) > 0 and known.min() > 3)
     is_code |= (years == 99) & (len(known) >= 10 and known.max() < _OLDEST_BESIDE_A_CODE)
+    young = known[~np.isin(known, (77, 88, 98))]
+    is_code |= np.isin(years, (77, 88, 98)) & (len(young) >= 10 and young.max() < _OLDEST_YOUTH)
     catalogue.exclude(is_code | is_impossible, AGE, "a missing-value code or an impossible age")
     return np.where(is_code | is_impossible, np.nan, years)
 

@@ -1,6 +1,6 @@
 """Every column that describes the scans, from whichever table. Each role takes its own."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from neuroharm.errors import Caution, DataError, count, listing, pasteable
-from neuroharm.readers.files.text import cleaned, label_key, relabelled, words_of
-from neuroharm.readers.headers import SITE_KEYS, SITE_WORDS
+from neuroharm.readers.files.text import cleaned, label_key, relabelled
+from neuroharm.readers.headers import SITE_KEYS, hints_at
 from neuroharm.readers.options import NO_COLUMN, PERSON_ROLES, ReadOptions
 from neuroharm.readers.people.fields import Field, Link
 from neuroharm.readers.people.scans import ScanIds, stacked
@@ -51,11 +51,11 @@ class Catalogue:
     def account(self, fields: Iterable[Field], role: str, is_used: bool = True, reason: str = "") -> None:
         self.accounts += [Account(one.link.table.label, one.name, role, is_used, reason) for one in fields]
 
-    def unexplained(self, words: Collection[str] = ()) -> Iterator[Field]:
-        """The columns that no role or option has claimed; with ``words``, those whose heading has one."""
+    def unexplained(self, *roles: str) -> Iterator[Field]:
+        """The columns that no role or option has claimed; with ``roles``, those that hint at one."""
         claimed = self.roles.keys() | set(map(key_of, self.options.columns()))
         for one in self.fields:
-            if one.key not in claimed and (not words or any(word in words for word in words_of(one.name))):
+            if one.key not in claimed and (not roles or hints_at(one.name, *roles)):
                 with suppress(DataError):  # Its repeated rows disagree, so it is not about the scan.
                     if one.text.levels:
                         yield one
@@ -172,7 +172,7 @@ class Catalogue:
             if role in PERSON_ROLES:
                 own[f"{role}_column"] = one.name
             elif options.site_column == NO_COLUMN and (
-                one.key in SITE_KEYS or SITE_WORDS & set(words_of(one.name))
+                one.key in SITE_KEYS or hints_at(one.name, "site", "sample")
             ):
                 own["site_column"] = NO_COLUMN
             if role and role != "family" and (recode := self.recoded(role, [one])[0].recode):

@@ -19,9 +19,11 @@ from neuroharm.study.history import Question
 CONTROL = "control"
 _UNKNOWN = ("unknown", "missing")
 _MOST_GROUPS = 12
-_YES_NO = (["0", "1"], ["no", "yes"], ["n", "y"], ["false", "true"])
+_NO = ("0", "no", "n", "false", "neg", "negative", "absent", "none", "nein", "-1")
 _NO_DIAGNOSIS = re.compile(
     r"hand|smok|sex|gender|male|qc|quality|usable|include|exclude|^train|split|fold|complete|twin|zygos|scanner"
+    r"|marri|marital|hispanic|ethnic|race$|^edu|employ|apoe|^motion|consent|bilingual|glasses|fasting|caffeine"
+    r"|compl$|^hasgt$|^alcohol(use)?$|^notes?$|comment|holes|euler|^(n|num)?(children|siblings)$"
 )
 
 
@@ -85,14 +87,17 @@ def _is_control(
         error = UsageError(f"--control-label {label!r} is not a group. {where} has: {levels}.")
         check.record("--control-label", label, is_met, error)
     controls = _controls(spellings, catalogue)
-    for label in (x for x in controls if not options.control_label and not any(map(is_sure, spellings[x]))):
-        if others := clashes(label, spellings):
+    for label in (x for x in controls if not options.control_label):
+        if usual_controls([label]) and (others := clashes(label, spellings)):
             raise DataError(
                 f"{where} has {label} beside {listing(others)}, so {label} may be a kind of patient. If so, "
                 f"give {pasteable('--recode', 'group', f'{label}={label}-patient')}; if they are controls, "
-                f"{pasteable('--control-label', label)}."
+                f"{pasteable('--control-label', *controls)}."
             )
-        catalogue.notes.append(f"Group {label} is taken to be the controls. If not, give --control-label.")
+        if not any(map(is_sure, spellings[label])):
+            catalogue.notes.append(
+                f"Group {label} is taken to be the controls. If not, give --control-label."
+            )
     if len(controls) > 1:
         catalogue.notes.append(f"The reference is these groups together: {listing(controls, 20)}.")
     if controls or not spellings or (is_part and options.control_label):
@@ -150,17 +155,23 @@ def _fields(catalogue: Catalogue) -> list[Field]:
 
 def _likeliest(fields: list[Field], catalogue: Catalogue) -> list[Field]:
     """Those that have controls, else those named for diagnoses. No other may cut across the first."""
-    if len(fields) == 1 and fields[0].key in headers.GROUP_KEYS:
+    if len(fields) == 1 and fields[0].key in set(headers.GROUP_KEYS) - {"group"}:
         return fields
     groups = {field: _groups(field) for field in fields}
     controls = {
         f: found for f, group in groups.items() if (found := _controls(_spellings(group, [f]), catalogue))
     }
-    named = [
-        f for f in fields if f.key in headers.GROUP_KEYS or "patient" in " ".join(f.text.levels).casefold()
-    ]
+    named = [f for f in fields if f.key in headers.GROUP_KEYS or _names_patients(f)]
     best = list(controls) or named
-    for other in (f for f in (*best, *named) if f.key != best[0].key):
+    if controls and best[0].key in ("group", *headers.VAGUE_GROUP_KEYS):
+        # A trial's arms have a "control" too, so a diagnosis under any heading must agree with them.
+        for other in (f for f in catalogue.unexplained() if f not in fields and f.link.kind != "phenotype"):
+            found = [x for x in other.text.levels[:_MOST_GROUPS] if is_sure(x) or label_key(x) == "none"]
+            if found and (headers.hints_at(other.name, "group") or _names_patients(other)):
+                is_ill = (other.text.codes >= 0) & ~other.text.is_in(*found)
+                if (is_ill & groups[best[0]].is_in(*controls[best[0]])).any():
+                    groups[other], controls[other] = other.text, found
+    for other in (f for f in (*controls, *named) if f.key != best[0].key):
         first, second = groups[best[0]], groups[other]
         ours = np.where(first.codes < 0, -1, first.is_in(*controls[best[0]])) if controls else first.codes
         if other in controls:
@@ -174,7 +185,13 @@ def _likeliest(fields: list[Field], catalogue: Catalogue) -> list[Field]:
                 f"diagnoses, with {pasteable('--group-column', other.name)} or "
                 f"{pasteable('--group-column', best[0].name)}."
             )
-    return best
+    # A table of patients alone has no word for controls.
+    rest = [f for f in fields if best and (f in named or f.key == best[0].key)]
+    return best + [f for f in rest if not any(np.isin(f.link.scans, x.link.scans).any() for x in best)]
+
+
+def _names_patients(field: Field) -> bool:
+    return any(re.search(r"(?i)patient|^cases?$", level) for level in field.text.levels[:_MOST_GROUPS])
 
 
 def _from_ids(catalogue: Catalogue, pattern: str) -> Factor:
@@ -226,9 +243,9 @@ def _question(catalogue: Catalogue) -> str | None:
     stems = {found[1] for x in ids if (found := re.fullmatch(r"(?:sub-)?([A-Za-z]+)[-_]?\d+", x))}
     if 1 < len(stems) <= _MOST_GROUPS and usual_controls(stems):
         suspects["the ids"] = "--group-from-id '[A-Za-z]+'"
-    titles = [set(words_of(link.table.atlas)) for link in catalogue.links if link.kind == "measures"]
-    of_controls = {bool(words & {"control", "controls", "hc", "healthy"}) for words in titles}
-    if len(of_controls) > 1 or any("patients" in words for words in titles):
+    paths = [set(words_of(link.table.label)) for link in catalogue.links if link.kind == "measures"]
+    titles = " ".join(link.table.atlas for link in catalogue.links)
+    if usual_controls(set.union(*paths) - set.intersection(*paths)) or "patients" in words_of(titles):
         suspects["the tables' names"] = "each table a group column"
     if not suspects:
         return None
@@ -240,14 +257,19 @@ def _question(catalogue: Catalogue) -> str | None:
 
 def _as_diagnosis(field: Field) -> list[str] | None:
     """The options that this column would need as the groups, or None if it does not look like them."""
-    labels, words = explained(field), set(words_of(field.name))
-    keys = sorted(map(label_key, labels.levels))
+    labels = explained(field)
+    keys = {label_key(level): level for level in labels.levels}
     if len(keys) > 1 and any(map(is_sure, labels.levels)):
         return []
-    if field.link.kind == "phenotype" or "age" in words or _NO_DIAGNOSIS.search(field.key):
+    if field.link.kind == "phenotype" or "age" in words_of(field.name) or _NO_DIAGNOSIS.search(field.key):
         return None
-    if keys in _YES_NO:
-        return ["--control-label", min(labels.levels, key=label_key)]
-    is_named = words & headers.GROUP_WORDS - {"group"} or ("group" in words and len(keys) == 2)
-    is_ticked = keys in (["1"], ["yes"], ["x"]) and (labels.codes < 0).any()
-    return [] if is_named or is_ticked or keys == ["1", "2"] else None
+    is_named = headers.hints_at(field.name, "group") or field.key in headers.VAGUE_GROUP_KEYS
+    # A third value may be a code for unknown, or a second kind of patient.
+    is_few = is_named or (len(keys) <= 3 and "." not in "".join(keys))
+    if len(keys) > 1 and is_few and (no := next((keys[key] for key in _NO if key in keys), None)):
+        return ["--control-label", no]
+    is_named = is_named and (len(keys) == 2 or "group" not in field.key or all(map(is_code, keys)))
+    is_told = _names_patients(field) or any(x != "normal" for x in usual_controls(keys))
+    is_ticked = list(keys) in (["1"], ["yes"], ["x"]) and (labels.codes < 0).any()
+    is_split = len(keys) > 1 and (is_named or is_told or sorted(keys) in (["1", "2"], ["f", "t"]))
+    return [] if is_split or is_ticked or re.search(r"diagnos|^dx", field.key) else None

@@ -135,6 +135,10 @@ def _ids(table: RawTable, headings: set[str], scans: ScanIds, options: ReadOptio
         if key in (*headers.ID_KEYS, *headings - {""})
         or (_ID_LIKE.fullmatch(key) and not headers.has_other_meaning(key))
     ]
+    if usual is not None and counts_rows(table, usual):
+        # Row numbers match numbered scans by chance, while the ids may be under any heading.
+        plain = (c for c, key in enumerate(table.keys) if not headers.has_other_meaning(key))
+        others += [c for c in plain if len(wanted.intersection(table.text(c).levels)) > 0.9 * len(wanted) > 9]
     is_named = options.id_column and table.named(options.id_column) is not None
     tried = []
     for column in (
@@ -159,9 +163,12 @@ def _ids(table: RawTable, headings: set[str], scans: ScanIds, options: ReadOptio
         key=lambda ids: -len(ids.keys.levels),
     )
     # A bare "id" may be a row number in one file and the person in another.
-    for sure in (headings - {"id", ""}, {"participantid"}):
-        for ids in (ids for ids in rivals if table.keys[ids.column] in sure):
-            return ids
+    sure = [ids for ids in rivals if table.keys[ids.column] in headings - {"id", ""}]
+    sure += [
+        x for x in rivals if table.keys[x.column] == "participantid" and not counts_rows(table, x.column)
+    ]
+    if sure:
+        return sure[0]
     best = rivals[0]
     for other in tried:
         differs = (other.keys.codes >= 0) & (other.keys.labels != best.keys.labels)

@@ -9,6 +9,7 @@ from neuroharm.readers import headers
 from neuroharm.readers.files.text import divides, is_code, label_key, relabelled, with_one_spelling, words_of
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.people.catalogue import Catalogue
+from neuroharm.readers.people.control_words import usual_controls
 from neuroharm.readers.people.fields import Field
 from neuroharm.study import AGE, SEX, Factor
 from neuroharm.study.history import Question
@@ -28,7 +29,7 @@ _LARGEST_USUAL_FAMILY = 5
 def read_sex(catalogue: Catalogue) -> Factor | None:
     fields = catalogue.find(SEX, catalogue.options.sex_column, headers.SEX_KEYS)
     if not fields:
-        alike = catalogue.unexplained((SEX, "gender", "male", "female"))
+        alike = catalogue.unexplained(SEX)
         catalogue.lacks(SEX, [one for one in alike if len(one.text.levels) == 2])
         return None
     return catalogue.take(SEX, fields, partial(_sexes, catalogue))
@@ -64,9 +65,17 @@ def read_site(catalogue: Catalogue) -> Factor:
     site = with_one_spelling(catalogue.take("site", fields, explained, by_session=True)) if fields else None
     if site is None or not (site.levels or options.participant_label or len(site) == 1):
         site, fields = catalogue.renamed("site", scans.dataset), []
-    alike = () if options.site_column else catalogue.unexplained(headers.SITE_WORDS)
+    if 2 * (n := (site.codes < 0).sum()) > len(site) > 1:
+        text = (
+            f"{n} of {len(site)} scans have no site, as when a spreadsheet's cells are merged. Fill them in, "
+            f"or to leave those scans out, give {pasteable('--site-column', fields[0].name)}."
+        )
+        catalogue.questions += [Question("site", text)] * (not options.site_column)
+    alike = () if options.site_column else catalogue.unexplained("site", *["sample"] * (not fields))
     for other in (one for one in alike if one.link.kind != "phenotype" and AGE not in words_of(one.name)):
-        labels = with_one_spelling(other.text)
+        labels = with_one_spelling(explained(other))
+        if other.key == "cohort" and usual_controls(labels.levels):
+            continue
         # Dates, notes and measurements have a value for nearly every scan.
         if divides(labels.codes, site.codes) and len(labels.levels) <= len(scans) / 3:
             text = (

@@ -14,10 +14,10 @@ from neuroharm.readers.people.catalogue import Catalogue
 from neuroharm.study import AGE, SEX, Column, Factor, History
 from neuroharm.study.sessions import DATE, years_of
 
-_BASELINE = "bl|baseline|m00?"
+_BASELINE = "bl|base(?:line)?|m00?"
 _VISITS = (
     rf"{_BASELINE}|(?:ses|session|tp|timepoint|time|visit|wave|scan)[-_]?\d\d?|(?:mr|v|fu)\d"
-    rf"|fu|follow-?up|pre|post|{DATE}"
+    rf"|fu|follow-?up\d?|rescan|retest|\d\d?(?:yrs?|mo)|pre|post|{DATE}"
 )
 _MONTHS_OR_YEARS = r"[my]\d\d?|\d\d?[my]"
 _DATED = "the dates in their ids"

@@ -11,7 +11,15 @@ from neuroharm.errors import DataError, NothingSelectedError, count, listing
 from neuroharm.readers import headers, limits
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import factor_of, relabelled
-from neuroharm.readers.ids import Identities, id_column_of, identify, parse_name, person_key, session_key
+from neuroharm.readers.ids import (
+    Identities,
+    check_copies,
+    id_column_of,
+    identify,
+    parse_name,
+    person_key,
+    session_key,
+)
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.people.fields import Link
@@ -149,6 +157,8 @@ def match_scans(
 def _identified(table: RawTable, column: int | None, options: ReadOptions) -> Identities:
     """Who each row is. Where an id recurs with nothing to tell its rows apart, the other columns may."""
     who = identify(table, column, options)
+    if column is not None:
+        check_copies(table, column, options, by_value=True)
 
     def distinct(*columns: int | None) -> int:
         codes = (table.text(c).codes for c in columns if c is not None)
