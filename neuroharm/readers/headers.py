@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from neuroharm.readers.files.text import words_of
-
 ID_KEYS = (
     "participantid", "subjectid", "subjid", "subid", "participant", "subject", "subj", "sub", "id", "ptid",
     "rid", "eid", "srcsubjectid", "subjectkey", "patientid", "personid", "subjectname", "subjects", "sid",
@@ -33,7 +31,7 @@ HINTS = {
     r"|\b(batch|vendor|machine|standort|zentrum)\b|field ?strength|station ?name|device ?serial"
     r"|^(hospital|clinic|(scan |mri )?loc(ation)?)( id| name| code)?$",
     "sample": r"^(study|cohort)$",
-    "group": r"diagnos|\b(dx|group|grp)|\b(disease|disorder|cdr)\b",
+    "group": r"diagnos|\b(dx|group|grp)|\b(disease|disorder|cdr)\b|(subject|participant) (type|status)",
     "age": r"\b(pt)?age(at\w+|bl|baseline)?\b|\b(alter|edad|idade|leeftijd)\b",
     "sex": r"(\b|pt)sex|gender|\b(fe)?male|geschlecht|^m f$",
 }
@@ -85,10 +83,6 @@ _NAMED = frozenset({
 
 def is_age(key: str) -> bool:
     return bool(_AGE.fullmatch(key))
-
-
-def hints_at(name: str, *roles: str) -> bool:
-    return bool(re.search("|".join(HINTS[role] for role in roles), " ".join(words_of(name))))
 
 
 def is_stats_corner(name: str) -> bool:

@@ -211,9 +211,10 @@ def test_a_garbled_file_loads_or_is_refused(subject, tmp_path, start, length, ga
         assert not np.isinf(load(tmp_path).values).any()
 
 
-def test_fastsurfers_template_lists_its_time_points(write, tmp_path):
+@pytest.mark.parametrize("file", ["aseg+DKT.stats", "aseg.stats"])
+def test_fastsurfers_template_lists_its_time_points(write, tmp_path, file):
     for name, volume in {"p": 1, "scan1": 7001, "scan2": 7002, "q": 7003}.items():
-        write(f"{name}/stats/aseg+DKT.stats", segmentation({"Left-Thalamus": volume, "ctx-lh-insula": 6000}))
+        write(f"{name}/stats/{file}", segmentation({"Left-Thalamus": volume, "ctx-lh-insula": 6000}))
     write("p/base-tps.fastsurfer", "scan1\nscan2\nscan3\n")
     study = load(tmp_path)
     assert sorted(zip(study.values[:, 0], who(study), strict=True)) == [

@@ -14,7 +14,7 @@ from neuroharm.errors import DataError
 from neuroharm.readers import headers
 from neuroharm.readers.files.cells import TEXT, Cells
 from neuroharm.readers.files.numbers import PLAIN, DoubtfulNumberError, Marks, marks_shown_by, number_of
-from neuroharm.readers.files.text import all_cleaned, cleaned, factor_of, text_of
+from neuroharm.readers.files.text import all_cleaned, cleaned, factor_of, hints_at, text_of
 from neuroharm.regions.names import key_of
 from neuroharm.regions.region import Measure
 from neuroharm.study import Account, Factor, FloatArray, IntArray
@@ -77,7 +77,7 @@ class RawTable:
     @cached_property
     def is_about_people(self) -> bool:
         is_usual = any(headers.describes_people(key) or key in headers.FAMILY_KEYS for key in self.keys)
-        return is_usual or any(headers.hints_at(name, *headers.HINTS) for name in self.names)
+        return is_usual or any(hints_at(name, *headers.HINTS) for name in self.names)
 
     def named(self, name: str) -> int | None:
         """The column that a user means by ``name``."""

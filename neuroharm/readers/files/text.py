@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from neuroharm.readers.headers import HINTS
 from neuroharm.study import Factor, IntArray
 
 _BLANKS = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "nat", ".", "-", "--", "—", "?"})
@@ -54,6 +55,10 @@ def is_code(label: str) -> bool:
 
 def words_of(name: str) -> list[str]:
     return [word.casefold() for word in _WORD.findall(name)]
+
+
+def hints_at(name: str, *roles: str) -> bool:
+    return bool(re.search("|".join(HINTS[role] for role in roles), " ".join(words_of(name))))
 
 
 def factor_of(codes: IntArray, labels: Sequence[str | None]) -> Factor:

@@ -77,7 +77,7 @@ def read_subjects(
     # recon-all-clinical has SynthSeg's volumes in place of aseg's. One study takes one kind.
     needed = _count(subjects, _files(atlas)) or 1
     parts[:0] = [_Part(files) for files in (_ASEG, _SYNTHSEG) if 2 * _count(subjects, files) >= needed][:1]
-    subjects = _with_templates(subjects) if any(map(_is_fastsurfer, subjects)) else subjects
+    subjects = _with_templates(subjects)
     if labels := {person_key(label) for label in options.participant_label}:
         subjects = [subject for subject in subjects if person_key(parse_name(subject.name).person) in labels]
 

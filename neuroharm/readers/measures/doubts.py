@@ -166,9 +166,10 @@ def _check_numbered(table: RawTable, found: Sequence[Heading], chosen: list[int]
     """An atlas's numbers may include the whole head, as MUSE's 702 does."""
     numbered = (c for c in chosen if found[c].role == "unknown" and table.names[c][-1:].isdigit())
     if len(chosen) < _LARGEST_ATLAS and (heads := [c for c in numbered if _size(table, c) > _SMALLEST_BRAIN]):
+        rest = [column for column in chosen if column not in heads] or chosen
         raise DataError(
             f"{table.label}: {listing(table.names[c] for c in heads)} may be the whole head or brain, so "
-            f"{_RENAME}.\nOr else give --regions {_ranges(table, [c for c in chosen if c not in heads] or chosen)}"
+            f"{_RENAME}.\nOr else give --regions {_ranges(table, rest)}"
         )
 
 

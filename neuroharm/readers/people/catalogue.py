@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from neuroharm.errors import Caution, DataError, count, listing, pasteable
-from neuroharm.readers.files.text import cleaned, label_key, relabelled
-from neuroharm.readers.headers import SITE_KEYS, hints_at
+from neuroharm.readers.files.text import cleaned, hints_at, label_key, relabelled
+from neuroharm.readers.headers import SITE_KEYS
 from neuroharm.readers.options import NO_COLUMN, PERSON_ROLES, ReadOptions
 from neuroharm.readers.people.fields import Field, Link
 from neuroharm.readers.people.scans import ScanIds, stacked

@@ -6,7 +6,15 @@ import numpy as np
 
 from neuroharm.errors import Caution, DataError, UsageError, listing, pasteable
 from neuroharm.readers import headers
-from neuroharm.readers.files.text import divides, is_code, label_key, relabelled, with_one_spelling, words_of
+from neuroharm.readers.files.text import (
+    divides,
+    hints_at,
+    is_code,
+    label_key,
+    relabelled,
+    with_one_spelling,
+    words_of,
+)
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.people.catalogue import Catalogue
@@ -165,12 +173,13 @@ def _likeliest(fields: list[Field], catalogue: Catalogue) -> list[Field]:
     best = list(controls) or named
     if controls and best[0].key in ("group", *headers.VAGUE_GROUP_KEYS):
         # A trial's arms have a "control" too, so a diagnosis under any heading must agree with them.
-        for other in (f for f in catalogue.unexplained() if f not in fields and f.link.kind != "phenotype"):
+        for other in (
+            f for f in catalogue.unexplained("group") if f not in fields and not f.link.is_fallback
+        ):
             found = [x for x in other.text.levels[:_MOST_GROUPS] if is_sure(x) or label_key(x) == "none"]
-            if found and (headers.hints_at(other.name, "group") or _names_patients(other)):
-                is_ill = (other.text.codes >= 0) & ~other.text.is_in(*found)
-                if (is_ill & groups[best[0]].is_in(*controls[best[0]])).any():
-                    groups[other], controls[other] = other.text, found
+            is_ill = (other.text.codes >= 0) & ~other.text.is_in(*found)
+            if found and (is_ill & groups[best[0]].is_in(*controls[best[0]])).any():
+                groups[other], controls[other] = other.text, found
     for other in (f for f in (*controls, *named) if f.key != best[0].key):
         first, second = groups[best[0]], groups[other]
         ours = np.where(first.codes < 0, -1, first.is_in(*controls[best[0]])) if controls else first.codes
@@ -263,7 +272,7 @@ def _as_diagnosis(field: Field) -> list[str] | None:
         return []
     if field.link.kind == "phenotype" or "age" in words_of(field.name) or _NO_DIAGNOSIS.search(field.key):
         return None
-    is_named = headers.hints_at(field.name, "group") or field.key in headers.VAGUE_GROUP_KEYS
+    is_named = hints_at(field.name, "group") or field.key in headers.VAGUE_GROUP_KEYS
     # A third value may be a code for unknown, or a second kind of patient.
     is_few = is_named or (len(keys) <= 3 and "." not in "".join(keys))
     if len(keys) > 1 and is_few and (no := next((keys[key] for key in _NO if key in keys), None)):
