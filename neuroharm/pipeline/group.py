@@ -159,7 +159,7 @@ def provenance(study: Study, choices: Choices, options: RunOptions) -> dict[str,
         with suppress(PackageNotFoundError):
             versions[name] = version(name)
     saved = (
-        {"SavedModelCovariates": list(choices.methods["normative_model"].schema_.levels)}
+        {"SavedModelCovariates": choices.methods["normative_model"].schema_.used_in(study)}
         if options.model
         else {}
     )

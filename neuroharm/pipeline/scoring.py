@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from neuroharm.errors import DesignError, NeuroharmWarning, listing
-from neuroharm.outputs.participant.scans import Scored, Scores, most_deviant
+from neuroharm.outputs.participant.scans import UNSEEN_SITE, Scored, Scores, most_deviant
 from neuroharm.plotting.centiles import Chart, Curves
 from neuroharm.plugin.abnormality import abnormality_frame
 from neuroharm.plugin.normative import NormativeModel
@@ -129,10 +129,7 @@ def _title(region: Region) -> str:
 
 def _caution(flag: str, model: NormativeModel) -> str:
     if flag == "unseen_site":
-        return (
-            "The model has seen no controls from this site, so these scores include the scanner's effect. "
-            "Adapt the model to the site's controls at group level to remove it."
-        )
+        return UNSEEN_SITE
     name = flag.removesuffix("_out_of_range")
     low, high = model.ranges_[name]
     form = ",.0f" if high - low > 100 else ".3g"

@@ -42,7 +42,7 @@ class BrainNorms:
         learners = study.first_scans(learners & ~np.isnan(z)[:, groups >= 0].all(axis=1))
         fold = folds_of(study, learners) if fold is None else fold
         require_enough(study, learners, fold)
-        whole, scores = WholeBrain.fit(z, learners, fold, groups)
+        whole, scores = WholeBrain.fit(z, learners, fold, groups, paired_sides(study.regions))
         return cls(whole), scores
 
     def with_fallback(self, other: "BrainNorms") -> Self:
@@ -72,7 +72,7 @@ class BrainNorms:
         return scores
 
     def keep_regions(self, keep: BoolArray) -> Self:
-        adapted = {site: scales.keep_regions(keep) for site, scales in self.adapted.items()}
+        adapted = {site: self.whole.kept_scales(scales, keep) for site, scales in self.adapted.items()}
         return replace(self, whole=self.whole.keep_regions(keep), adapted=adapted)
 
     def to_state(self) -> dict[str, Any]:
@@ -129,6 +129,17 @@ def conditioning_groups(regions: Sequence[Region]) -> IntArray:
     kept, groups = ~is_total | is_total.all(), np.full(len(regions), -1)
     groups[kept] = np.unique(np.array([r.measure or "" for r in regions])[kept], return_inverse=True)[1]
     return groups
+
+
+def paired_sides(regions: Sequence[Region]) -> IntArray:
+    """Pairs x 2. Loss on both sides is common, and each side's conditional z misses it."""
+    sides: dict[object, dict[str, int]] = {}
+    for index, region in enumerate(regions):
+        if region.hemisphere and not region.is_total:
+            sides.setdefault((region.structure, region.measure, region.atlas), {})[region.hemisphere] = index
+    return np.array(
+        [list(both.values()) for both in sides.values() if len(both) == 2], dtype=np.intp
+    ).reshape(-1, 2)
 
 
 def _put(scores: Scores, rows: BoolArray, new: Scores) -> None:

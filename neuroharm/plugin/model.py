@@ -298,7 +298,8 @@ class StudyModel(Summarised, Plugin, ABC):
         with warnings.catch_warnings(), suppress(DataError, NoInputError):
             # Scoring these scans has given the warnings already.
             warnings.simplefilter("ignore", NeuroharmWarning)
-            if (offered := names.isin(as_study(data, self._read).region_names)).any():
+            study = as_study(data, self._read)
+            if (offered := names.isin(study.region_names) & ~self.schema_.namesakes_in(study)).any():
                 return offered
         return np.ones(len(names), dtype=bool)
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from neuroharm.errors import DataError, NeuroharmWarning, listing
 from neuroharm.regions.region import Region
-from neuroharm.study import SEX, BoolArray, Column, Factor, FloatArray, Study, VoxelGrid
-from neuroharm.study.columns import as_factor
+from neuroharm.study import HEAD_SIZE, SEX, BoolArray, Column, Factor, FloatArray, Study, VoxelGrid
+from neuroharm.study.columns import as_factor, is_missing
 from neuroharm.study.roles import Roles
 from neuroharm.study.units import check_units, magnitudes
 
@@ -56,6 +56,17 @@ class Schema:
         return replace(
             self, regions=regions, magnitudes=None if self.magnitudes is None else self.magnitudes[keep]
         )
+
+    def used_in(self, study: Study) -> list[str]:
+        """The covariates, and the optional columns that have a part in this study's scores."""
+        idle = () if any(region.scales_with_head for region in self.regions) else (HEAD_SIZE,)
+        offered = (x for x in self.optional if x in study.columns and not is_missing(study.columns[x]).all())
+        return [*self.levels, *(name for name in offered if name not in idle)]
+
+    def namesakes_in(self, study: Study) -> BoolArray:
+        """The model's regions whose names these scans use for another atlas's."""
+        atlases = {region.name: region.atlas for region in study.regions}
+        return np.array([bool(r.atlas) and atlases.get(r.name) not in (None, r.atlas) for r in self.regions])
 
     def blinded(self, study: Study) -> Study:
         blind = study.blinded()
@@ -109,13 +120,16 @@ class Schema:
                 f"These scans have none of the model's regions ({listing(r.name for r in self.regions)}). "
                 "Check --measure and --atlas."
             )
-        for region, index in zip(self.regions, found, strict=True):
-            atlas = study.regions[index].atlas
-            if index >= 0 and atlas and region.atlas and atlas != region.atlas:
-                raise DataError(
-                    f"The model's {region.name} is from the {region.atlas} atlas and these scans' is from "
-                    f"{atlas}: the same name, but not the same region. Use --atlas {region.atlas}."
-                )
+        if (namesakes := self.namesakes_in(study)).any():
+            region = self.regions[namesakes.argmax()]
+            clash = (
+                f"The model's {region.name} is from the {region.atlas} atlas and these scans' is from "
+                f"{study.regions[position[region.name]].atlas}: the same name, but not the same region."
+            )
+            found[namesakes] = -1
+            if not self.is_partial or (found < 0).all():
+                raise DataError(f"{clash} Use --atlas {region.atlas}.")
+            warnings.warn(f"{clash} Such regions get no score.", NeuroharmWarning, stacklevel=4)
         values = study.values.take(found, axis=1)
         values[:, found < 0] = np.nan
         aligned = replace(study, values=values, regions=self.regions, grid=self.grid)
@@ -124,7 +138,7 @@ class Schema:
         if absent and not self.is_partial:
             message = f"These scans lack {len(absent)} of the model's regions, left empty: {listing(absent)}."
             warnings.warn(message, NeuroharmWarning, stacklevel=4)
-        if unused := len(study.regions) - int((found >= 0).sum()):
+        if unused := len(study.regions) - int(np.sum((found >= 0) | namesakes)):
             names = sorted(set(position) - {region.name for region in self.regions})
             message = f"The model does not know {unused} of these scans' regions, left out: {listing(names)}."
             warnings.warn(message, NeuroharmWarning, stacklevel=4)

@@ -59,6 +59,11 @@ class Covariance:
             filled[np.ix_(rows, ~seen)] = -residuals[:, ~seen] * np.sqrt(self.noise[~seen])
         return filled
 
+    def conditional_correlations(self, left: IntArray, right: IntArray) -> FloatArray:
+        """Between the conditional z of these pairs of regions, where a scan has every region."""
+        a, b = self._explained[left], self._explained[right]
+        return -np.sum(a * b, axis=1) / np.sqrt((1 - np.sum(a * a, axis=1)) * (1 - np.sum(b * b, axis=1)))
+
     @cached_property
     def _explained(self) -> FloatArray:
         """V, where P = I - VV' once each region is in units of its noise (Woodbury's identity)."""
@@ -94,6 +99,17 @@ class GroupedCovariance:
             if (regions := self.groups == group).any():
                 scans.z[:, regions], scans.overall[:, group] = part.condition(z[:, regions])
         return scans
+
+    def condition_with_pairs(self, z: FloatArray, pairs: IntArray) -> Conditioned:
+        """With a further column for each row of ``pairs``: the sum of two regions, given all the others."""
+        scans, correlations = self.condition(z), np.zeros(len(pairs))
+        if not len(pairs):
+            return scans
+        for group, part in enumerate(self.parts):
+            own, place = self.groups[pairs[:, 0]] == group, np.cumsum(self.groups == group) - 1
+            correlations[own] = part.conditional_correlations(*place[pairs[own]].T)
+        sums = scans.z[:, pairs].sum(axis=2) / np.sqrt(2 + 2 * correlations)
+        return Conditioned(np.hstack([scans.z, sums]), scans.overall)
 
     def keep_regions(self, keep: BoolArray) -> Self:
         kept = (keep[self.groups == group] for group in range(len(self.parts)))

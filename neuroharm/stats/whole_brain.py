@@ -19,7 +19,7 @@ from neuroharm.study import BoolArray, FloatArray, IntArray
 FEWEST_CONTROLS = 10
 KINDS = {
     "focal": "one region stands out from the rest of the brain",
-    "extreme": "some regions lie far from their norms",
+    "extreme": "a region, or its two sides together, lies far from the norm",
     "scattered": "many regions disagree with the rest of the brain",
     "overall": "the regions are shifted together",
 }
@@ -35,6 +35,8 @@ _GROSS_Z, _LARGEST_SCATTERED_Z = 8.0, 3.5
 _SCATTER_VARIANCE = 2 / 3
 # The shares of controls above the knots of a null distribution, and the fewest people above the last.
 _SHARES, _FEWEST_IN_TAIL = np.array([0.98, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005]), 8
+# Pairs have heavier tails than single z, and would otherwise use up the whole of their test's error rate.
+_PAIR_DISCOUNT = 0.85
 _FAR_Z, _FREEDOMS = 3.0, np.geomspace(3, 300, 60)
 
 
@@ -57,14 +59,11 @@ class Scales(NamedTuple):
     """How large the conditioned scores of held-out controls are."""
 
     regions: FloatArray
-    """The SD of each region's conditional z."""
+    """The SD of each region's conditional z, then of each pair's."""
     overall: FloatArray
     """The SD of each group's overall z."""
     doubt: float = 1.0
     """The factor by which the error in these scales widens a statistic."""
-
-    def keep_regions(self, keep: BoolArray) -> "Scales":
-        return self._replace(regions=self.regions[keep])
 
 
 class Null(NamedTuple):
@@ -102,6 +101,8 @@ class WholeBrain:
     """Its median, and its variance between people beyond what chance among the regions gives."""
     agreement: FloatArray
     """Groups x groups: the correlation of their overall z."""
+    pairs: IntArray
+    """Pairs x 2: the left and the right side of one structure."""
     nulls: tuple[Null, ...] = ()
     overlap: float = 1.0
     """How many controls are extreme by any test, over the sum of those who are by each."""
@@ -110,28 +111,42 @@ class WholeBrain:
 
     @classmethod
     def fit(
-        cls, z: FloatArray, learners: BoolArray, fold: IntArray, groups: IntArray | None = None
+        cls,
+        z: FloatArray,
+        learners: BoolArray,
+        fold: IntArray,
+        groups: IntArray | None = None,
+        pairs: IntArray | None = None,
     ) -> tuple[Self, Scores]:
         """Learn from the rows ``learners``, and score every row without the learners of its ``fold``.
 
         ``z`` should come from norms that had not seen the row. There must be ``FEWEST_CONTROLS`` learners
         who have a z, in two folds or more. A region is conditioned on the others of its group, which by
         default is all of them; group -1 is left out.
+        The ``pairs``, each within one group, are also tested together.
         """
         groups = np.zeros(z.shape[1], dtype=np.intp) if groups is None else groups
         learners = learners & ~np.isnan(z)[:, groups >= 0].all(axis=1)
+        pairs = np.empty((0, 2), dtype=np.intp) if pairs is None else pairs
         without = cross_fitted(z, learners, fold, groups)
-        scans = Conditioned(np.empty(z.shape), np.empty((len(z), groups.max() + 1)))
+        scans = Conditioned(
+            np.empty((len(z), len(groups) + len(pairs))), np.empty((len(z), groups.max() + 1))
+        )
         for index in np.unique(fold):
-            scans.z[fold == index], scans.overall[fold == index] = without(index).condition(z[fold == index])
+            scans.z[fold == index], scans.overall[fold == index] = without(index).condition_with_pairs(
+                z[fold == index], pairs
+            )
         scales, scans = _scaled(scans, learners, 1.0)
 
-        far, count = np.sum([_count_far(scans.z[rows][learners[rows]]) for rows in row_blocks(z)], axis=0)
+        single = scans.z[:, : len(groups)]
+        far, count = np.sum([_count_far(single[rows][learners[rows]]) for rows in row_blocks(z)], axis=0)
         freedom = float(_FREEDOMS[np.argmin(np.abs(_tail(_FAR_Z, _FREEDOMS) - far / count))])
-        scatter, by_chance = np.hstack([_scatter(scans.z[rows]) for rows in row_blocks(z)])[:, learners]
+        scatter, by_chance = np.hstack([_scatter(single[rows]) for rows in row_blocks(z)])[:, learners]
         typical = max(round(float(np.median(scatter)), 2), 0.01)
         uneven = max(float(robust_sd(scatter / typical - 1) ** 2 - by_chance.mean()), 0.0)
-        model = cls(without(None), scales, freedom, (typical, uneven), _agreement(scans.overall[learners]))
+        model = cls(
+            without(None), scales, freedom, (typical, uneven), _agreement(scans.overall[learners]), pairs
+        )
         statistics = model._statistics(z, scans)[learners]
         model = replace(model, nulls=tuple(map(Null.of, statistics.T)), overlap=_overlap(statistics))
         return model, model._judge(z, scans, 1.0)
@@ -161,14 +176,21 @@ class WholeBrain:
         return replace(
             self,
             covariance=self.covariance.keep_regions(keep),
-            scales=self.scales.keep_regions(keep),
+            scales=self.kept_scales(self.scales, keep),
+            pairs=np.cumsum(keep)[self.pairs[keep[self.pairs].all(axis=1)]] - 1,
             fallback=self.fallback and self.fallback.keep_regions(keep),
         )
 
+    def kept_scales(self, scales: Scales, keep: BoolArray) -> Scales:
+        """A site's scales, to go with :meth:`keep_regions`."""
+        return scales._replace(regions=scales.regions[np.append(keep, keep[self.pairs].all(axis=1))])
+
     def _condition(self, z: FloatArray, falls_back: BoolArray | None) -> Conditioned:
-        scans = self.covariance.condition(z)
+        scans = self.covariance.condition_with_pairs(z, self.pairs)
         if self.fallback and falls_back is not None:
-            scans.z[falls_back], scans.overall[falls_back] = self.fallback.condition(z[falls_back])
+            scans.z[falls_back], scans.overall[falls_back] = self.fallback.condition_with_pairs(
+                z[falls_back], self.pairs
+            )
         return scans
 
     def _statistics(self, z: FloatArray, scaled: Conditioned) -> FloatArray:
@@ -179,17 +201,19 @@ class WholeBrain:
         return np.vstack([np.empty((0, len(KINDS))), *blocks])
 
     def _block_statistics(self, z: FloatArray, scaled: Conditioned) -> FloatArray:
-        size, count = np.abs(scaled.z), np.sum(~np.isnan(scaled.z), axis=1)
+        single, paired = np.hsplit(scaled.z, [z.shape[1]])
+        size, count = np.abs(single), np.sum(~np.isnan(single), axis=1)
         # In a noisy scan every region stands out somewhat. Among few regions, noise and change look alike.
         noise = (np.nansum(size, axis=1) * np.sqrt(np.pi / 2) + _REGION_PRIOR) / (count + _REGION_PRIOR)
-        largest = (
-            np.fmax.reduce(size, axis=1) / np.sqrt(noise),
-            np.fmax.reduce(np.abs(z), axis=1, where=~np.isnan(size), initial=np.nan),
+        focal = np.fmax.reduce(size, axis=1) / np.sqrt(noise)
+        far = np.abs(
+            np.hstack([np.where(np.isnan(single), np.nan, z), paired * _PAIR_DISCOUNT / noise[:, None]])
         )
-        (scatter, by_chance), (typical, uneven) = _scatter(scaled.z), self.scatter
+        (scatter, by_chance), (typical, uneven) = _scatter(single), self.scatter
         return np.column_stack(
             [
-                *(_surprise(each, count, self.freedom) for each in largest),
+                _surprise(focal, count, self.freedom),
+                _surprise(np.fmax.reduce(far, axis=1), np.sum(~np.isnan(far), axis=1), self.freedom),
                 (scatter / typical - 1) / np.sqrt(by_chance + uneven),
                 _largest_overall(scaled.overall, self.agreement),
             ]
@@ -201,7 +225,7 @@ class WholeBrain:
         # Šidák's correction, with weights: the chance that no test would do as well.
         with np.errstate(divide="ignore"):
             none = np.max(np.log1p(-p_values) / _WEIGHTS, axis=1)
-        return Scores(scaled.z, p_values, -np.expm1(self.overlap * none))
+        return Scores(scaled.z[:, : z.shape[1]], p_values, -np.expm1(self.overlap * none))
 
     def to_state(self) -> dict[str, Any]:
         return vars(self) | {

@@ -13,6 +13,8 @@ _OTHER_UNIT = 30
 # One region among sound ones must be off by about that of ml, in a few scans: the smallest vary a lot.
 _ML, _SLACK, _FEWEST_SCANS = 3, 0.5, 3
 _SCANS_SAMPLED, _FEWEST_REGIONS = 8, 3
+# Half of all scores or residuals are negative, and of sizes only the odd error.
+_NEGATIVE_SHARE = 0.25
 
 
 def magnitudes(values: FloatArray) -> FloatArray:
@@ -49,6 +51,8 @@ def odd_scales(
 
 def check_units(study: Study, learnt: FloatArray | None = None) -> None:
     """Refuse another unit than the other sites' or a model's. Harmonizing or adapting would hide it."""
+    if learnt is not None:
+        _refuse_scores(study, learnt)
     odd = list(odd_scales(study, _OTHER_UNIT, learnt))
     if learnt is None:
         # Columns of no known measure may well differ so between sites.
@@ -65,3 +69,20 @@ def check_units(study: Study, learnt: FloatArray | None = None) -> None:
         size = f"{10 ** round(abs(gap)):,} times {'larger' if gap > 0 else 'smaller'}"
         found = f"site {site}, {measure} is about {size} than in the scans that the model learnt from"
     raise DataError(f"At {found}. Give every site in one unit (FreeSurfer's are mm³, mm² and mm).")
+
+
+def _refuse_scores(study: Study, learnt: FloatArray) -> None:
+    """Scores and residuals have no magnitude to compare, so their sign must give them away."""
+    is_size = ~np.isnan(learnt)
+    if is_size.mean() <= 0.5:
+        return
+    negative, present = (
+        np.sum(cells & is_size, axis=1) for cells in (study.values < 0, ~np.isnan(study.values))
+    )
+    for site in study.site.present:
+        rows = study.site.is_in(site)
+        if negative[rows].sum() > _NEGATIVE_SHARE * present[rows].sum():
+            raise DataError(
+                f"At site {site}, many values are negative, so they look like z-scores or residuals. The "
+                "model learnt from the measures themselves: give those (FreeSurfer's are in mm³, mm² and mm)."
+            )

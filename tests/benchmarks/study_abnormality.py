@@ -40,6 +40,12 @@ def calibration_and_power(name, controls):
         model, scans = neuroharm.create("gp").fit(controls.take(~held_out)), controls.take(held_out)
         conditional.append(model.conditional_zscores(scans))
         z = model.z(scans)
+        for loss in (30, 40):
+            shrunk = scans.values * (
+                1 - loss / 100 * np.array(["Hippocampus" in x for x in scans.region_names])
+            )
+            found = model.abnormality(scans.with_values(shrunk))["p_value"].dropna().tolist()
+            p_values.setdefault(f"both hippocampi, by {loss}%", []).extend(found)
         for label, (regions, size) in planted.items():
             lowered = z - size * (rng.random(z.shape).argsort(axis=1) < regions)
             changed = scans.with_values(model.values_at(scans, lowered).to_numpy())

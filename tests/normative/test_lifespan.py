@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import neuroharm
 from neuroharm.cli import main
-from neuroharm.errors import DesignError, NeuroharmWarning, NoInputError, PluginError, UsageError
+from neuroharm.errors import DataError, DesignError, NeuroharmWarning, NoInputError, PluginError, UsageError
 from neuroharm.plugin import PretrainedSpec, hookimpl
 from neuroharm.plugin.registry import Registry, installed
 from neuroharm.study import Factor
@@ -153,6 +154,32 @@ def test_a_study_without_controls_gets_no_statement_of_chance(norms, tmp_path):
 def test_it_does_not_stand_in_for_a_study_that_it_does_not_cover(norms, tmp_path, change, why):
     with pytest.raises(DesignError, match=f"at least 10 controls.*cannot stand in.*{why}"):
         run(change(small_study(norms, 7)), tmp_path)
+
+
+def test_residuals_and_scores_are_refused(norms, tmp_path):
+    frame = small_study(norms, 7)
+    regions = frame.columns[6:]
+    frame[regions] -= frame[regions].mean()
+    with pytest.raises(DataError, match="look like z-scores or residuals"):
+        norms.zscores(frame)
+    with pytest.raises(DesignError, match="look like z-scores or residuals"):
+        run(frame, tmp_path)
+
+
+def test_a_run_judges_and_draws_the_norms_on_the_studys_own_terms(norms, tmp_path):
+    frame = clinic(norms, 40, age=np.linspace(41, 44, 40), eTIV=1.5e6)
+    results = run(frame, tmp_path, model="lifespan")
+    # No covariate varies much, so nothing can do much better than these controls' mean.
+    assert abs(results["normative_fit"]["msll"].mean()) < 0.08
+    assert results["centiles"]["age"].between(40, 45).all()
+    assert results.provenance["SavedModelCovariates"] == ["age", "sex", "eTIV"]
+
+
+def test_another_atlas_costs_only_its_own_regions(norms):
+    study = neuroharm.load(clinic(norms, 3, pattern="Hippocampus|insula_vol"))
+    regions = tuple(replace(r, atlas="dkt") if "insula" in r.name else r for r in study.regions)
+    with pytest.warns(NeuroharmWarning, match="not the same region"):
+        assert list(norms.zscores(replace(study, regions=regions))) == [HIPPOCAMPUS, "Right-Hippocampus"]
 
 
 def test_a_saved_config_finds_it_by_name_from_anywhere(norms, tmp_path):

@@ -96,7 +96,7 @@ def test_a_scan_that_the_audit_doubts_says_so_first(model):
     bad, good = scored(study.with_values(values), model, with_charts=False).scores[:2]
     labels = {region.name: region.label for region in study.regions}
     assert finding(bad, labels, "region").verdict == "This scan's quality is in doubt."
-    assert finding(good, labels, "region").verdict.startswith("As a whole")
+    assert finding(good, labels, "region").verdict.count("a whole") == 1
 
 
 def test_centile_charts_put_the_person_where_their_z_says(model, people):
@@ -115,8 +115,8 @@ def test_doubtful_scores_say_why(folder):
     pages = {number: file_of(folder, number, "report.html").read_text() for number in (2, 3, 4)}
     assert "could not be scored" in pages[2] and "No z: age is too far" in pages[2]
     assert "could not be scored" in pages[3]
-    assert "no controls from this site" in pages[4] and "<i>" not in pages[4]
-    assert "These scores include the scanner" in pages[4] and "As a whole" not in pages[4]
+    assert "no controls from this scanner" in pages[4] and "<i>" not in pages[4]
+    assert "These scores include the scanner" in pages[4] and "a whole" not in pages[4]
     assert json.loads(file_of(folder, 4, "zscores.json").read_text())["Cautions"]
 
 

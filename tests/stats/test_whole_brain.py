@@ -9,12 +9,12 @@ from neuroharm.stats.covariance import Covariance
 from neuroharm.stats.whole_brain import WholeBrain
 
 
-def brains(n, regions=40, seed=0, pairing=0.6):
+def brains(n, regions=40, seed=0, pairing=0.6, common=0.3):
     """Unit variances, a factor that all regions share, and pairs of neighbouring columns."""
     rng = np.random.default_rng(seed)
     pairs = rng.normal(size=(n, regions // 2)).repeat(2, axis=1)
     own = np.sqrt(pairing) * pairs + np.sqrt(1 - pairing) * rng.normal(size=(n, regions))
-    return np.sqrt(0.3) * rng.normal(size=(n, 1)) + np.sqrt(0.7) * own
+    return np.sqrt(common) * rng.normal(size=(n, 1)) + np.sqrt(1 - common) * own
 
 
 def fitted(z):
@@ -85,6 +85,19 @@ def test_change_in_both_of_a_close_pair_is_found():
     z = brains(200, seed=1, pairing=0.95)
     z[:, :2] -= 5
     assert np.mean(fitted(brains(600, pairing=0.95))[0].scores(z).p_value <= 0.05) > 0.8
+
+
+def test_a_pair_stands_out_from_the_rest_of_the_brain_before_either_side_is_extreme():
+    z, controls = brains(400, seed=1, pairing=0.8, common=0.6), brains(1500, pairing=0.8, common=0.6)
+    z[:, :2] -= 2.8
+    learning = controls, np.ones(1500, dtype=bool), np.arange(1500) % 10
+    paired, alone = (
+        WholeBrain.fit(*learning, None, pairs)[0] for pairs in (np.arange(40).reshape(-1, 2), None)
+    )
+    assert np.mean(paired.scores(z).p_value <= 0.05) > np.mean(alone.scores(z).p_value <= 0.05) + 0.1
+    keep = np.arange(40) != 5
+    kept = paired.keep_regions(keep).scores(brains(1500, seed=2, pairing=0.8, common=0.6)[:, keep])
+    assert 0.03 < np.mean(kept.p_value <= 0.05) < 0.07
 
 
 def test_learners_and_others_are_scored_alike():

@@ -20,7 +20,8 @@ _Z_COLUMNS = {
 _FIT_COLUMNS = {
     "n": "Held-out control scans.",
     "explained_variance": "One less the variance of value minus predicted median, over that of the value.",
-    "msll": "Mean log loss less that of a normal with the training mean and SD. Lower is better.",
+    "msll": "Mean log loss less that of a normal with the training mean and SD or, for published norms, "
+    "these controls' own. Lower is better.",
     "z_skew": "Skew of z; it should be 0.",
     "z_kurtosis": "Excess kurtosis of z; it should be 0.",
     **_Z_COLUMNS,

@@ -6,8 +6,10 @@ import pandas as pd
 from neuroharm.plugin import AGE, SEX, Context, DesignError, Study, Table
 from neuroharm.plugin.arrays import BoolArray, Column, Factor, FloatArray
 from neuroharm.plugin.normative import CENTILES, NormativeModel
+from neuroharm.plugin.reference import age_span
 
 _MOST_POINTS, _SCATTERED_REGIONS = 1000, 6
+_AGES = 25
 _COLUMNS = {SEX: "The sex that the curve is for.", AGE: "Age."}
 
 
@@ -73,13 +75,24 @@ def _commonest(factor: Factor) -> str:
     return factor.levels[factor.counts.argmax()]
 
 
+def _ages(model: NormativeModel, study: Study) -> FloatArray | None:
+    """Published norms span a lifetime, of which only this study's part is of interest."""
+    if not model.reference_sample_.name:
+        return None
+    low, high = model.ranges_[AGE]
+    first, last = age_span(study.numbers(AGE).clip(low, high)) or (low, high)
+    return np.linspace(max(first, low), min(last, high), _AGES)
+
+
 def _curves_table(
     model: NormativeModel, typical: Study, sex: Factor | None, fixed: dict[str, object]
 ) -> Table:
     names = {centile: f"p{centile:g}" for centile in CENTILES}
     frames = []
     for row in np.unique(sex.codes, return_index=True)[1] if sex else [0]:
-        curves = model.centile_curves(typical.take(np.array([row]))).rename_axis(columns="region")
+        curves = model.centile_curves(typical.take(np.array([row])), ages=_ages(model, typical)).rename_axis(
+            columns="region"
+        )
         frame = curves.stack().unstack("centile").rename(columns=names).rename_axis(columns=None)
         frame = frame.reset_index()[["region", AGE, *names.values()]]
         if sex:

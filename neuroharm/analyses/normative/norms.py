@@ -14,7 +14,14 @@ from sklearn.base import clone
 from neuroharm.plugin import Caution, Context, DesignError, NeuroharmWarning, Study, listing
 from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.normative import NormativeModel
-from neuroharm.plugin.stats import by_region, deal_folds, gross_cells, has_unknown_level, strata_of
+from neuroharm.plugin.stats import (
+    by_region,
+    column_means,
+    deal_folds,
+    gross_cells,
+    has_unknown_level,
+    strata_of,
+)
 
 Trainer = Callable[[Study], NormativeModel]
 
@@ -148,6 +155,9 @@ def saved_norms(study: Study, model: NormativeModel, most_folds: int, context: C
             f" Where a new site had enough controls, it was adapted on them, by {n_folds}-fold "
             "cross-validation, so that no one was scored by a model that had seen them."
         )
+    if sample.name and held_out.any():
+        cells = np.where(unjudged | np.isnan(scores.z), np.nan, study.values)[held_out]
+        scores.losses[-1] += _own_baseline(cells, model)
     why = f"the {sample.name} norms do not have it" if sample.name else "the saved model does not know it"
     return Norms(whole, study, scores, gross, held_out, None, method, why, tuple(notes), model)
 
@@ -234,8 +244,21 @@ def _losses(model: NormativeModel, controls: Study) -> FloatArray:
     """The log loss is less that of a normal with the training mean and SD (Rasmussen and Williams 2006)."""
     with suppress(DesignError):
         errors = controls.values - model.values_at(controls, 0.0).to_numpy()
-        mean, sd = model.moments_
-        baseline = -np.log(sd) - (((controls.values - mean) / sd) ** 2 + np.log(2 * np.pi)) / 2
-        loss = baseline - model.log_density(controls).to_numpy()
+        loss = _log_normal(controls.values, *model.moments_) - model.log_density(controls).to_numpy()
         return np.stack([np.nansum(part, axis=0) for part in (~np.isnan(errors), errors, errors**2, loss)])
     return np.full((4, len(controls.regions)), np.nan)
+
+
+def _log_normal(values: FloatArray, mean: FloatArray, sd: FloatArray) -> FloatArray:
+    return -np.log(sd) - (((values - mean) / sd) ** 2 + np.log(2 * np.pi)) / 2
+
+
+def _own_baseline(cells: FloatArray, model: NormativeModel) -> FloatArray:
+    """What moves the summed losses' baseline to these controls' own mean and SD.
+
+    The mean of a whole lifespan, on other scanners, is too easy to beat.
+    """
+    mean = column_means(cells)
+    sd = np.sqrt(column_means((cells - mean) ** 2))
+    own = _log_normal(cells, mean, np.where(sd > 0, sd, np.nan))
+    return np.where(sd > 0, np.nansum(own - _log_normal(cells, *model.moments_), axis=0), np.nan)

@@ -21,8 +21,8 @@ def finding(scores: Scores, labels: Mapping[str, str], unit: str) -> Finding:
         return Finding("This scan could not be scored.", "")
     low, high = int(np.sum(z < -THRESHOLD)), int(np.sum(z > THRESHOLD))
     counts = (
-        f"Of {count(len(z), unit)}, {low:,} {'is' if low == 1 else 'are'} below the 2.5th centile and "
-        f"{high:,} above the 97.5th."
+        f"Of {count(len(z), unit)}, {f'{low:,}' if low else 'none'} {'is' if low < 2 else 'are'} below the "
+        f"2.5th centile and {f'{high:,}' if high else 'none'} above the 97.5th."
     )
     found = _whole_brain(scores, labels, counts, unit)
     if not scores.doubts:
@@ -38,7 +38,8 @@ def _whole_brain(scores: Scores, labels: Mapping[str, str], counts: str, unit: s
     if scores.is_unseen:
         detail = (
             f"{counts} The norms have seen no controls from this scanner, which can move every {unit}, so "
-            "there is no telling how many of these a healthy person would have."
+            "there is no telling how many of these a healthy person would have. Adapting the norms to its "
+            "controls would mend that."
         )
         return Finding("These scores include the scanner's effect.", detail, "caution")
     counts += f" Because {unit}s vary together, healthy people often have many such, or none."
@@ -48,7 +49,10 @@ def _whole_brain(scores: Scores, labels: Mapping[str, str], counts: str, unit: s
     share = "fewer than 1 in 1,000" if p_value < _RAREST else f"{percent(p_value, int(p_value < 0.1))} of"
     how_often = f"{share} healthy people are as unusual ({p_is(p_value)})"
     if p_value > ALPHA:
-        return Finding(f"As a whole, this brain is in the usual range: {how_often}.", counts)
+        return Finding(
+            f"No evidence that this brain as a whole is unusual: {how_often}.",
+            f"That does not rule out a change in a {unit} of interest. {counts}",
+        )
     detail = (
         f"Above all, {KINDS[brain['kind']].replace('region', unit)}. Given the others, the oddest {unit} is "
         f"{labels[brain['oddest_region']]} (conditional z = {number(brain['oddest_z'], 1)}). {counts}"

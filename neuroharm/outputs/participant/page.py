@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from neuroharm._version import __version__
 from neuroharm.outputs.pages import render
 from neuroharm.outputs.participant.finding import finding
-from neuroharm.outputs.participant.scans import THRESHOLD, Scores, most_deviant
+from neuroharm.outputs.participant.scans import THRESHOLD, UNSEEN_SITE, Scores, most_deviant
 from neuroharm.plotting.brain import Brain
 from neuroharm.plotting.centiles import draw_centiles
 from neuroharm.plotting.interactive import Page
@@ -40,7 +40,8 @@ def participant_page(who: Mapping[str, Any], scores: Scores, z: pd.Series, brain
         name=who["participant_id"],
         about=f"{about[:1].upper()}{about[1:]}.",
         finding=finding(scores, labels, "voxel" if brain.grid else "region"),
-        cautions=scores.cautions,
+        # The finding says this one already.
+        cautions=[text for text in scores.cautions if text != UNSEEN_SITE or scores.doubts],
         blocks=_blocks(scores, z, brain) if z.notna().any() else [],
         footer=f"{norms} Scored by neuroharm {__version__}.",
     )
@@ -59,8 +60,8 @@ def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[ReportBlock]:
     blocks: list[ReportBlock] = [ReportFigure.of("map_z", "Deviations from the norm", caption, drawn)]
     if scores.charts:
         caption = (
-            "This person (the dot) on the median and the central 50% and 95% of controls with the same site "
-            "and other covariates."
+            "This person (the dot) on the median and the central 50% and 95% of controls like this person in "
+            "all but age."
         )
         drawn = draw_centiles(scores.charts, one_person=True)
         blocks.append(ReportFigure.of("centiles", "The most deviant regions", caption, drawn))

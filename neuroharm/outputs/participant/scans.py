@@ -12,6 +12,10 @@ from neuroharm.plotting.centiles import Chart
 from neuroharm.study import FloatArray, Study
 
 THRESHOLD = 1.96
+UNSEEN_SITE = (
+    "The model has seen no controls from this site, so these scores include the scanner's effect. Adapt the "
+    "model to the site's controls at group level to remove it."
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ def pretrained(controls: Study, name: str) -> GaussianProcess:
     brain = BrainNorms.fit(sized, sized_z, sized.is_control)[0]
     model.brain_norms = brain.with_fallback(BrainNorms.fit(controls, plain_z, controls.is_control)[0])
     ages = controls.numbers(AGE)
-    model.reference_sample_ = model.reference_sample_._replace(ages=(int(ages.min()), int(ages.max()) + 1))
+    model.reference_sample_ = model.reference_sample_._replace(ages=(int(ages.min()), int(ages.max())))
     return model.published(name, optional=(HEAD_SIZE, VERSION))
 
 

@@ -81,7 +81,8 @@ class _Level:
         information = np.diagonal(precision, axis1=1, axis2=2)
         pull = moments - (precision @ self.mean[:, :, None])[:, :, 0] + information * self.mean
         priors = self.expected * _widening(information * self.expected, pull**2 * self.expected)
-        self.covariance = np.linalg.inv(precision + np.eye(priors.shape[1]) / priors[:, None])
+        inverse = np.linalg.inv(precision + np.eye(priors.shape[1]) / priors[:, None])
+        self.covariance = inverse.astype(np.float64, copy=False)
         self.mean = (self.covariance @ moments[:, :, None])[:, :, 0]
         self.is_solved = True
 
