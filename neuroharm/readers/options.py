@@ -42,6 +42,7 @@ class ReadOptions:
     id_column: str | None = _one("NAME", "the column of participant ids")
     session_column: str | None = _one("NAME", "the column that tells a person's scans apart")
     site_column: str | None = _one("NAME", "the column of sites or scanners; none for one site")
+    site_per_file: bool = _switch("without a site column, each table of different people is a site")
     group_column: str | None = _one("NAME", "the column of diagnoses; none makes everyone the reference")
     all_controls: bool = _switch("say that everyone in an input without a group column is a control")
     age_column: str | None = _one("NAME", "the column of ages")

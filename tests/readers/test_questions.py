@@ -380,3 +380,22 @@ def test_sides_that_the_files_names_do_not_show(truth, write):
     for file in "LR":
         path.with_stem(file).rename(path.with_stem(f"{file.lower()}h_{file}"))
     assert [region.hemisphere for region in load(path.parent).regions] == ["left", "right"]
+
+
+@pytest.mark.parametrize("name", ["{}.csv", "{}/volumes.tsv"])
+def test_a_table_for_each_site(truth, write, tmp_path, name):
+    for site, rows in truth.groupby("site"):
+        write(name.format(site), rows.drop(columns="site"))
+    apart, pooled = answered(tmp_path, "--site-per-file", "--site-column none")
+    sites = truth.set_index("participant_id")["site"][apart.factor("participant_id").labels]
+    assert list(apart.site.labels) == list(sites)
+    assert (len(apart), len(pooled), len(pooled.site.present)) == (N, N, 1)
+
+
+def test_tables_that_are_plainly_not_sites(truth, write, tmp_path):
+    table = truth.drop(columns="site")
+    write("groups/CTRL.csv", table[:32])
+    write("groups/ASD.csv", table[32:])
+    for row in range(8):
+        write(f"people/p{row}.csv", table[row : row + 1])
+    assert [len(analysed(tmp_path / folder)) for folder in ("groups", "people")] == [N, 8]

@@ -328,10 +328,3 @@ def test_a_code_in_a_covariate_is_missing(frame):
     study = load(frame.assign(school=[999, *range(8, 19)], iq=range(95, 107)), covariates=["school", "iq"])
     np.testing.assert_array_equal(study.numbers("school"), [np.nan, *range(8, 19)])
     np.testing.assert_array_equal(study.numbers("iq"), range(95, 107))
-
-
-def test_pooling_files_of_different_people_is_noted(measures, write):
-    write("a.csv", measures[:5])
-    study = load(write("b.csv", measures[5:]).parent)
-    assert len(study) == 12
-    assert any("neither sites nor groups" in note for note in study.history.notes)

@@ -1,12 +1,21 @@
 """Sex, site and family."""
 
+import re
 from functools import partial
 
 import numpy as np
 
 from neuroharm.errors import DataError, listing, pasteable
 from neuroharm.readers import headers
-from neuroharm.readers.files.text import divides, is_code, label_key, relabelled, with_one_spelling, words_of
+from neuroharm.readers.files.text import (
+    divides,
+    factor_of,
+    is_code,
+    label_key,
+    relabelled,
+    with_one_spelling,
+    words_of,
+)
 from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.people.catalogue import Catalogue
 from neuroharm.readers.people.control_words import usual_controls
@@ -64,7 +73,7 @@ def read_site(catalogue: Catalogue) -> Factor:
     fields = catalogue.find("site", options.site_column, headers.SITE_KEYS)
     site = with_one_spelling(catalogue.take("site", fields, explained, by_session=True)) if fields else None
     if site is None or not (site.levels or options.participant_label or len(site) == 1):
-        site, fields = catalogue.renamed("site", scans.dataset), []
+        site, fields = catalogue.renamed("site", _without_column(catalogue)), []
     if 2 * (n := (site.codes < 0).sum()) > len(site) > 1:
         text = (
             f"{n} of {len(site)} scans have no site, as when a spreadsheet's cells are merged. Fill them in, "
@@ -87,6 +96,33 @@ def read_site(catalogue: Catalogue) -> Factor:
                 raise DataError(text)
             catalogue.questions.append(Question("site", text))
     return site
+
+
+def _without_column(catalogue: Catalogue) -> Factor:
+    """The data set is the site, unless tables of different people are."""
+    options, scans = catalogue.options, catalogue.scans
+    first, paths = np.full(len(scans.person.levels), -1), list[list[str]]()
+    for link in (link for link in catalogue.links if link.kind == "measures" and len(link.scans)):
+        people = scans.person.codes[link.scans]
+        if (known := first[people].max()) < 0:
+            paths.append(re.split(r"(?:\.[a-zA-Z]+)*(?:[/\\]| \(sheet |\)?$)", link.table.label))
+        first[people] = len(paths) - 1 if known < 0 else known
+    if len(paths) < 2:
+        return scans.dataset
+    names = ["/".join(x for x in path if any(x not in other for other in paths)) for path in paths]
+    files = factor_of(first[scans.person.codes], [x or str(n) for n, x in enumerate(names, 1)])
+    if options.site_per_file:
+        return files
+    # One table of controls or of training data beside the rest, or a table per person, tells of no sites.
+    n_apart = sum(bool(usual_controls(x) or "train" in x) for x in map(words_of, names))
+    is_plain = n_apart == 1 or len(paths) == len(scans.person.present)
+    if not (is_plain or options.site_column) and divides(files.codes, scans.dataset.codes):
+        text = (
+            f"There is no site column, and different people come from {len(paths)} tables. If each table is "
+            "a site, give --site-per-file; if all are one site, --site-column none. Or add a site column."
+        )
+        catalogue.questions.append(Question("site", text))
+    return scans.dataset
 
 
 def read_family(catalogue: Catalogue) -> Factor | None:

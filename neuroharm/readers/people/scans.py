@@ -144,11 +144,6 @@ def match_scans(
             "Each time point counts once, from its longitudinal run if it has one. That leaves out "
             f"{count(superseded.sum(), 'other run')}."
         )
-    if any(len(link.scans) and not np.isin(link.scans, links[0].scans).any() for link in links[1:]):
-        notes.append(
-            "Different people's scans were pooled from several tables. The names of files and sheets count "
-            "as neither sites nor groups: for that, add a column."
-        )
     if None in id_columns and not is_frame:
         notes.append("There is no id column, so each row counts as a person of its own. See --id-column.")
     return Matched(scans, links, faults, History((), tuple(dict.fromkeys(exclusions)), tuple(notes)))
