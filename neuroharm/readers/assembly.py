@@ -22,7 +22,7 @@ from neuroharm.readers.people.catalogue import Catalogue
 from neuroharm.readers.people.fields import Field, Link
 from neuroharm.readers.people.groups import read_groups
 from neuroharm.readers.people.joins import link_people
-from neuroharm.readers.people.labels import read_family, read_sex, read_site
+from neuroharm.readers.people.labels import read_family, read_sex, read_site, with_blanks_filled
 from neuroharm.readers.people.repeats import with_repeat_scans
 from neuroharm.readers.people.scans import Matched, match_scans
 from neuroharm.regions.names import describe, key_of
@@ -112,6 +112,7 @@ def _assemble(
         np.ascontiguousarray(by_scan), regions, columns, is_control, grid=grid, history=history,
         roles=catalogue.readings(), is_assumed_control=is_control & catalogue.has_no_groups,
     )  # fmt: skip
+    study = with_blanks_filled(study, catalogue)
     # A DataFrame keeps its rows, repeats included, so that results line up with it.
     rows = matched.links[0].scans if is_frame and len(tables) == 1 else np.flatnonzero(sound)
     return with_age_at_scan(

@@ -89,3 +89,21 @@ def test_the_age_at_the_visit_wins_over_the_age_at_entry(twice):
         age_at_visit=twice["age"], age=list(twice["age"][:12]) * 2
     )
     assert_paired(load(table), twice)
+
+
+@pytest.mark.parametrize("endings", [("_ses-1", "_ses-2"), ("_tp1", "_tp2")])
+def test_what_is_stated_at_baseline_holds_later(twice, write, endings):
+    table = ending(twice, *endings)
+    table.loc[12:, ["group", "sex", "site"]] = None
+    study = load(write("t.csv", table))
+    for name in ("group", "sex", "site"):
+        assert list(study.factor(name).labels) == list(twice[name])
+    np.testing.assert_array_equal(study.is_control, twice["group"] == "control")
+    assert any("12 scans, a blank group" in note for note in study.history.notes)
+
+
+def test_nothing_is_carried_over_a_stated_value_or_between_two(twice):
+    table = pd.concat([twice, twice[:12]], ignore_index=True).assign(visit=np.repeat([1, 2, 3], 12))
+    table.loc[[12, 24, 13], "group"] = ["autism", None, "other"]
+    study = load(table, recode={"group": {"other": None}})
+    assert np.flatnonzero(study.group.codes < 0).tolist() == [13, 24]

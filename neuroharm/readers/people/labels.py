@@ -1,11 +1,13 @@
 """Sex, site and family."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
-from neuroharm.errors import DataError, listing, pasteable
+from neuroharm.errors import DataError, count, listing, pasteable
 from neuroharm.readers import headers
 from neuroharm.readers.files.text import (
     divides,
@@ -20,7 +22,7 @@ from neuroharm.readers.options import NO_COLUMN
 from neuroharm.readers.people.catalogue import Catalogue
 from neuroharm.readers.people.control_words import usual_controls
 from neuroharm.readers.people.fields import Field
-from neuroharm.study import AGE, SEX, Factor
+from neuroharm.study import AGE, SEX, Factor, History, Study
 from neuroharm.study.history import Question
 
 _SEXES: dict[str, str | None] = {
@@ -74,12 +76,6 @@ def read_site(catalogue: Catalogue) -> Factor:
     site = with_one_spelling(catalogue.take("site", fields, explained, by_session=True)) if fields else None
     if site is None or not (site.levels or options.participant_label or len(site) == 1):
         site, fields = catalogue.renamed("site", _without_column(catalogue)), []
-    if 2 * (n := (site.codes < 0).sum()) > len(site) > 1:
-        text = (
-            f"{n} of {len(site)} scans have no site, as when a spreadsheet's cells are merged. Fill them in, "
-            f"or to leave those scans out, give {pasteable('--site-column', fields[0].name)}."
-        )
-        catalogue.questions += [Question("site", text)] * (not options.site_column)
     alike = () if options.site_column else catalogue.unexplained("site", *["sample"] * (not fields))
     for other in (one for one in alike if one.link.kind != "phenotype" and AGE not in words_of(one.name)):
         labels = with_one_spelling(explained(other))
@@ -123,6 +119,37 @@ def _without_column(catalogue: Catalogue) -> Factor:
         )
         catalogue.questions.append(Question("site", text))
     return scans.dataset
+
+
+def with_blanks_filled(study: Study, catalogue: Catalogue) -> Study:
+    """A blank group, sex or site takes the one value that the person's other scans state."""
+    for role in ("group", SEX, "site"):
+        if role not in catalogue.roles.values() or role not in study.columns:
+            continue
+        column = study.factor(role)
+        if (column.codes >= 0).all():
+            continue
+        # What is stated as unknown, or recoded to it, is not blank.
+        fields = catalogue.recoded(role, (f for f in catalogue.fields if catalogue.roles.get(f.key) == role))
+        is_blank, own = np.all([f.raw.codes < 0 for f in fields], axis=0), np.arange(len(study))
+        n_values = pd.Series(column.codes).mask(is_blank).groupby(study.person).transform("nunique")
+        stating = pd.Series(own).mask(is_blank).groupby(study.person).transform("first")
+        is_lasting = role != "site" or n_values.max() < 2
+        rows = np.where(is_blank & (n_values == 1) & is_lasting, stating, own).astype(np.intp)
+        if n := (column.codes[rows] != column.codes).sum():
+            is_control = study.is_control[rows if role == "group" else own]
+            study = replace(study, columns={**study.columns, role: column[rows]}, is_control=is_control)
+            study = study.with_history(
+                notes=[f"In {count(n, 'scan')}, a blank {role} is taken from the person's other scans."]
+            )
+        n = (column.codes[rows] < 0).sum()
+        if role == "site" and 2 * n > len(study) > 1 and not catalogue.options.site_column:
+            text = (
+                f"{n} of {len(study)} scans have no site, as when a spreadsheet's cells are merged. Fill "
+                f"them in, or to leave those scans out, give {pasteable('--site-column', fields[0].name)}."
+            )
+            study = replace(study, history=study.history + History(questions=(Question(role, text),)))
+    return study
 
 
 def read_family(catalogue: Catalogue) -> Factor | None:
