@@ -107,3 +107,19 @@ def test_nothing_is_carried_over_a_stated_value_or_between_two(twice):
     table.loc[[12, 24, 13], "group"] = ["autism", None, "other"]
     study = load(table, recode={"group": {"other": None}})
     assert np.flatnonzero(study.group.codes < 0).tolist() == [13, 24]
+
+
+@pytest.mark.parametrize("endings", [("_1", "_2"), ("_T1", "_T2"), ("", "-02")])
+def test_numbered_ids_that_look_like_visits_are_asked_about(twice, endings):
+    table = ending(twice, *endings)
+    with pytest.raises(DataError, match=r"--repeats yes.*--repeats no"):
+        load(table)
+    assert_paired(load(table, repeats="yes"), twice)
+    assert len(set(load(table, repeats="no").person)) == 24
+
+
+def test_numbered_ids_of_sites_and_couples_are_not(twice):
+    assert len(set(load(ending(twice, "_1", "_2").assign(sex=np.repeat(["F", "M"], 12))).person)) == 24
+    for sites in (("siteA", "siteB"), ("site1", "site2")):
+        ids = [f"{site}_{number}" for site in sites for number in range(1, 13)]
+        assert len(set(load(twice.assign(participant_id=ids, sex="F", age=[9, 10] * 12)).person)) == 24

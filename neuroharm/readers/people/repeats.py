@@ -20,6 +20,9 @@ _VISITS = (
     rf"|fu|follow-?up\d?|rescan|retest|\d\d?(?:yrs?|mo)|pre|post|{DATE}"
 )
 _MONTHS_OR_YEARS = r"[my]\d\d?|\d\d?[my]"
+_NUMBERED = re.compile(r"(?i)(?<=\d)[-_.]t?\d+$|(?<=.)[-_.](?:t\d+|\d)$")
+_MOST_VISITS, _NEAR_YEARS = 8, 2
+_BY_NUMBERS = "the numbers that end their ids"
 _DATED = "the dates in their ids"
 
 
@@ -29,7 +32,7 @@ def with_repeat_scans(
     """``columns`` and ``history`` under the people's ids, where these can be told from the scans' ids."""
     scans, options = catalogue.scans, catalogue.options
     is_off = options.repeats == "no" or (options.id_column and not options.repeats) or len(scans) < 2
-    for person, evidence in () if is_off else _candidates(catalogue):
+    for person, evidence in () if is_off else _candidates(catalogue, columns):
         ids = pd.DataFrame({"dataset": scans.dataset.codes, "old": scans.person.codes, "new": person.codes})
         n_old, n_new, n_both = (
             len(ids.drop_duplicates(["dataset", *x])) for x in (["old"], ["new"], ["old", "new"])
@@ -37,7 +40,8 @@ def with_repeat_scans(
         if n_new >= n_old or n_both > n_old:
             continue  # It joins no ids, or splits some.
         said = f"By {evidence}, the {len(scans)} scans are of {count(n_new, 'person', 'people')}"
-        if not options.repeats and (doubt := _doubt(ids, columns, evidence == _DATED)):
+        doubt = "such ids may also be relatives'" if evidence == _BY_NUMBERS else None
+        if not options.repeats and (doubt := doubt or _doubt(ids, columns, evidence == _DATED)):
             raise DataError(
                 f"{said}, but {doubt}. If they are, give --repeats yes; if each id is a person, --repeats no."
             )
@@ -60,7 +64,7 @@ def with_repeat_scans(
     return dict(columns), history
 
 
-def _candidates(catalogue: Catalogue) -> Iterator[tuple[Factor, str]]:
+def _candidates(catalogue: Catalogue, columns: Mapping[str, Column]) -> Iterator[tuple[Factor, str]]:
     ids, sessions = catalogue.scans.person, catalogue.scans.session
     for field in catalogue.fields:
         if (
@@ -85,6 +89,22 @@ def _candidates(catalogue: Catalogue) -> Iterator[tuple[Factor, str]]:
         ending = _ending(f"{_VISITS}|{_MONTHS_OR_YEARS}") if _ending(_BASELINE).search(listed) else found.re
         evidence = _DATED if re.search(DATE, found[0]) else f"their ids' endings, such as {found[0]!r}"
         yield relabelled(ids, lambda x: ending.sub("", x)), evidence
+    if len({_NUMBERED.sub("", x) for x in ids.levels}) < len(ids.levels):
+        stems = relabelled(ids, lambda x: _NUMBERED.sub("", x))
+        if _are_like_visits(ids, stems, columns):
+            yield stems, _BY_NUMBERS
+
+
+def _are_like_visits(ids: Factor, stems: Factor, columns: Mapping[str, Column]) -> bool:
+    """Whether most stems keep their sex, at rising or near ages. The people of a site do not."""
+    sex = x.labels if isinstance(x := columns.get(SEX), Factor) else None
+    scans = pd.DataFrame({"id": ids.labels, "stem": stems.codes, SEX: sex, AGE: columns.get(AGE, np.nan)})
+    scans = scans.iloc[np.lexsort((ids.codes, scans["id"].str.len()))].drop_duplicates("id")
+    each = scans[scans.duplicated("stem", keep=False)].groupby("stem")
+    span = (each[AGE].max() - each[AGE].min()).fillna(0)
+    is_near = (span <= _NEAR_YEARS) & (each.size() <= _MOST_VISITS)
+    is_rising = (span > 0) & each[AGE].apply(lambda ages: ages.dropna().is_monotonic_increasing)
+    return bool(((each[SEX].nunique() < 2) & (is_near | is_rising)).mean() >= 0.8)
 
 
 def _ending(choices: str) -> re.Pattern[str]:
