@@ -1,6 +1,7 @@
 """Where the reader cannot know, it stops, and the options that it offers work when pasted."""
 
 import shlex
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -399,3 +400,30 @@ def test_tables_that_are_plainly_not_sites(truth, write, tmp_path):
     for row in range(8):
         write(f"people/p{row}.csv", table[row : row + 1])
     assert [len(analysed(tmp_path / folder)) for folder in ("groups", "people")] == [N, 8]
+
+
+def test_scans_in_a_zip_file(truth, write, tmp_path):
+    write("a.csv", truth[:32])
+    with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
+        archive.writestr("README.txt", "Run the script.")
+    assert len(analysed(tmp_path)) == 32
+    with zipfile.ZipFile(tmp_path / "more.zip", "w") as archive:
+        archive.writestr("b.csv", truth[32:].to_csv(index=False))
+    with pytest.raises(DataError, match=r"more\.zip holds b\.csv.*Unpack it"):
+        analysed(tmp_path)
+    with zipfile.ZipFile(tmp_path / "more.zip") as archive:
+        archive.extractall(tmp_path)
+    assert len(analysed(tmp_path)) == N
+    with zipfile.ZipFile(tmp_path / "s99.zip", "w") as archive:
+        archive.writestr("s99/stats/aseg.stats", "")
+    with pytest.raises(DataError, match=r"s99\.zip holds"):
+        analysed(tmp_path)
+
+
+def test_scans_in_text_that_cannot_be_decoded(truth, write, tmp_path):
+    write("a.csv", truth[:32])
+    (tmp_path / "notes.txt").write_bytes("Scanned on Tuesdays, mostly.\n".encode("utf-16-le"))
+    assert len(analysed(tmp_path)) == 32
+    truth[32:].to_csv(tmp_path / "b.txt", sep="\t", index=False, encoding="utf-16-le")
+    with pytest.raises(DataError, match=r"b\.txt is not text.*save it as UTF-8"):
+        analysed(tmp_path)

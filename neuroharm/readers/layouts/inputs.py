@@ -22,7 +22,7 @@ from neuroharm.readers.files.text import words_of
 from neuroharm.readers.ids import id_column_of
 from neuroharm.readers.layouts.freesurfer import read_subjects
 from neuroharm.readers.layouts.person_tables import read_person_tables
-from neuroharm.readers.layouts.search import Found, search
+from neuroharm.readers.layouts.search import Found, check_unpacked, search
 from neuroharm.readers.options import ReadOptions
 from neuroharm.study import Account
 
@@ -205,9 +205,11 @@ def _sorted_files(opened: Input, path: Path, top: Path) -> list[Path]:
     if not (measures or found.subjects or found.person_tables):
         measures = holding_measures(True)
     near = {path, *found.subjects, *(file.parent for file in measures)}
-    if not (found.subjects and (options.participants or path / "participants.tsv" in heads)):
-        # It could be a hemisphere, or the diagnoses: going on without it would give other results.
-        for file in (file for file in unreadable if file.parent in near and TABLE_ENDING.search(file.name)):
+    tables_matter = not (found.subjects and (options.participants or path / "participants.tsv" in heads))
+    check_unpacked(found, near, tables_matter)
+    # It could be a hemisphere, or the diagnoses: going on without it would give other results.
+    for file in (file for file in unreadable if tables_matter and file.parent in near):
+        if TABLE_ENDING.search(file.name) or ("is not text" in str(unreadable[file]) and _has_columns(file)):
             raise unreadable[file]
     for file in (file for file in heads if found.subjects or file not in measures):
         has_ids = any(
@@ -223,3 +225,11 @@ def _sorted_files(opened: Input, path: Path, top: Path) -> list[Path]:
                 file, "other file", "it has no ids, or is about neither these measures nor the people"
             )
     return measures
+
+
+def _has_columns(file: Path) -> bool:
+    """Whether a ``.txt`` file starts with three lines of equally many cells, in whatever encoding."""
+    with file.open("rb") as stream:
+        lines = [stream.readline(1 << 20) for _ in range(3)]
+    counts = ({line.count(mark) for line in lines} for mark in b"\t,;| ")
+    return file.suffix.lower() == ".txt" and any(len(n) == 1 and 0 not in n for n in counts)

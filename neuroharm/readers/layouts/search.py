@@ -2,13 +2,14 @@
 
 import os
 import re
+import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from neuroharm.errors import NeuroharmError
+from neuroharm.errors import DataError, NeuroharmError
 from neuroharm.readers.files.entities import entity_in
-from neuroharm.readers.files.formats import read_sidecar
+from neuroharm.readers.files.formats import TABLE_ENDING, read_sidecar
 from neuroharm.readers.files.tables import absolute
 from neuroharm.readers.ids import name_from_path
 from neuroharm.readers.layouts.freesurfer import Subject
@@ -87,6 +88,27 @@ def search(top: Path, found: Found, deepest: int = _DEEPEST) -> Found:
     for root in sorted({os.path.realpath(top.joinpath(*root)): root for root in reversed(by_root)}.values()):
         found.subjects[top.joinpath(*root)] = sorted(by_root[root], key=lambda subject: subject[:2])
     return found
+
+
+def check_unpacked(found: Found, near: set[Path], tables_matter: bool) -> None:
+    """Stop at a zip file in a ``near`` folder that holds a subject or a table which was not found outside."""
+    for path in (Path(x.file) for x in found.accounts if x.file.lower().endswith(".zip")):
+        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            subjects = {Path(x.stats_folder).parent.name for own in found.subjects.values() for x in own}
+            tables = {(file.name, file.stat().st_size) for file in found.files if file.is_file()}
+            for entry in archive.infolist() if path.parent in near else ():
+                file = Path(entry.filename)
+                if file.match("stats/[!.]*.stats"):
+                    subject = file.parent.parent.name or path.stem
+                    is_unread = subject not in subjects and not _BARREN.fullmatch(subject)
+                else:
+                    is_unread = bool(TABLE_ENDING.search(file.name) or file.suffix == ".txt")
+                    is_unread &= tables_matter and not _NOT_TABLES.fullmatch(file.name)
+                if is_unread and (file.name, entry.file_size) not in tables:
+                    raise DataError(
+                        f"{path} holds {file}, which may be part of the study. Unpack it there, or move it "
+                        "out of the input."
+                    )
 
 
 def _sort(entry: os.DirEntry[str], parts: tuple[str, ...], siblings: set[str], found: Found) -> None:
