@@ -23,6 +23,7 @@ _BIDS_NAME = re.compile(
 )
 _WITH_SESSION = re.compile(r"(?i)(.+?)[_/](ses-[a-z0-9+]+(?:_[a-z]+-[a-z0-9+]+)*)")
 _MAY_BE_COMPOUND = re.compile(r"(?i)[./\\]|sub-[^_\n]*_|_ses-")
+_VISIT_WORD = re.compile(r"^(?:v|visit|tp?|time(?:point)?|wave|session)?[-_ ]?0*(?=\d+$)")
 _WHOLE_FLOAT = re.compile(r"(\d+)\.0")
 
 
@@ -68,6 +69,20 @@ def person_key(person: str) -> str:
 
 def session_key(session: str) -> str:
     return "_".join(label_key(part.removeprefix("ses-")) for part in session.casefold().split("_"))
+
+
+def spelt_like(sessions: Factor, model: Factor) -> Factor:
+    """``V1`` and ``V2`` as the model's ``1`` and ``2``, if the two share no name and start at one number."""
+    own, other = ({x: session_key(x) for x in factor.present} for factor in (sessions, model))
+    ours, theirs = ({_VISIT_WORD.sub("", key): x for x, key in side.items()} for side in (own, other))
+    is_numbered = all(map(str.isdecimal, ours | theirs)) and (len(ours), len(theirs)) == (
+        len(own),
+        len(other),
+    )
+    if not (ours and theirs and is_numbered and set(own.values()).isdisjoint(other.values())):
+        return sessions
+    new = {x: theirs.get(number, x) for number, x in ours.items()}
+    return relabelled(sessions, new.get) if min(map(int, ours)) == min(map(int, theirs)) else sessions
 
 
 @dataclass(frozen=True, eq=False)

@@ -123,3 +123,17 @@ def test_numbered_ids_of_sites_and_couples_are_not(twice):
     for sites in (("siteA", "siteB"), ("site1", "site2")):
         ids = [f"{site}_{number}" for site in sites for number in range(1, 13)]
         assert len(set(load(twice.assign(participant_id=ids, sex="F", age=[9, 10] * 12)).person)) == 24
+
+
+def test_sessions_with_and_without_a_word_before_their_number(twice, write, tmp_path):
+    table, about = twice.assign(visit=np.repeat([1, 2], 12)), ["age", "sex", "site", "group"]
+    worded = table.assign(visit=np.repeat(["V1", "V2"], 12))[::-1]
+    write("left.csv", table[["participant_id", "visit", "Left-Hippocampus"]])
+    write("right.csv", worded[["participant_id", "visit", "Right-Hippocampus"]])
+    write("people.csv", worded[["participant_id", "visit", *about]])
+    study = load(tmp_path)
+    assert_paired(study, twice)
+    assert not np.isnan(study.values).any()
+    write("people.csv", worded[["participant_id", *about]].assign(visit=np.repeat(["V1", "V0"], 12)))
+    with pytest.raises(DataError, match="same names in both"):
+        load(tmp_path)

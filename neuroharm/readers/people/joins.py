@@ -12,7 +12,15 @@ from neuroharm.errors import DataError, count, listing, pasteable
 from neuroharm.readers import headers
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import relabelled
-from neuroharm.readers.ids import Identities, counts_rows, id_column_of, identify, person_key, session_key
+from neuroharm.readers.ids import (
+    Identities,
+    counts_rows,
+    id_column_of,
+    identify,
+    person_key,
+    session_key,
+    spelt_like,
+)
 from neuroharm.readers.layouts.people_files import PeopleTable
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.people.fields import Link
@@ -82,7 +90,7 @@ def link_people(
 def _link(listed: PeopleTable, ids: _Ids, scans: ScanIds, options: ReadOptions, people: People) -> None:
     (table, kind), (column, who, keys) = listed, ids
     by_dataset, rows_of = len(scans.dataset.present) > 1, defaultdict(list)
-    sessions = relabelled(who.session, session_key).labels
+    sessions = relabelled(spelt_like(who.session, scans.session), session_key).labels
     for row, (key, session, dataset) in enumerate(
         zip(keys.labels, sessions, who.dataset.labels, strict=True)
     ):
@@ -101,8 +109,8 @@ def _link(listed: PeopleTable, ids: _Ids, scans: ScanIds, options: ReadOptions, 
     if not pairs:
         raise _NoMatchError(
             f"{table.label} has the sessions {listing(who.session.present)}, but the measures have "
-            f"{listing(scans.session.present)}. Name the right column with --session-column, or give it as "
-            "none."
+            f"{listing(scans.session.present)}. Give the sessions the same names in both. If one column is "
+            "not the sessions, name another with --session-column, or give it as none."
         )
     notes = []
     if unsure.any() and kind != "phenotype":

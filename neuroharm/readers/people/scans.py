@@ -19,6 +19,7 @@ from neuroharm.readers.ids import (
     parse_name,
     person_key,
     session_key,
+    spelt_like,
 )
 from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
@@ -94,6 +95,9 @@ def match_scans(
         _identified(table, column, options) for table, column in zip(tables, id_columns, strict=True)
     ]
     _check_sessions(tables, identities)
+    identities[1:] = [
+        replace(x, session=spelt_like(x.session, identities[0].session)) for x in identities[1:]
+    ]
     person, session, dataset = (
         stacked([getattr(one, part) for one in identities]) for part in ("person", "session", "dataset")
     )
