@@ -161,9 +161,7 @@ def _with_defaults(study: Study, has_sizes: bool) -> tuple[Study, list[str]]:
 
 def _resolved(study: Study, name: str) -> str:
     """The study's column that ``name`` means, which may be the heading that a table gave it."""
-    known = dict.fromkeys((*headers.HEAD_SIZE_KEYS, "headsize"), HEAD_SIZE) | dict.fromkeys(
-        headers.SEX_KEYS, SEX
-    )
+    known = dict.fromkeys(headers.HEAD_SIZE_KEYS, HEAD_SIZE) | dict.fromkeys(headers.SEX_KEYS, SEX)
     known |= {key_of(x.column or ""): HEAD_SIZE for x in study.history.accounts if x.role == HEAD_SIZE}
     known |= {key_of(column): column for column in study.columns}
     for heading, options in study.roles.items():

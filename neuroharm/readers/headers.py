@@ -51,7 +51,7 @@ SEX_KEYS = (
 HEAD_SIZE_KEYS = (
     "etiv", "estimatedtotalintracranialvol", "intracranialvol", "icv", "tiv", "totalintracranial",
     "estimatedtotalintracranialvolume", "totalintracranialvolume", "intracranialvolume", "etivmm3", "icvmm3",
-    "etivx", "fsintracranialvol",
+    "etivx", "fsintracranialvol", "headsize",
 )  # fmt: skip
 FAMILY_KEYS = (
     "familyid", "famid", "relfamilyid", "familyno", "familynumber", "familycode", "pedigreeid",

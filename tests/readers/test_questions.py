@@ -427,3 +427,12 @@ def test_scans_in_text_that_cannot_be_decoded(truth, write, tmp_path):
     truth[32:].to_csv(tmp_path / "b.txt", sep="\t", index=False, encoding="utf-16-le")
     with pytest.raises(DataError, match=r"b\.txt is not text.*save it as UTF-8"):
         analysed(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["headsize", "head_size"])
+def test_head_size_under_that_heading(truth, write, name):
+    study = analysed(write("t.csv", truth.rename(columns={"eTIV": name})))
+    assert study.size_covariate == "eTIV"
+    np.testing.assert_array_equal(study.numbers("eTIV"), truth["eTIV"])
+    girths = write("t.csv", truth.drop(columns="eTIV").assign(**{name: np.linspace(50, 60, N)}))
+    assert analysed(girths, f"--covariates {name}").covariates == (name,)

@@ -20,6 +20,7 @@ _LARGEST, _LARGEST_REGION = 4e6, 4e5
 _LARGEST_SCORE = 10
 _ML = (300, 4000)
 _THICKEST = 6
+_GIRTH_MM = 700
 # Totals that each lie inside the skull, by their keys.
 _BRAIN_TOTALS = (
     ("brainsegvol",),
@@ -34,7 +35,10 @@ def read_head_size(catalogue: Catalogue) -> FloatArray | None:
     factors = {f.key: h.factor for f, h in _headings(catalogue) if h.role == "head size"}
     head = None
     for key in dict.fromkeys([*(key for key in headers.HEAD_SIZE_KEYS if key in factors), *factors]):
-        if fields := catalogue.find(HEAD_SIZE, None, [key]):
+        fields = catalogue.find(HEAD_SIZE, None, [key])
+        if key == "headsize":  # It may also be a circumference or a scaling factor.
+            fields = [f for f in fields if 2 * ((x := f.numbers()[0]) > _GIRTH_MM).sum() > (x > 0).sum()]
+        if fields and (key != "headsize" or head is None):
             own = catalogue.take(HEAD_SIZE, fields, lambda field: field.numbers()[0], by_session=True)
             own = _in_mm3(own) if factors[key] != 1 else own
             head = own if head is None else np.where((head > 0) | np.isnan(own), head, own)
