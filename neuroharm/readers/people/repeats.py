@@ -40,7 +40,7 @@ def with_repeat_scans(
         if n_new >= n_old or n_both > n_old:
             continue  # It joins no ids, or splits some.
         said = f"By {evidence}, the {len(scans)} scans are of {count(n_new, 'person', 'people')}"
-        doubt = "such ids may also be relatives'" if evidence == _BY_NUMBERS else None
+        doubt = "nothing else confirms it" if evidence == _BY_NUMBERS else None
         if not options.repeats and (doubt := doubt or _doubt(ids, columns, evidence == _DATED)):
             raise DataError(
                 f"{said}, but {doubt}. If they are, give --repeats yes; if each id is a person, --repeats no."
@@ -101,8 +101,10 @@ def _are_like_visits(ids: Factor, stems: Factor, columns: Mapping[str, Column]) 
     scans = pd.DataFrame({"id": ids.labels, "stem": stems.codes, SEX: sex, AGE: columns.get(AGE, np.nan)})
     scans = scans.iloc[np.lexsort((ids.codes, scans["id"].str.len()))].drop_duplicates("id")
     each = scans[scans.duplicated("stem", keep=False)].groupby("stem")
+    if len(each) < 3 and not all(stems.levels[stem][-1].isdigit() for stem in each.size().index):
+        return False  # As in sub-1 and sub-2, or HC_1 and PD_1.
     span = (each[AGE].max() - each[AGE].min()).fillna(0)
-    is_near = (span <= _NEAR_YEARS) & (each.size() <= _MOST_VISITS)
+    is_near = (span <= _NEAR_YEARS) & (each.size() <= min(_MOST_VISITS, len(stems.levels)))
     is_rising = (span > 0) & each[AGE].apply(lambda ages: ages.dropna().is_monotonic_increasing)
     return bool(((each[SEX].nunique() < 2) & (is_near | is_rising)).mean() >= 0.8)
 
