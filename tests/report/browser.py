@@ -39,6 +39,15 @@ _LAYOUT_FAULTS = """(root) => {
   return faults;
 }"""
 
+# Two clicks on a heading must put plain numbers in falling order.
+_SORTING_FAULTS = """[...document.querySelectorAll("th.n")].filter(heading => {
+  heading.click(); heading.click();
+  const numbers = [...heading.closest("table").tBodies[0].rows]
+    .map(row => row.cells[heading.cellIndex].textContent.replace("−", "-").replaceAll(",", ""))
+    .map(text => Number(text || NaN)).filter(isFinite);
+  return numbers.some((number, index) => number > numbers[index - 1]);
+}).map(heading => `not sorted: ${heading.textContent}`)"""
+
 
 @contextmanager
 def chromium():
@@ -67,6 +76,7 @@ def faults_of(browser, path):
         faults += [f"{width}: {fault}" for fault in page.locator("main").evaluate(_LAYOUT_FAULTS)]
         for frame in page.frames[1:]:
             faults += _viewer_faults(frame)
+    faults += page.evaluate(_SORTING_FAULTS)
     for title, source in page.evaluate("[...document.images].map(image => [image.alt, image.src])"):
         page.set_content(unquote(source.partition(",")[2]))
         faults += [f"{title}: {fault}" for fault in page.locator("svg").evaluate(_LAYOUT_FAULTS)]
