@@ -20,7 +20,7 @@ from neuroharm.study import FloatArray
 _NO_VALUE = (0.76, 0.76, 0.76)
 # Inches.
 _MARGIN, _GAP, _HEADING, _CAPTION, _BAR, _TALLEST = 0.05, 0.1, 0.24, 0.22, 0.56, 1.4
-_PRINT_DPI = 180
+_PRINT_DPI, _MOST_TILES = 180, 11
 _SMALL: dict[str, Any] = {"size": 7, "color": MUTED}
 
 
@@ -113,9 +113,16 @@ def wrapped(heading: str, tiles: Sequence[Tile], per_row: int = 7, captioned: bo
 
 def condensed(heading: str, rows: Sequence[Row], same_views: bool) -> list[Row]:
     """One map's rows, to be compared with others. Views that all the maps share need no captions."""
-    tiles = [tile for row in rows for tile in row.tiles]
-    if same_views and len(tiles) <= 11:
-        return [Row(heading, tiles, captioned=False)]
+    lines = [rows[start : start + 2] for start in range(0, len(rows), 2)]
+    tiles = [[tile for row in line for tile in row.tiles] for line in lines]
+    if same_views and max(map(len, tiles)) <= _MOST_TILES:
+        if len(lines) == 1:
+            return [Row(heading, tiles[0], captioned=False)]
+        names = (
+            ", then ".join(row.heading.partition(" (")[0].lower() for row in line if row.heading)
+            for line in lines
+        )
+        return [Row(f"{heading}: {name}", own, False) for name, own in zip(names, tiles, strict=True)]
     return [row._replace(heading=f"{heading}: {row.heading}" if row.heading else "") for row in rows]
 
 

@@ -13,7 +13,7 @@ from neuroharm.plugin.registry import installed
 from neuroharm.plugin.report.blocks import RegionMap, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
 from neuroharm.plugin.report.numbers import each, intervals, probability, whole
-from neuroharm.plugin.report.wording import joined, text
+from neuroharm.plugin.report.wording import ALPHA, joined, text
 
 _MOST_PANELS = 3
 
@@ -38,7 +38,10 @@ def section(results: Results, brains: Brains) -> Section:
         caption += " The controls set the norm, so theirs is somewhat more even for that reason alone."
     pooled = brains.compared(brains.of_kind("heterogeneity"), "Where each group's deviations lie", caption)
     trends = _trends(values, results["heterogeneity_curves"], about, labels)
-    blocks += [*pooled, replace(trends, folded=bool(pooled))]
+    # The maps' colours stretch to fit, so without a difference they would only look like one.
+    is_found = bool(pooled) and bool((chosen["p_value"] <= ALPHA).any())
+    blocks += [replace(block, folded=not is_found) for block in pooled if isinstance(block, ReportFigure)]
+    blocks.append(replace(trends, folded=is_found))
     if len(values) > len(chosen):
         columns = {key: each(values[key], text) for key in about["Settings"]} | _columns(values)
         if "p_adjusted" in values:

@@ -204,7 +204,7 @@ def _centiles(results: Results) -> ReportFigure:
         )
     caption = (
         f"The regions {which}. The curves give the median and the central 50% and 95% of controls, at site "
-        f"{results.tables['centiles'].metadata['Site']} with typical other covariates. A point sums up "
+        f"{results.tables['centiles'].metadata['Site']} with typical other covariates. Any point sums up "
         f"{PEOPLE_IN_A_BAND} or more people of one sex and group, of similar age, as if scanned there."
     )
     drawn = plot_centiles(results, names[: _MOST_CHARTS if len(found) >= _MOST_CHARTS else _PER_ROW], False)
