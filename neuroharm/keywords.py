@@ -34,6 +34,7 @@ _SWITCHES = {
     "no_report",
     "same_sex_codes",
     "save_training_data",
+    "site_per_file",
     "totals",
     "transpose",
 }

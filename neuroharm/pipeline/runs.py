@@ -17,7 +17,7 @@ from neuroharm.pipeline import group
 from neuroharm.pipeline.choices import choose, saved_model
 from neuroharm.pipeline.config import Config
 from neuroharm.pipeline.drawing import draw, is_group_file
-from neuroharm.pipeline.model_inputs import read_for_model
+from neuroharm.pipeline.model_inputs import audit_flags, read_for_model
 from neuroharm.pipeline.run_log import RunLog, log, recording
 from neuroharm.pipeline.terminal import log_notes, log_study
 from neuroharm.plugin.registry import installed
@@ -123,7 +123,7 @@ def _participant_level(config: Config, record: RunLog) -> None:
     with staged(options.output, lambda path: path.parent in visits, DATASET_FILES) as folder:
         write_participants(
             study,
-            model and scored(study, model, with_charts=not options.no_report),
+            model and scored(study, model, not options.no_report, audit_flags(config, study, model)),
             folder,
             options.context,
             report=not options.no_report,

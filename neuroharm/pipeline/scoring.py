@@ -1,7 +1,7 @@
 """Scores each scan with a saved model, at participant level."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,9 @@ from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.report.wording import count
 from neuroharm.readers.audit.quality import FLAGS, flagged_scans
 from neuroharm.regions.region import Region
-from neuroharm.study import AGE, FloatArray, Study
+from neuroharm.study import AGE, BoolArray, FloatArray, Study
+
+Doubts = Mapping[str, BoolArray]
 
 _CHARTS, _CHART_AGES = 3, 25
 _WITHOUT_HEAD_SIZE = (
@@ -26,12 +28,18 @@ _WITHOUT_HEAD_SIZE = (
 )
 
 
-def scored(study: Study, model: NormativeModel, with_charts: bool) -> Scored:
+def scored(study: Study, model: NormativeModel, with_charts: bool, doubted: Doubts | None = None) -> Scored:
+    """``doubted`` has the scans under each of the audit's flags, if it saw more than ``study``."""
     model = model.for_regions_of(study)
     aligned = model.aligned(study)
     used = [name for name in model.schema_.optional if name in aligned.columns]
     described = replace(aligned, covariates=(*aligned.covariates, *used))
-    return Scored(name_of(model), described, list(_scores(aligned, model, with_charts)), _reference(model))
+    return Scored(
+        name_of(model),
+        described,
+        list(_scores(aligned, model, with_charts, doubted or flagged_scans(aligned))),
+        _reference(model),
+    )
 
 
 def _reference(model: NormativeModel) -> str:
@@ -63,11 +71,11 @@ def _medians(study: Study, model: NormativeModel) -> Sequence[FloatArray | None]
     return [None] * len(study)
 
 
-def _scores(study: Study, model: NormativeModel, with_charts: bool) -> Iterator[Scores]:
+def _scores(study: Study, model: NormativeModel, with_charts: bool, doubted: Doubts) -> Iterator[Scores]:
     z, flags, beyond = model.z(study), model.flags(study), model.beyond_limits(study)
     conditional, brains = _whole_brains(study, z, model)
     medians = _medians(study, model) if with_charts else [None] * len(study)
-    doubted, unsized = flagged_scans(study), model.without_head_size(study)
+    unsized = model.without_head_size(study)
     for name, rows in beyond.items():
         flags[f"{name}_out_of_range"] &= ~rows
     for name in flags.columns[flags.any()]:

@@ -27,7 +27,7 @@ def log_study(study: Study, audit: Result, with_tables: bool) -> None:
     log.info("  Groups: %s.", listing(groups, most=10) or "none")
     for name, table in audit.tables.items():
         if len(table.frame) and name != "audit_flags":
-            shown = table.frame.where(table.frame.notna(), float("nan"))
+            shown = table.frame.astype(object).where(table.frame.notna(), float("nan")).infer_objects()
             text = shown.to_string(index=False, max_rows=100, na_rep="n/a", float_format="{:.4g}".format)
             log.log(logging.INFO if with_tables else logging.DEBUG, "\n%s\n%s", table.description, text)
     for row in audit.tables["audit_exclusions"].frame.head(0 if with_tables else 6).itertuples():

@@ -45,7 +45,7 @@ def draw_centiles(charts: Sequence[Chart], one_person: bool = False) -> Figure:
     key = {
         label: Line2D([], [], color=colour) for label, colour in zip(labels, colours, strict=True) if label
     }
-    if markers:
+    if markers or (not one_person and any(len(curves.points) for curves in charts[0].curves)):
         key["controls"] = Line2D([], [], **_CONTROL, color=MUTED)
         key |= {group: Line2D([], [], **_PATIENT, marker=own, color=MUTED) for group, own in markers.items()}
     top = key_height(list(key)) if len(key) > 1 else 0.0

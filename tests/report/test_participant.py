@@ -99,6 +99,16 @@ def test_a_scan_that_the_audit_doubts_says_so_first(model):
     assert finding(good, labels, "region").verdict.count("a whole") == 1
 
 
+def test_a_scan_that_is_chosen_alone_is_still_judged_by_its_site(model, tmp_path):
+    frame = simulate_frame([Cohort(model.sites_[0], 12)], seed=3)
+    frame.iloc[0, -30:] *= 0.1
+    neuroharm.save_model(model, tmp_path / "model.npz")
+    options = {"model": tmp_path / "model.npz", "participant_label": ["0001", "0002"], "nprocs": 1}
+    neuroharm.run(frame, tmp_path / "out", "participant", **options)
+    pages = [path.read_text() for path in sorted(tmp_path.glob("out/sub-*/anat/*_report.html"))]
+    assert ["quality is in doubt" in page for page in pages] == [True, False]
+
+
 def test_centile_charts_put_the_person_where_their_z_says(model, people):
     scores = scored(people.take(slice(1)), model, with_charts=True).scores[0]
     assert scores.charts[0].title == "Left hippocampus (mm³)"

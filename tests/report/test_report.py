@@ -234,7 +234,9 @@ def test_a_few_scans_under_a_saved_model_are_described_truly_and_not_named(frame
     assert main(list(map(str, [tmp_path / "study.csv", tmp_path / "out", "group", *options]))) == 0
     text = prose((tmp_path / "out/report.html").read_text(encoding="utf-8"))
     assert not any(word in text for word in ("0001", "0002", "study.csv", "normative_model.npz"))
-    assert "The saved normative model used its own covariates: age, sex and eTIV." in text
+    assert (
+        "The normative model had been fitted before, and used its own covariates: age, sex and eTIV." in text
+    )
     assert "The model explained" not in text
 
 

@@ -55,7 +55,10 @@ def covariates_used(results: Results) -> str:
     sentence = sentence if own else "There were no covariates."
     if saved is None or set(saved) == set(own):
         return sentence
-    return f"{sentence} The saved normative model used its own covariates: {joined(saved) or 'none'}."
+    return (
+        f"{sentence} The normative model had been fitted before, and used its own covariates: "
+        f"{joined(saved) or 'none'}."
+    )
 
 
 def study_section(results: Results, anonymous: Callable[[str], str]) -> Section:

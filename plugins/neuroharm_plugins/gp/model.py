@@ -19,11 +19,11 @@ from neuroharm.plugin import (
     Methods,
     NeuroharmWarning,
     Study,
+    count,
     listing,
 )
 from neuroharm.plugin.linear import Design, visit_weights
 from neuroharm.plugin.normative import NormativeModel, require_values
-from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.stats import column_means
 from neuroharm_plugins.gp.fitting import fit_norms
 from neuroharm_plugins.gp.new_sites import with_new_site
