@@ -67,3 +67,8 @@ def advice_in_flags(request, monkeypatch):
     """Advice is checked as it is written, with flags, except in the tests that are marked ``keywords``."""
     if not request.node.get_closest_marker("keywords"):
         monkeypatch.setattr("neuroharm.keywords.with_keywords", str)
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no core waits for them at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_manual.py", "test_documented.py"))

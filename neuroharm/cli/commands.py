@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from neuroharm.errors import NothingSelectedError, UsageError
@@ -28,7 +29,7 @@ def dispatch(options: dict[str, Any], arguments: Sequence[str]) -> None:
 
     options.pop("debug", None)
     level = logging.WARNING if options.pop("quiet", False) else logging.INFO
-    with _printing_log(logging.DEBUG if options.pop("verbose", False) else level):
+    with _printing_log(logging.DEBUG if options.pop("verbose", False) else level), _font_cache():
         return _run(options, shlex.join(["neuroharm", *arguments]))
 
 
@@ -77,6 +78,20 @@ def _labels(given: list[str]) -> list[str]:
     if not (labels := [label for label in labels if label not in ("participant_id", "session_id")]):
         raise NothingSelectedError(f"{given[0]} has no labels. Put one on each line.")
     return labels
+
+
+@contextmanager
+def _font_cache() -> Iterator[None]:
+    """Without a home, matplotlib would warn in every process, and index the fonts again in each."""
+    # Unlike Path.home, this does not fail for a user whom the system does not know, as in a container.
+    if "MPLCONFIGDIR" in os.environ or os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111
+        yield
+        return
+    with TemporaryDirectory(prefix="neuroharm-") as os.environ["MPLCONFIGDIR"]:
+        try:
+            yield
+        finally:
+            del os.environ["MPLCONFIGDIR"]
 
 
 class _Progress(logging.StreamHandler[Any]):

@@ -22,10 +22,18 @@ from neuroharm.plugin import Analysis, Harmonizer, Methods, Metric, Plugin, Read
 from neuroharm.plugin.model import StudyModel
 from neuroharm.plugin.model_file import load_model, save_model
 from neuroharm.plugin.registry import name_of
+from neuroharm.simulate import FollowUp
 from neuroharm.study import FloatArray, Study
 from neuroharm.testing import trial
 from neuroharm.testing.privacy import leak_of, lone_study
-from neuroharm.testing.trial import fitted, held_out_study, outputs, training_study, with_region_order
+from neuroharm.testing.trial import (
+    fitted,
+    held_out_study,
+    outputs,
+    training_study,
+    trial_study,
+    with_region_order,
+)
 
 Check = Callable[[Any], None]
 
@@ -159,7 +167,7 @@ def check_report(plugin: Any) -> None:
 
 def check_analysis(plugin: Any) -> None:
     """Its tables are declared and the same for the same seed, and its section is drawn from saved results."""
-    study = training_study().to_frame()
+    study = trial_study(30, seed=1, follow_up=FollowUp()).to_frame()
     options: dict[str, Any] = {
         "analysis": [name_of(plugin)],
         "set": {name_of(plugin): plugin.get_params()},

@@ -8,18 +8,20 @@ from sklearn.base import clone
 
 from neuroharm.plugin import Classifier, Harmonizer, Metric, NormativeModel
 from neuroharm.plugin.blame import blamed_on, checked_finite
-from neuroharm.simulate import Cohort, Disease, simulate_study
+from neuroharm.simulate import Cohort, Disease, FollowUp, simulate_study
 from neuroharm.study import FloatArray, IntArray, Study
 
 _STRUCTURES = ("Lateral-Ventricle", "Thalamus", "Putamen", "Hippocampus")
 _REGIONS = [*(f"{side}-{name}" for name in _STRUCTURES for side in ("Left", "Right")), "Brain-Stem"]
 
 
-def trial_study(per_site: int, seed: int) -> Study:
+def trial_study(per_site: int, seed: int, follow_up: FollowUp | None = None) -> Study:
     """Three sites of controls and patients, with one missing cell."""
     disease = Disease("patient", {"Hippocampus": -1.5})
     cohorts = [
-        cohort for site in "abc" for cohort in (Cohort(site, per_site), Cohort(site, per_site // 2, disease))
+        Cohort(site, n, who, follow_up=follow_up)
+        for site in "abc"
+        for n, who in ((per_site, None), (per_site // 2, disease))
     ]
     study = simulate_study(cohorts, regions=_REGIONS, seed=seed)
     values = study.values.copy()

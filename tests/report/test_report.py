@@ -78,7 +78,7 @@ def test_the_findings_state_the_tables_numbers(html, results):
     chosen = results["classification"].iloc[0]
     assert f"The measures separate {MARKUP} from control" in findings
     assert f"AUC {chosen.auc:.2f} (95% CI {chosen.ci_low:.2f} to {chosen.ci_high:.2f}" in findings
-    assert "The largest is left Hippocampus" in findings
+    assert "The clearest is the left hippocampus" in findings
     assert "119 people (60 control and 59" in prose(html)
 
 
@@ -196,19 +196,19 @@ def test_both_levels_pass_the_bids_validator_and_pybids_finds_no_anatomy(frame, 
 def test_patients_of_an_unseen_site_are_scored_but_not_summarized(frame, output, tmp_path):
     patients = frame[frame["group"] == MARKUP][:5].assign(site="elsewhere")
     neuroharm.run(patients, tmp_path, model=output / "group/normative_model.npz", **QUICK)
-    assert "no group can be summarized" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "their z include the scanner" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_voxel_studys_map_shows_the_lesion(tmp_path):
     study = simulate_images([Cohort("a", 30), Cohort("a", 15, Disease("stroke", {}))], voxel_mm=14)
     images = write_images(study, tmp_path / "in")
     neuroharm.run(images, tmp_path / "out", image_pattern="*_probseg.nii.gz", nprocs=1, resamples=0)
-    image = nib.load(tmp_path / "out/tpl-study/anat/tpl-study_desc-deviationStroke_statmap.nii.gz")
+    image = nib.load(tmp_path / "out/tpl-study/anat/tpl-study_desc-differenceStroke_statmap.nii.gz")
     lowest = nib.affines.apply_affine(image.affine, np.unravel_index(np.argmin(image.dataobj), image.shape))
     assert np.linalg.norm(lowest - Lesion().centre_mm) <= Lesion().radius_mm
     peak = ", ".join(f"{mm:.0f}".replace("-", "−") for mm in lowest + 0)
-    assert f"(at {peak} mm) in stroke" in (tmp_path / "out/report.html").read_text("utf-8")
-    assert "Through the strongest voxel" in (tmp_path / "out/figures/map_deviationStroke.svg").read_text(
+    assert f"(at {peak} mm), " in (tmp_path / "out/report.html").read_text("utf-8")
+    assert "Through the strongest voxel" in (tmp_path / "out/figures/map_differenceStroke.svg").read_text(
         "utf-8"
     )
 

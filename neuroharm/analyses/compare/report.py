@@ -63,7 +63,11 @@ def _ranked(results: Results, name: str, brains: Brains, about: Mapping[str, Any
     )
     frame = frame.sort_values(["order", "can_lead", "missed", "p_value"], ascending=[True, False, True, True])
     units = frame["region"].map({region.name: region.unit for region in results.regions})
-    return frame.assign(label=brains.labels(frame["region"]), units=units)
+    frame = frame.assign(label=brains.labels(frame["region"]), units=units)
+    if results.grid:
+        leading = frame.groupby("of").head(_TOP_REGIONS).index
+        frame.loc[leading, "label"] = brains.in_words(frame.loc[leading, "region"])
+    return frame
 
 
 def section(results: Results, brains: Brains) -> Section:
