@@ -105,6 +105,10 @@ FEATURES = {
     "read a table": Feature(
         lambda folder: lambda: neuroharm.load(folder / "study.tsv"), "study.tsv out group --dry-run"
     ),
+    "compare": Feature(
+        on_study(lambda study: neuroharm.analyse(study, "compare")), "study.tsv out group --analysis compare"
+    ),
+    "partial-pooling": harmonizer("partial-pooling"),
     "sequential": harmonizer("sequential"),
     "combat": harmonizer("combat"),
     "combat with smooth age": harmonizer("combat", "--set combat.smooth_age=true", smooth_age=True),
