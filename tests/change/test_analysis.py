@@ -8,7 +8,6 @@ import pytest
 import neuroharm
 from neuroharm.errors import DesignError
 from neuroharm.plugin.analysis import Inputs
-from neuroharm.readers.audit import usable
 from neuroharm.simulate import Cohort, Disease, FollowUp, simulate_frame, simulate_study
 
 HIPPOCAMPUS, REGIONS = "Left-Hippocampus", 12
@@ -155,8 +154,8 @@ def test_a_new_freesurfer_version_between_visits_is_a_caution():
 
 
 def test_later_scans_that_were_left_out_are_not_called_absent(frame):
-    study = usable(neuroharm.load(frame.assign(group=frame["group"].where(frame["session_id"] == "ses-1"))))
-    with pytest.raises(DesignError, match=r"other scans of these people could not be used.*group"):
+    study = neuroharm.load(frame, exclude=["session_id!=1"])
+    with pytest.raises(DesignError, match=r"other scans of these people could not be used.*--exclude"):
         analysed(study)
 
 

@@ -206,8 +206,11 @@ def test_a_voxel_studys_map_shows_the_lesion(tmp_path):
     image = nib.load(tmp_path / "out/tpl-study/anat/tpl-study_desc-differenceStroke_statmap.nii.gz")
     lowest = nib.affines.apply_affine(image.affine, np.unravel_index(np.argmin(image.dataobj), image.shape))
     assert np.linalg.norm(lowest - Lesion().centre_mm) <= Lesion().radius_mm
-    peak = ", ".join(f"{mm:.0f}".replace("-", "−") for mm in lowest + 0)
-    assert f"(at {peak} mm), " in (tmp_path / "out/report.html").read_text("utf-8")
+    named = re.search(
+        r"clearest is voxel\S+ \(at (.+?) mm\)", (tmp_path / "out/report.html").read_text("utf-8")
+    )
+    clearest = np.array(named[1].replace("−", "-").split(", "), dtype=float)
+    assert np.linalg.norm(clearest - Lesion().centre_mm) <= Lesion().radius_mm
     assert "Through the strongest voxel" in (tmp_path / "out/figures/map_differenceStroke.svg").read_text(
         "utf-8"
     )

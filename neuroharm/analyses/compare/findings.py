@@ -24,7 +24,11 @@ def share_found(rows: pd.DataFrame, unit: str) -> str:
 
 def _named(row: Any) -> str:
     """A region within a sentence. One without a readable name keeps its own spelling."""
-    return row.label if row.label == row.region else f"the {row.label[0].lower()}{row.label[1:]}"
+    return (
+        row.label
+        if row.label.split(" (at ")[0] == row.region
+        else f"the {row.label[0].lower()}{row.label[1:]}"
+    )
 
 
 def _tone(rows: pd.DataFrame) -> Literal["found", "caution"]:
