@@ -117,7 +117,9 @@ def resolve(given: Mapping[str, Any]) -> Config:
     saved = _read_config(Path(given.pop("config"))) if "config" in given else {}
     settings = _without_retired(_settings(saved.pop("set", {})))
     direct = _settings(given.pop("set", {}))
-    flagged = [(name, flag.option) for name, flag in installed().flags if flag.option not in _host_options()]
+    for_run, for_reading = options_of(RunOptions), options_of(ReadOptions)
+    of_host = [*for_run, *for_reading, "input", "add_input", "set", "config"]
+    flagged = [(name, flag.option) for name, flag in installed().flags if flag.option not in of_host]
     flags = {option: (saved | given)[option] for _, option in flagged if option in saved or option in given}
     for name, option in flagged:
         if option in flags:
@@ -127,8 +129,7 @@ def resolve(given: Mapping[str, Any]) -> Config:
     blocks = saved.pop("input") if isinstance(saved.get("input"), list) else []
     merged = saved | given
 
-    for_run, for_reading = options_of(RunOptions), options_of(ReadOptions)
-    _refuse_unknown(merged, [*_host_options(), *(option for _, option in flagged)], "There is no option")
+    _refuse_unknown(merged, [*of_host, *(option for _, option in flagged)], "There is no option")
     if not ("input" in merged or blocks):
         raise UsageError("There is no input. Give one, directly or in the config file.")
     if (level := merged.get("level", "group")) not in _LEVELS:
@@ -141,8 +142,8 @@ def resolve(given: Mapping[str, Any]) -> Config:
     options = RunOptions(**checked_options(RunOptions, run_options, "neuroharm"))
     config = Config([], options, settings, frozenset(direct), frozenset(flags))
     if isinstance(first := merged.get("input"), Study):
-        for name in (*given.keys() & {*reading, "add_input"},):
-            raise UsageError(f"A Study has been read already. Give {name} to neuroharm.load.")
+        if too_late := given.keys() & {*reading, "add_input"}:
+            raise UsageError(f"A Study has been read already. Give {min(too_late)} to neuroharm.load.")
         return replace(config, loaded=first)
     return replace(config, inputs=_inputs(first, merged.get("add_input", []), blocks, reading, given))
 
@@ -157,10 +158,6 @@ def _without_retired(saved: Settings) -> Settings:
         name: {option: value for option, value in values.items() if option not in retired.get(name, ())}
         for name, values in saved.items()
     }
-
-
-def _host_options() -> list[str]:
-    return [*options_of(RunOptions), *options_of(ReadOptions), "input", "add_input", "set", "config"]
 
 
 def saved_options(path: Path, names: Iterable[str]) -> dict[str, Any]:

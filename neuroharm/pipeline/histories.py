@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from neuroharm.errors import DesignError, NeuroharmWarning
 from neuroharm.execution import Context
-from neuroharm.outputs.participant.change import Charts, History, title_of, write_histories
+from neuroharm.outputs.participant.change import Charts, History, write_histories
 from neuroharm.outputs.participant.naming import file_stems
 from neuroharm.plotting.trajectories import Trajectory
 from neuroharm.plugin.change_norms import Change
@@ -126,7 +126,7 @@ def _charts(
             points, is_in_z = _values(last, model, ages, points), False
     trajectories = [
         Trajectory(
-            scans.regions[region].label if is_in_z else title_of(scans.regions[region]),
+            scans.regions[region].label if is_in_z else scans.regions[region].label_with_unit,
             grid,
             curves[..., region].copy(),
             np.column_stack([places, *points[..., region]]),

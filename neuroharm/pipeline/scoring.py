@@ -16,7 +16,6 @@ from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.report.wording import count
 from neuroharm.readers.audit.quality import FLAGS, flagged_scans
-from neuroharm.regions.region import Region
 from neuroharm.study import AGE, BoolArray, FloatArray, Study
 
 Doubts = Mapping[str, BoolArray]
@@ -120,7 +119,10 @@ def _charts(scan: Study, model: NormativeModel, regions: Sequence[int]) -> list[
     centiles = curves.to_numpy().reshape(-1, len(ages), len(scan.regions))
     age = scan.numbers(AGE)[0]
     lines = (Curves("", ages, centiles[..., r].copy(), np.array([[age, scan.values[0, r]]])) for r in regions)
-    return [Chart(_title(scan.regions[region]), [line]) for region, line in zip(regions, lines, strict=True)]
+    return [
+        Chart(scan.regions[region].label_with_unit, [line])
+        for region, line in zip(regions, lines, strict=True)
+    ]
 
 
 def _ages_near(scan: Study, model: NormativeModel) -> FloatArray | None:
@@ -129,10 +131,6 @@ def _ages_near(scan: Study, model: NormativeModel) -> FloatArray | None:
         return None
     age, (low, high) = scan.numbers(AGE)[0], model.ranges_[AGE]
     return np.linspace(min(max(age / 2, low), age), max(min(age * 2, high), age), _CHART_AGES)
-
-
-def _title(region: Region) -> str:
-    return f"{region.label} ({region.unit})" if region.unit else region.label
 
 
 def _caution(flag: str, model: NormativeModel) -> str:

@@ -49,7 +49,7 @@ def plot_centiles(results: Results, regions: str | Sequence[str], each_person: b
     return draw_centiles(
         [
             Chart(
-                described[name].label + (f" ({unit})" if (unit := described[name].unit) else ""),
+                described[name].label_with_unit,
                 [lines(name, *own) for own in curves[curves["region"] == name].groupby("sex")],
             )
             for name in names

@@ -57,3 +57,7 @@ class Region:
     def unit(self) -> str:
         """FreeSurfer's unit for this region, such as ``mm³``. It is empty for other atlases."""
         return titles.UNITS.get(self.measure or "", "") if self.atlas or self.is_total else ""
+
+    @property
+    def label_with_unit(self) -> str:
+        return f"{self.label} ({self.unit})" if self.unit else self.label

@@ -213,7 +213,7 @@ def _regions_table(person: History, brain: Brain) -> ReportTable:
     visits = np.nan_to_num(np.abs(person.change.z[:, regions]), nan=-1.0).argmax(axis=0)
     known = pd.DataFrame(np.where(np.isnan(person.z), np.nan, person.values)[:, regions]).ffill().to_numpy()
     columns = {
-        "Voxel" if brain.grid else "Region": [title_of(brain.regions[region]) for region in regions],
+        "Voxel" if brain.grid else "Region": [brain.regions[region].label_with_unit for region in regions],
         "Visit": each(visits + 1, str),
         "Value before": each(known[visits - 1, np.arange(len(regions))], measured),
         "Value": each(person.values[visits, regions], measured),
@@ -225,10 +225,6 @@ def _regions_table(person: History, brain: Brain) -> ReportTable:
     return ReportTable(
         "The largest changes", columns, "The last columns are change scores, in standard deviations."
     )
-
-
-def title_of(region: Region) -> str:
-    return f"{region.label} ({region.unit})" if region.unit else region.label
 
 
 def _visits_table(person: History) -> ReportTable:

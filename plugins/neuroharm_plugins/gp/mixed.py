@@ -35,10 +35,6 @@ class SortedDesign:
         sums = self.site_sums(weights[None])[0]
         return sums / sums[:, :1]
 
-    def site_totals(self, cells: Array) -> Array:
-        """Regions x sites."""
-        return namespace(cells).stack([cells[:, span].sum(axis=1) for span in self.spans], axis=1)
-
     def predict(self, coefficients: Array, offsets: Array) -> Array:
         return coefficients @ self.matrix.T + columns_of(offsets, self.sites)
 
