@@ -14,7 +14,7 @@ from neuroharm.errors import DesignError, NeuroharmWarning
 from neuroharm.plugin.change_norms import NO_REPEATS, Change, ChangeNorms, ScoredScans, why_not_learnable
 from neuroharm.plugin.later import Later
 from neuroharm.plugin.model import StudyModel, as_study
-from neuroharm.plugin.repeats import UNORDERED, count_people, repeated, unordered
+from neuroharm.plugin.repeats import UNORDERED, count_people, refuse_new_versions, repeated, unordered
 from neuroharm.plugin.report.wording import count
 from neuroharm.stats.whole_brain import FEWEST_CONTROLS
 from neuroharm.study import BoolArray, FloatArray, Study
@@ -87,6 +87,7 @@ class ChangeModel(StudyModel):
                 f"No change scores for {count(count_people(study, lost), 'person', 'people')}. {UNORDERED}"
             )
             warnings.warn(message, NeuroharmWarning, stacklevel=3)
+        refuse_new_versions(study, ~lost)
         change = change_by_site(self.change_norms_, self.scored_scans(study))
         if change.extrapolated.any():
             message = (

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neuroharm.errors import DesignError, count
 from neuroharm.stats.design import indicators
-from neuroharm.study import BoolArray, FloatArray, IntArray, Study
+from neuroharm.study import BoolArray, Factor, FloatArray, IntArray, Study
+from neuroharm.study.columns import VERSION
 
 UNORDERED = (
     "The order of people's scans is not known from dates, ages or the sessions' names. If they are visits, "
@@ -63,6 +65,20 @@ def unordered(study: Study, rows: BoolArray) -> BoolArray:
 
 def count_people(study: Study, rows: BoolArray | IntArray) -> int:
     return len(np.unique(study.person[rows]))
+
+
+def refuse_new_versions(study: Study, rows: BoolArray) -> None:
+    """Another version measures another size, and on the same scanner nothing allows for that."""
+    if isinstance(version := study.columns.get(VERSION), Factor):
+        later, earlier, _ = steps_of(study, rows & (version.codes >= 0))
+        differs = version.codes[later] != version.codes[earlier]
+        stays = study.site.codes[later] == study.site.codes[earlier]
+        if people := count_people(study, later[differs & stays]):
+            raise DesignError(
+                f"The FreeSurfer version differs between the visits of {count(people, 'person', 'people')}, "
+                "and that would look like change. Process each person's scans with one version, or give each "
+                "version a site name of its own, so that it is allowed for as a scanner is."
+            )
 
 
 def is_scanner_aliased(study: Study, rows: BoolArray) -> bool:

@@ -144,13 +144,15 @@ def test_one_person_in_no_known_order_is_left_out_and_recorded():
     assert [entry.participant_id for entry in result.exclusions] == ["sub-0001"] * 2
 
 
-def test_a_new_freesurfer_version_between_visits_is_a_caution():
+def test_a_new_freesurfer_version_between_visits_gives_no_number():
     frame = frame_of(Cohort("a", 20, follow_up=FollowUp()))
     versions = ["6.0.0", "7.4.1"] * 3 + ["7.4.1"] * 34
-    assert (
-        "differs between the visits of 3 people"
-        in analysed(frame.assign(freesurfer_version=versions)).notes[-1]
-    )
+    mixed = frame.assign(freesurfer_version=versions)
+    with pytest.raises(DesignError, match="differs between the visits of 3 people"):
+        analysed(mixed)
+    with pytest.raises(DesignError, match="differs between the visits of 3 people"):
+        neuroharm.create("gp").fit(frame).change_scores(mixed)
+    assert "change_summary" in analysed(mixed.assign(site=versions)).tables
 
 
 def test_later_scans_that_were_left_out_are_not_called_absent(frame):

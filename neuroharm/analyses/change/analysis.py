@@ -1,6 +1,5 @@
 """The analysis of change, from a study and its z to tables."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,15 +9,15 @@ from neuroharm.analyses.change import report
 from neuroharm.analyses.change.groups import compare_rates
 from neuroharm.analyses.change.scores import score_change
 from neuroharm.analyses.change.tables import NAMES, follow_up_table
-from neuroharm.plugin import VERSION, BoolArray, Caution, DesignError, Factor, Result, Study
+from neuroharm.plugin import Caution, DesignError, Result, Study
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.repeats import (
     ALIASED,
     UNORDERED,
     count_people,
     is_scanner_aliased,
+    refuse_new_versions,
     repeated,
-    steps_of,
     unordered,
 )
 from neuroharm.plugin.report.wording import FEWEST_SHOWN, count
@@ -50,6 +49,7 @@ class ChangeOverTime(Analysis):
         lost = unordered(study, everyone)
         if 2 * count_people(study, lost) > count_people(study, repeated(study, everyone)):
             raise DesignError(UNORDERED)
+        refuse_new_versions(study, ~lost)
         controls = repeated(study, study.is_control & ~lost)
         if count_people(study, controls) >= FEWEST_SHOWN and is_scanner_aliased(study, controls):
             raise DesignError(ALIASED)
@@ -65,7 +65,6 @@ class ChangeOverTime(Analysis):
         if lost.any():
             who = count(count_people(study, lost), "person", "people")
             notes.append(Caution(f"Change leaves out {who}. {UNORDERED}"))
-        notes += _version_notes(study, ~lost)
         exclusions = study.exclusions_of(lost, "Change: the order of this person's scans is not known")
         follow_up = follow_up_table(study, scores.tables.get("change_summary"), untested)
         return Result(
@@ -89,22 +88,6 @@ def _why_single(study: Study) -> str:
         f"mostly for this reason: {max(sorted(set(lost)), key=lost.count)}. Fill in each scan's row; "
         "exclusions.tsv lists them."
     )
-
-
-def _version_notes(study: Study, rows: BoolArray) -> Iterator[str]:
-    """Another version measures another size, and on the same scanner nothing allows for that."""
-    if isinstance(version := study.columns.get(VERSION), Factor):
-        later, earlier, _ = steps_of(study, rows & (version.codes >= 0))
-        differs, stays = (
-            version.codes[later] != version.codes[earlier],
-            study.site.codes[later] == study.site.codes[earlier],
-        )
-        if people := count_people(study, later[differs & stays]):
-            who = count(people, "person", "people")
-            yield Caution(
-                f"The FreeSurfer version differs between the visits of {who}, and that looks like change. "
-                "Process each person's scans with one version."
-            )
 
 
 def _without_assumed_controls(study: Study) -> Study:
