@@ -16,11 +16,11 @@ def refuse_aliased_visits(study: Study, years: FloatArray) -> None:
     if (aliased := aliased_with_time(study, years)).any():
         raise DesignError(
             "Scanner and visit cannot be told apart (they are aliased): site "
-            f"{listing(study.site[aliased].present)} has later visits, and too few controls were followed on "
-            "one scanner or first seen there. Removing site would remove real change with it, so there is no "
-            "harmonized table. Add such controls, or harmonize the first visits alone. If these are "
-            "travelling heads, in whom no change is expected, give each person's scans one age and no dates, "
-            "or run with --set harmonize.same_time=true."
+            f"{listing(study.site[aliased].present)} has later visits, and too few controls were followed "
+            "on one scanner or first seen there. Removing site would remove real change with it, so there "
+            "is no harmonized table. Add such controls, or harmonize the first visits alone. If these are "
+            "travelling heads, in whom no change is expected, name the sessions after the scanners and "
+            "give each person one age, or run with --set harmonize.same_time=true."
         )
 
 

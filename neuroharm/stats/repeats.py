@@ -25,6 +25,9 @@ def follow_up_years(study: Study) -> FloatArray:
     first = first[np.argsort(study.person[first])][study.person]
     by_date, by_age = np.abs(study.visits.clocks - study.visits.clocks[first]).T
     by_order = study.visits.moment - study.visits.moment[first]
+    # An age that never changes may be the baseline's. Where scanner follows visit, it proves no same time.
+    if not (by_age > 0).any() and aliased_with_time(study, by_order.astype(float)).any():
+        by_age = by_order
     years = np.where(np.isnan(by_date), np.where(np.isnan(by_age), by_order, by_age), by_date)
     cell = np.unique(
         (study.visit - study.visit[first]) * len(study.site.levels) + study.site.codes, return_inverse=True

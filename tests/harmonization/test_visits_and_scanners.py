@@ -60,8 +60,9 @@ def test_everyone_changed_scanner(name):
         followed((40, "old", "new"), years=0.7, whole_years=True),
         followed((40, "old", "new"), (40, "elsewhere")),
         followed((20, "a", "b"), (20, "old", "new")),
+        followed((40, "old", "new"), years=0.0),
     ],
-    ids=["one stayed", "whole years", "beside another site", "two upgrades"],
+    ids=["one stayed", "whole years", "beside another site", "two upgrades", "baseline age repeated"],
 )
 def test_nearly_or_partly_aliased(study):
     for work in (run, neuroharm.create(defaults.HARMONIZER).fit):
@@ -95,10 +96,22 @@ def test_a_small_site_with_its_own_follow_up_is_not_aliased():
     assert not run(followed((3, "new", "new"), (40, "old"))).exclusions
 
 
-@pytest.mark.parametrize(("years", "same_time"), [(0.0, False), (0.05, False), (0.5, True)])
+@pytest.mark.parametrize(("years", "same_time"), [(0.0, True), (0.05, False), (0.5, True)])
 def test_travelling_heads_in_a_fixed_order(years, same_time):
     study = followed((10, "old", "new"), years=years, loss=0)
     assert change_of_movers(study, run(study, same_time=same_time)) == pytest.approx(0, abs=0.2)
+
+
+def test_travelling_heads_whose_sessions_are_named_after_the_scanners_need_no_option():
+    frame = followed((10, "old", "new"), years=0.0, loss=0).to_frame()
+    study = Study.build(
+        frame.filter(regex=r"^r\d").to_numpy(),
+        [f"r{n}" for n in range(12)],
+        frame[["participant_id", "site", "age"]].assign(
+            session_id="scanner " + frame["site"].map({"old": "x", "new": "y"})
+        ),
+    )
+    assert neuroharm.create(defaults.HARMONIZER).fit(study).sites_ == ("new", "old")
 
 
 def test_adapting_to_the_scanner_of_a_later_visit_is_refused():
