@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet
+# The benchmarks compare with this commit, version 0.1.0.
+RELEASE := 8eca69e
 
 .PHONY: demo test lint docs wheel-check peers benchmarks
 
@@ -45,4 +47,6 @@ $(BIN)/python:
 	.venv-peers/models/bin/python $(INSTALL) pcntoolkit==1.3.0 abess==0.4.11
 	$(PYTHON) -m venv .venv-peers/combat
 	.venv-peers/combat/bin/python $(INSTALL) neuroCombat==0.2.12 neuroHarmonize==2.5.2 combatlearn
+	$(PYTHON) -m venv .venv-peers/release
+	.venv-peers/release/bin/python $(INSTALL) --constraint constraints.txt git+file://$(CURDIR)@$(RELEASE)
 	touch $@

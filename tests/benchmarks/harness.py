@@ -37,15 +37,17 @@ def best_time(work, repeats=3):
     return min(times), outcome
 
 
-def run_peer(environment, script, *arguments):
-    """Run ``peers/<script>``, and parse the JSON on its last line of output.
-
-    ``environment`` is ``models`` (PCNtoolkit, abess) or ``combat`` (neuroHarmonize, which needs NumPy 1).
-    """
-    python = PEERS / environment / "bin" / "python"
-    if not python.exists():
+def peer_program(environment, name):
+    """A program in ``models`` (PCNtoolkit, abess), ``combat`` (neuroHarmonize) or ``release`` (0.1.0)."""
+    program = PEERS / environment / "bin" / name
+    if not program.exists():
         sys.exit("Skipped: the peers are not installed. Run `make peers`.")
-    command = [python, HERE / "peers" / script, *map(str, arguments)]
+    return program
+
+
+def run_peer(environment, script, *arguments):
+    """Run ``peers/<script>``, and parse the JSON on its last line of output."""
+    command = [peer_program(environment, "python"), HERE / "peers" / script, *map(str, arguments)]
     finished = subprocess.run(command, capture_output=True, text=True)
     if finished.returncode:
         sys.exit(f"{script} failed:\n{finished.stderr[-3000:]}")
@@ -76,3 +78,8 @@ def run_measured(*command):
 def run_command(*arguments):
     """:func:`run_measured` for neuroharm on one core."""
     return run_measured(Path(sys.executable).with_name("neuroharm"), *arguments, "--nprocs", "1")
+
+
+def release_command(*arguments):
+    """:func:`run_command` for release 0.1.0."""
+    return run_measured(peer_program("release", "neuroharm"), *arguments, "--nprocs", "1")
