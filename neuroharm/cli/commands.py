@@ -56,14 +56,18 @@ def _run(options: dict[str, Any], command: str) -> None:
     # The libraries load a million lasting objects, which the default would search for cycles again and again.
     gc.set_threshold(100_000)
 
-    from neuroharm.pipeline import config, demo_run, drawing, meta, runs
+    from neuroharm.pipeline import config, drawing, runs
 
     if demo:
-        demo_run.run_demo(demo, options, command)
+        from neuroharm.pipeline.demo_run import run_demo
+
+        run_demo(demo, options, command)
     elif rebuilt:
         drawing.rebuild_report(rebuilt, **options)
     elif pooled:
-        meta.pool_runs(pooled[1:], {"output": pooled[0], **options}, {"Command": command})
+        from neuroharm.pipeline.meta import pool_runs
+
+        pool_runs(pooled[1:], {"output": pooled[0], **options}, {"Command": command})
     elif (resolved := config.resolve(options)).options.output is None:
         raise UsageError("Give INPUT and OUTPUT, on the command line or in the config file.")
     else:

@@ -4,16 +4,15 @@ import io
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from sklearn.base import BaseEstimator
-
 from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.estimator import Estimator
 from neuroharm.results import Methods, PluginFigure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Plugin(BaseEstimator):
+class Plugin(Estimator):
     """A method. The constructor only stores its typed parameters, which are the plugin's options.
 
     Describe an option with ``Annotated[int, pydantic.Field(description=...)]``. A run fills in options

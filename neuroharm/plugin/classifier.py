@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
-from sklearn.base import ClassifierMixin
-from sklearn.utils.metaestimators import available_if
 
 from neuroharm.errors import DataError, DesignError, UsageError, listing
 from neuroharm.options import checked_options, options_of
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.contrast import contrast_of
+from neuroharm.plugin.estimator import ClassifierMixin, available_if
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.model import as_study
 from neuroharm.plugin.registry import name_of

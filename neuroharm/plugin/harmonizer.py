@@ -3,20 +3,21 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from neuroharm.errors import DesignError, NeuroharmWarning, UsageError, listing
+from neuroharm.plugin.estimator import TransformerMixin, check_is_fitted
 from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.plugin.registry import name_of
 from neuroharm.readers.frames import REGIONS
 from neuroharm.study import FloatArray, IntArray, Study
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 class Harmonizer(TransformerMixin, StudyModel):
@@ -98,7 +99,7 @@ class Harmonizer(TransformerMixin, StudyModel):
         check_is_fitted(self)
         return np.array([region.name for region in self.schema_.regions], dtype=object)
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> "Tags":
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from neuroharm.errors import DesignError, NeuroharmWarning, listing
 from neuroharm.plugin.abnormality import FOLDS, BrainNorms, abnormality_frame, folds_of, require_enough
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.later import Later
 from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.stats.whole_brain import Scores

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from sklearn.base import clone
 
 from neuroharm.analyses.classify.adjustment import Adjustment
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.trends import Covariates
 from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, IntArray, Study
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.linear import CovariateCoder, LinearModel
 
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from neuroharm.analyses.classify.validation import HeldOut, Method, Validation
 from neuroharm.plugin import Caution, Classifier, Harmonizer, JointHarmonizer, NeuroharmError, defaults
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.linear import CovariateCoder, site_sums
 from neuroharm.plugin.registry import create, name_of
 

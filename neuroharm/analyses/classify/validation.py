@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from neuroharm.analyses.classify.design import StudyDesign, design_of
 from neuroharm.analyses.classify.features import Preparation
@@ -19,6 +18,7 @@ from neuroharm.plugin import Classifier, Context, FloatArray, Harmonizer, IntArr
 from neuroharm.plugin.base import Plugin, PluginFigure, figures_of
 from neuroharm.plugin.blame import blamed_on, checked_finite
 from neuroharm.plugin.classifier import GridFit, Scans, Setting
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.linear import with_quality
 from neuroharm.plugin.stats import has_unknown_level, levels_of
 

@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 from pydantic_core import to_jsonable_python
-from sklearn.base import clone
 
 from neuroharm.analyses.harmonize import report
 from neuroharm.analyses.harmonize.eligibility import eligible, mixes_site_and_time
@@ -17,6 +16,7 @@ from neuroharm.plugin.arrays import FloatArray
 from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.blame import blamed_on
 from neuroharm.plugin.classifier import JointHarmonizer
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.registry import create, name_of
 from neuroharm.plugin.report.wording import count

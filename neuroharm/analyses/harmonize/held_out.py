@@ -8,11 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from neuroharm.analyses.harmonize.eligibility import learnt_from
 from neuroharm.analyses.harmonize.site_signal import predicted_sites, site_variance, variance_sums
 from neuroharm.plugin import BoolArray, Context, DesignError, FloatArray, Harmonizer, IntArray, Study
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.linear import Design
 from neuroharm.plugin.stats import deal_folds, has_unknown_level, levels_of, scans_only
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn.base import clone
 
 from neuroharm.analyses.heterogeneity import report, scoring, tables
 from neuroharm.analyses.heterogeneity.measuring import Measured, measured
@@ -12,6 +11,7 @@ from neuroharm.plugin import Caution, Context, DesignError, History, Methods, Me
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.base import figures_of, methods_of
 from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.stats import Selection, levels_of, people_at_site
 

@@ -5,11 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from neuroharm.analyses.heterogeneity.options import FEWEST_PEOPLE, Options
 from neuroharm.plugin import Context, DesignError, Exclusion, Factor, Study, UsageError
 from neuroharm.plugin.arrays import FloatArray, IntArray
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.linear import Design
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of

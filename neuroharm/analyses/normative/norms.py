@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from neuroharm.plugin import Caution, Context, DesignError, NeuroharmWarning, Study, listing
 from neuroharm.plugin.arrays import BoolArray, FloatArray, IntArray
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.stats import (
     by_region,

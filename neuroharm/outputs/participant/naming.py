@@ -5,13 +5,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
-from bids.layout.writing import build_path
-
 from neuroharm.errors import NeuroharmWarning, listing
 from neuroharm.outputs.labels import bids_label
 from neuroharm.study import Study
-
-_STEM = "sub-{subject}[/ses-{session}]/anat/sub-{subject}[_ses-{session}][_run-{run}]"
 
 
 def file_stems(study: Study, qualify_by_dataset: bool) -> list[Path]:
@@ -26,10 +22,12 @@ def file_stems(study: Study, qualify_by_dataset: bool) -> list[Path]:
         )
         for name, session, dataset in zip(ids.labels, sessions.labels, datasets.labels, strict=True)
     ]
-    return [
-        Path(build_path({"subject": subject, "session": session, "run": run}, _STEM))
-        for (subject, session), run in zip(visits, _runs(visits), strict=True)
-    ]
+    return [_stem(*visit, run) for visit, run in zip(visits, _runs(visits), strict=True)]
+
+
+def _stem(subject: str, session: str | None, run: int | None) -> Path:
+    folders = [f"sub-{subject}", *[f"ses-{session}"] * bool(session)]
+    return Path(*folders, "anat", "_".join([*folders, *[f"run-{run}"] * bool(run)]))
 
 
 def _label(name: str, prefix: str, clashing: set[str], *qualifiers: str) -> str:

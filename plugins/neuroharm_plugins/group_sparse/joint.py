@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 from pydantic import Field
-from sklearn.base import clone
 
 from neuroharm.plugin import BoolArray, Classifier, DesignError, FloatArray, IntArray, Methods, Study, listing
 from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Scans, Setting
 from neuroharm.plugin.contrast import contrast_of
+from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.linear import CovariateCoder, Design
 from neuroharm.plugin.site_privacy import shared_centre, without_lone_levels
 from neuroharm_plugins.group_sparse import options
