@@ -38,11 +38,14 @@ from neuroharm.plugin.namesakes import (
 )
 from neuroharm.plugin.reference import ReferenceSample
 from neuroharm.plugin.registry import name_of
+from neuroharm.plugin.saved_codes import saved_codes, unconfirmed_columns
 from neuroharm.plugin.schema import Schema
 from neuroharm.readers.frames import read_by_roles
 from neuroharm.readers.loading import read_study
 from neuroharm.readers.options import ReadOptions
+from neuroharm.regions.names import key_of
 from neuroharm.study import AGE, SEX, BoolArray, FloatArray, Study
+from neuroharm.study.history import Question
 from neuroharm.study.roles import merged_roles
 from neuroharm.study.sessions import PER_YEAR
 
@@ -89,6 +92,7 @@ class StudyModel(Summarised, Plugin, ABC):
     # A model from a file has yet to be sure of these. One that was fitted in this process has no doubts.
     _unconfirmed_sites: tuple[str, ...] = ()
     _unconfirmed_sex: bool = False
+    _unconfirmed_columns: frozenset[str] = frozenset()
 
     def __repr__(self) -> str:
         return Summarised.__repr__(self) if hasattr(self, "schema_") else Plugin.__repr__(self)
@@ -126,7 +130,7 @@ class StudyModel(Summarised, Plugin, ABC):
         self.schema_ = Schema.of(training)
         self.sites_, self.reference_sample_ = training.site.present, ReferenceSample.of(training)
         self.site_records_ = site_records(training)
-        self._unconfirmed_sites, self._unconfirmed_sex = (), False
+        self._unconfirmed_sites, self._unconfirmed_sex, self._unconfirmed_columns = (), False, frozenset()
         with blamed_on(self):
             self.learn(training)
         return self
@@ -174,12 +178,12 @@ class StudyModel(Summarised, Plugin, ABC):
         given.check_answered(controls=False)
         study = self.schema_.align(given)
         # Scans that already have the model's own regions are part of a study that was checked as a whole.
-        if given.regions is not self.schema_.regions:
-            self._refuse_doubts(study, data)
-        return study
+        return study if given.regions is self.schema_.regions else self._refuse_doubts(study, data)
 
-    def doubting(self, same_sites: Iterable[object] = (), same_sex_codes: bool = False) -> Self:
-        """This model as it comes from a file: it checks that new scans' sites and sex codes are its own."""
+    def doubting(
+        self, same_sites: Iterable[object] = (), same_sex_codes: bool = False, same_codes: Iterable[str] = ()
+    ) -> Self:
+        """This model as it comes from a file: it checks that new scans' sites and codes are its own."""
         same = [str(site) for site in same_sites]
         for site in same:
             if site not in self.sites_:
@@ -187,6 +191,7 @@ class StudyModel(Summarised, Plugin, ABC):
         model = copy.copy(self)
         model._unconfirmed_sites = tuple(site for site in self.sites_ if site not in same)
         model._unconfirmed_sex = not same_sex_codes
+        model._unconfirmed_columns = unconfirmed_columns(self.schema_.roles, [*same_codes], same_sex_codes)
         return model
 
     def confirmed_for(self, data: Study | pd.DataFrame) -> Self:
@@ -210,30 +215,44 @@ class StudyModel(Summarised, Plugin, ABC):
         beside = study.site[datasets.is_in(*datasets[study.site.is_in(*own)].present)].present
         return own | {s for s in beside if s in self.sites_ and s not in {*self.site_records_, *records}}
 
-    def _refuse_doubts(self, study: Study, data: Study | pd.DataFrame) -> None:
+    def _refuse_doubts(self, study: Study, data: Study | pd.DataFrame) -> Study:
+        """``study``, with an open question if only its controls are in doubt: scoring needs no groups."""
         sites = [site for site in study.site.present if site in self._unconfirmed_sites]
         sexes = (self.schema_.levels.get(SEX) or ()) if self._unconfirmed_sex else ()
         codes = [level for level in sexes if level not in ("F", "M", "O")]
-        if not (sites or codes):
-            return
+        frame = data if isinstance(data, pd.DataFrame) else None
+        saved = (
+            [] if frame is None else list(saved_codes(frame, self.schema_.roles, self._unconfirmed_columns))
+        )
+        if not (sites or codes or saved):
+            return study
         own = self._own_sites(study)
         sites = [site for site in sites if site not in own]
-        recoded = self._recoded_numbers(data) if isinstance(data, pd.DataFrame) else set()
+        recoded = set() if frame is None else self._recoded_numbers(frame)
         generic = [site for site in sites if is_generic(site) or site in recoded]
         offsets = {site: self._plain_offset(study, site) for site in sites if site not in generic}
         datasets = study.factor("dataset")
-        is_own_study = datasets[study.site.is_in(*own)].present == datasets.present
+        if datasets[study.site.is_in(*own)].present == datasets.present:
+            codes, saved = [], []
         misfits = {site: offset for site, offset in offsets.items() if offset}
-        refuse_doubts(generic, misfits, () if is_own_study else codes)
+        later = [column for column in saved if column.is_group and not self.uses_diagnosis]
+        refuse_doubts(generic, misfits, codes, [column.question for column in saved if column not in later])
+        if not later:
+            return study
+        questions = (*study.history.questions, *(Question("group", column.question) for column in later))
+        return replace(
+            study, is_assumed_control=study.is_control, history=replace(study.history, questions=questions)
+        )
 
     def _recoded_numbers(self, frame: pd.DataFrame) -> set[str]:
         """The names that the training scans' recoding gives to this table's numbered sites."""
+        columns = {key_of(str(name)): cells for name, cells in frame.items()}
         return {
             new
             for column, reading in self.schema_.roles.items()
-            if reading.get("site_column") and column in frame
+            if reading.get("site_column") and key_of(column) in columns
             for old, new in (reading.get("recode") or {}).items()
-            if is_generic(old) and not frame[column].eq(new).any()
+            if is_generic(old) and not columns[key_of(column)].eq(new).any()
         }
 
     def _plain_offset(self, study: Study, site: str) -> float | None:

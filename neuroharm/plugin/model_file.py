@@ -73,12 +73,17 @@ def packed(model: Plugin) -> dict[str, Any]:
 
 @in_keywords
 def load_model(
-    path: str | os.PathLike[str], *, same_sites: Iterable[object] = (), same_sex_codes: bool = False
+    path: str | os.PathLike[str],
+    *,
+    same_sites: Iterable[object] = (),
+    same_sex_codes: bool = False,
+    same_codes: Iterable[str] = (),
 ) -> Any:
     """Read a model that :func:`save_model` wrote, or one that is installed by name.
 
-    It refuses scans whose site may only share a name with one of its own, or whose sex is in unexplained
-    codes. ``same_sites`` names the sites that are the model's, and ``same_sex_codes`` vouches for the codes.
+    It refuses scans whose site may only share a name with one of its own, or whose codes may mean something
+    else than its training table's. ``same_sites`` names the sites that are the model's. ``same_sex_codes``
+    vouches for the codes of sex, and ``same_codes`` for those of the columns that it names.
     """
     path = _located(path)
     try:
@@ -98,7 +103,8 @@ def load_model(
         ) from error
     if not isinstance(model, StudyModel):
         return model
-    return model.doubting([same_sites] if isinstance(same_sites, str | int) else same_sites, same_sex_codes)
+    sites = [same_sites] if isinstance(same_sites, str | int) else same_sites
+    return model.doubting(sites, same_sex_codes, [same_codes] if isinstance(same_codes, str) else same_codes)
 
 
 def _located(given: str | os.PathLike[str]) -> Path:

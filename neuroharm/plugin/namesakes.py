@@ -110,7 +110,9 @@ def plain_offset(z: FloatArray, people_learnt: int, least: float) -> float | Non
     return mean_square**0.5 if mean_square > limit else None
 
 
-def refuse_doubts(generic: Sequence[str], misfits: dict[str, float], sex_codes: Sequence[str]) -> None:
+def refuse_doubts(
+    generic: Sequence[str], misfits: dict[str, float], sex_codes: Sequence[str], questions: Sequence[str]
+) -> None:
     """Ask about all that is in doubt at once, if anything is."""
     sentences, sites = [], [*generic, *misfits]
     if generic:
@@ -137,5 +139,5 @@ def refuse_doubts(generic: Sequence[str], misfits: dict[str, float], sex_codes: 
             "round. If they mean the same here, say so with `--same-sex-codes` (in Python, load_model(path, "
             f"same_sex_codes=True)). If they are reversed, also give `--recode sex {swap}`."
         )
-    if sentences:
+    if sentences := [*sentences, *questions]:
         raise DataError(" ".join(sentences))

@@ -38,10 +38,76 @@ def plain():
 
 
 @pytest.fixture(scope="module")
-def model(plain, tmp_path_factory):
+def path(plain, tmp_path_factory):
     path = tmp_path_factory.mktemp("roles") / "model.npz"
     neuroharm.save_model(neuroharm.create("gp").fit(neuroharm.load(coded(plain), **OPTIONS)), path)
-    return neuroharm.load_model(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def model(path):
+    return neuroharm.load_model(path, same_sex_codes=True, same_codes="arm")
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    return simulate_frame(
+        [Cohort("c", 12, ages=(22, 58)), Cohort("c", 12, ILL, ages=(22, 58))], regions=10, seed=2
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("gp", "zscores"), ("sequential", "adapt"), ("combat", "adapt")]
+)
+def test_a_saved_recoding_of_sex_is_asked_about_unless_the_scans_are_its_own(
+    plain, clinic, tmp_path, name, method
+):
+    neuroharm.save_model(neuroharm.create(name).fit(neuroharm.load(coded(plain), **OPTIONS)), tmp_path / "m")
+    loaded = neuroharm.load_model(tmp_path / "m", same_codes=["arm"])
+    loaded.transform(coded(plain))
+    for frame in (coded(clinic), coded(clinic).astype({"s": float}).rename(columns={"s": "S"})):
+        with pytest.raises(DataError, match=r"would read 1 as M, 2 as F.*same_sex_codes=True"):
+            getattr(loaded, method)(frame)
+    getattr(loaded, method)(coded(clinic).assign(s=clinic["sex"]))
+    getattr(loaded, method)(neuroharm.load(coded(clinic), **OPTIONS))
+
+
+def test_adapting_on_words_does_not_vouch_for_the_codes(path, clinic):
+    adapted = neuroharm.load_model(path).adapt(clinic)
+    adapted.zscores(coded(clinic))
+    for scans in (coded(clinic).head(3), coded(clinic).iloc[:3, :6]):
+        with pytest.raises(DataError, match="same_sex_codes"):
+            adapted.values_at(scans, 0)
+
+
+@pytest.mark.parametrize(
+    "groups", [{"control_label": "2"}, {"recode": {"arm": {1: "ill", 2: "control"}}, "control_label": []}]
+)
+def test_saved_codes_of_groups_are_asked_about_before_adapting_but_not_scoring(
+    plain, clinic, tmp_path, groups
+):
+    study = neuroharm.load(coded(plain).assign(s=plain["sex"]), **OPTIONS | {"recode": {}} | groups)
+    neuroharm.save_model(neuroharm.create("gp").fit(study), tmp_path / "m")
+    loaded, scans = neuroharm.load_model(tmp_path / "m"), coded(clinic).assign(s=clinic["sex"])
+    assert_allclose(loaded.z(scans), loaded.z(clinic), atol=1e-6)
+    with pytest.raises(DataError, match=r"In column 'arm'.*same_codes=\['arm'\]"):
+        loaded.adapt(scans.assign(arm=3 - scans["arm"]))
+    vouched = neuroharm.load_model(tmp_path / "m", same_codes=["arm"])
+    assert_allclose(vouched.adapt(scans).z(clinic), loaded.adapt(clinic).z(clinic), atol=1e-6)
+
+
+def test_another_covariates_codes_are_asked_about_but_not_a_code_for_missing(plain, clinic, tmp_path):
+    def handed(frame):
+        return frame.assign(hand=1 + np.arange(len(frame)) % 2)
+
+    recode = {"hand": {1: "left", 2: "right"}, "sex": {9: None}}
+    study = neuroharm.load(handed(plain), covariates=["age", "sex", "hand"], recode=recode)
+    neuroharm.save_model(neuroharm.create("gp").fit(study), tmp_path / "m")
+    with pytest.raises(DataError, match=r"1 as left, 2 as right.*same_codes=\['hand'\]"):
+        neuroharm.load_model(tmp_path / "m").zscores(handed(clinic))
+    scans = handed(clinic).assign(sex=["9", *clinic["sex"][1:]])
+    with pytest.warns(neuroharm.errors.NeuroharmWarning, match="left empty: 1 scan"):
+        neuroharm.load_model(tmp_path / "m", same_codes=["hand"]).zscores(scans)
 
 
 def test_a_frame_is_read_by_the_roles_and_else_by_the_usual_names(model, plain):
