@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self, get_args
+from typing import TYPE_CHECKING, NamedTuple, Self, get_args
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from nibabel import Nifti1Image
 from nibabel.orientations import io_orientation, ornt_transform
+from xopen import xopen
 
 from neuroharm.errors import DataError, NeuroharmWarning, UsageError, count, listing, suggestion
 from neuroharm.plotting.montage import Row, Scale, Tile, draw_rows, wrapped
@@ -22,6 +22,9 @@ from neuroharm.regions.geometry.volumes import LabelVolume, numbered_voxels
 from neuroharm.regions.names import describe_regions
 from neuroharm.regions.region import Atlas, Region
 from neuroharm.study import FloatArray, VoxelGrid
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Painting(NamedTuple):
@@ -36,13 +39,18 @@ class Painting(NamedTuple):
         """Each value in its label's voxels and 0 elsewhere, with the axes of the atlas's own file."""
         volume = volume or self.volume
         lookup = np.nan_to_num(self.by_label.astype(np.float32))
-        image = Nifti1Image(lookup[volume.labels], volume.affine)
+        image = Nifti1Image(lookup.take(volume.labels.T).T, volume.affine)
         if volume.stored_affine is not None:
             turn = ornt_transform(io_orientation(volume.affine), io_orientation(volume.stored_affine))
             image = image.as_reoriented(turn)
         image.set_qform(image.affine, "aligned")
         image.header.set_xyzt_units("mm", "sec")
         return image
+
+    def save(self, path: Path, volume: LabelVolume | None = None) -> None:
+        """:meth:`image` as a ``.nii.gz`` file. xopen zips it several times as fast as nibabel would."""
+        with xopen(path, "wb", compresslevel=1, threads=0) as file:
+            file.write(self.image(volume).to_bytes())
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +210,7 @@ def plot_brain(
     signed: bool | None = None,
     limit: float | None = None,
     annotations: Path | None = None,
-) -> Figure:
+) -> "Figure":
     """Draw a value per region: cortex on four surface views, other structures in slices.
 
     ``values`` is indexed by region name, and ``label`` (by default its name) titles the colour scale. The
@@ -212,7 +220,7 @@ def plot_brain(
     """
     brain, values = Brain.of(values, atlas, annotations)
     warn_of(brain.undrawn)
-    return draw_rows(brain.rows(values), Scale.of(values, label_of(values, label), signed, limit))
+    return draw_rows(brain.rows(values), Scale.of(values, label_of(values, label), signed, limit)).figure()
 
 
 def brain_image(values: pd.Series, *, atlas: UserAtlas | Atlas | None = None) -> Nifti1Image:

@@ -1,23 +1,20 @@
 """Centile charts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-
-from neuroharm.plotting.colours import BLUE, INK, MUTED, VERMILION, colours_for
-from neuroharm.plotting.style import WIDTH, Sheet, key_height, shortened, styled
+from neuroharm.plotting.colours import BLUE, INK, MUTED, VERMILION, WHITE, colours_for
+from neuroharm.plotting.labels import shortened
+from neuroharm.plotting.sheet import WIDTH, Panel, Sample, Sheet, key_height
 from neuroharm.study import FloatArray
 
-_PER_ROW = 3
 MARKERS = "D^sv"
+_PER_ROW = 3
 _PANEL_HEIGHT, _ABOVE, _BELOW, _LEFT = 1.3, 0.26, 0.42, 0.56
-_CONTROL: dict[str, Any] = {"marker": "o", "ls": "", "ms": 3, "mfc": "white", "mew": 0.6, "zorder": 4}
-_PATIENT: dict[str, Any] = {"ls": "", "ms": 3.6, "mec": INK, "mew": 0.5, "zorder": 5}
-_CROWDED: dict[str, Any] = {"ms": 1.7, "mew": 0.25, "alpha": 0.7, "zorder": 2}
+_CONTROL: dict[str, Any] = {"colour": WHITE, "size": 3}
+_PATIENT: dict[str, Any] = {"size": 3.6, "edge": INK, "edge_width": 0.5}
+_CROWDED: dict[str, Any] = {"size": 1.7, "edge_width": 0.25, "alpha": 0.7}
 _CROWD = 120
 
 
@@ -37,43 +34,60 @@ class Chart(NamedTuple):
     curves: Sequence[Curves]
 
 
-@styled
-def draw_centiles(charts: Sequence[Chart], one_person: bool = False) -> Figure:
+def centile_sheet(titles: Sequence[str], axis: str, top: float = 0.0) -> Sheet:
+    """A panel for each title, in rows of three from ``top``."""
+    step, cell = _ABOVE + _PANEL_HEIGHT + _BELOW, (WIDTH - 0.12) / _PER_ROW
+    sheet = Sheet(top + step * -(-len(titles) // _PER_ROW))
+    for number, title in enumerate(titles):
+        row, column = divmod(number, _PER_ROW)
+        above = top + row * step + _ABOVE
+        panel = sheet.panel((column * cell + _LEFT, above, cell - _LEFT - 0.08, _PANEL_HEIGHT), xlabel=axis)
+        panel.y.margin = 0.08
+        sheet.write(column * cell + 0.1, above - 0.14, shortened(title, 38), bold=True, size=7.5)
+    return sheet
+
+
+def draw_bands(panel: Panel, ages: FloatArray, centiles: FloatArray, colour: str) -> None:
+    """The central 95% and 50%."""
+    for low, high in ((0, 4), (1, 3)):
+        panel.band(ages, centiles[low], centiles[high], colour)
+
+
+def draw_centiles(charts: Sequence[Chart], one_person: bool = False) -> Sheet:
     labels = [curves.label for curves in charts[0].curves]
     colours = [BLUE] if len(labels) == 1 else colours_for(labels)
     markers = dict(zip(dict.fromkeys(g for c in charts[0].curves for g in c.groups), MARKERS, strict=False))
-    key = {
-        label: Line2D([], [], color=colour) for label, colour in zip(labels, colours, strict=True) if label
-    }
+    key = {label: Sample(colour) for label, colour in zip(labels, colours, strict=True) if label}
     if markers or (not one_person and any(len(curves.points) for curves in charts[0].curves)):
-        key["controls"] = Line2D([], [], **_CONTROL, color=MUTED)
-        key |= {group: Line2D([], [], **_PATIENT, marker=own, color=MUTED) for group, own in markers.items()}
-    top = key_height(list(key)) if len(key) > 1 else 0.0
-    step = _ABOVE + _PANEL_HEIGHT + _BELOW
-    sheet = Sheet(top + step * -(-len(charts) // _PER_ROW))
-    if top:
-        sheet.key(list(key.values()), list(key), 0.03)
-    cell = (WIDTH - 0.12) / _PER_ROW
-    for number, chart in enumerate(charts):
-        row, column = divmod(number, _PER_ROW)
-        above = top + row * step + _ABOVE
-        axes = sheet.panel((column * cell + _LEFT, above, cell - _LEFT - 0.08, _PANEL_HEIGHT), xlabel="Age")
-        title = shortened(chart.title, 38)
-        sheet.write(column * cell + 0.1, above - 0.14, title, weight="bold", size=7.5)
-        n_points = sum(
-            len(own) for curves in chart.curves for own in (curves.points, *curves.groups.values())
-        )
-        size = _CROWDED if n_points > _CROWD else {}
-        for curves, colour in zip(chart.curves, colours, strict=False):
-            for low, high in ((0, 4), (1, 3)):
-                band = np.r_[curves.centiles[low], curves.centiles[high, ::-1]]
-                axes.fill(np.r_[curves.ages, curves.ages[::-1]], band, color=colour, alpha=0.15, linewidth=0)
-            axes.plot(curves.ages, curves.centiles[2], color=colour, zorder=3)
-            if one_person:
-                axes.plot(*curves.points.T, "o", color=VERMILION, markersize=6, mec="white", zorder=4)
-            else:
-                axes.plot(*curves.points.T, color=colour, **_CONTROL | size)
-            for group, marker in markers.items():
-                axes.plot(*curves.groups[group].T, color=colour, marker=marker, **_PATIENT | size)
-        axes.margins(0.05, 0.08)
+        key["controls"] = Sample(dot=_CONTROL | {"edge": MUTED})
+        key |= {
+            name: Sample(dot=_PATIENT | {"colour": MUTED, "marker": own}) for name, own in markers.items()
+        }
+    sheet = centile_sheet([chart.title for chart in charts], "Age", key_height([*key]) if len(key) > 1 else 0)
+    if len(key) > 1:
+        sheet.key(key, 0.03)
+    for panel, chart in zip(sheet.panels, charts, strict=True):
+        coloured = list(zip(chart.curves, colours, strict=False))
+        people = list(_people(coloured, markers, one_person))
+        is_crowded = sum(len(points) for points, _ in people) > _CROWD
+        for curves, colour in coloured:
+            draw_bands(panel, curves.ages, curves.centiles, colour)
+        # A crowd lies under the medians, which it would hide.
+        for points, style in people * is_crowded:
+            panel.dots(points[:, 0], points[:, 1], **style | _CROWDED)
+        for curves, colour in coloured:
+            panel.line(curves.ages, curves.centiles[2], colour)
+        for points, style in people * (not is_crowded):
+            panel.dots(points[:, 0], points[:, 1], **style)
     return sheet
+
+
+def _people(
+    coloured: Sequence[tuple[Curves, str]], markers: Mapping[str, str], one_person: bool
+) -> Iterator[tuple[FloatArray, dict[str, Any]]]:
+    person = {"colour": VERMILION, "size": 6, "edge": WHITE, "edge_width": 1}
+    for curves, colour in coloured:
+        yield curves.points, person if one_person else _CONTROL | {"edge": colour}
+    for curves, colour in coloured:
+        for group, marker in markers.items():
+            yield curves.groups[group], _PATIENT | {"colour": colour, "marker": marker}

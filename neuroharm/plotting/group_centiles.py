@@ -1,30 +1,38 @@
 """A run's centile curves, with its people on them."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from scipy.interpolate import interp1d
 from scipy.special import ndtri
 
 from neuroharm.errors import UsageError, suggestion
 from neuroharm.plotting.centiles import MARKERS, Chart, Curves, draw_centiles
+from neuroharm.plotting.sheet import Sheet
 from neuroharm.results import Results
 from neuroharm.study import FloatArray
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _CENTILES = {f"p{centile:g}": ndtri(centile / 100) for centile in (2.5, 25, 50, 75, 97.5)}
 _MOST_REGIONS, _MOST_BANDS = 24, 10
 PEOPLE_IN_A_BAND = 10
 
 
-def plot_centiles(results: Results, regions: str | Sequence[str], each_person: bool = True) -> Figure:
+def plot_centiles(results: Results, regions: str | Sequence[str], each_person: bool = True) -> "Figure":
     """Centile curves of a run's norms, with the controls and up to four groups on them.
 
     People are drawn at their own age and centile, as if all came from one site. Without ``each_person``, a
     point sums up ten or more people of similar age, so that the figure can be shared.
     """
-    names, curves = [regions] if isinstance(regions, str) else list(regions), results["centiles"]
+    names = [regions] if isinstance(regions, str) else list(regions)
+    return draw_group_centiles(results, names, each_person).figure()
+
+
+def draw_group_centiles(results: Results, names: Sequence[str], each_person: bool) -> Sheet:
+    curves = results["centiles"]
     if not 0 < len(names) <= _MOST_REGIONS:
         raise UsageError(f"A centile figure holds 1 to {_MOST_REGIONS} regions.")
     for name in (name for name in names if name not in curves["region"].to_numpy()):
@@ -73,9 +81,11 @@ def _people(results: Results, regions: Sequence[str]) -> pd.DataFrame:
 def _placed(people: pd.DataFrame, curves: pd.DataFrame) -> FloatArray:
     """From ages and z to ages and values, by straight lines between the curves and beyond them."""
     ages, z = people.to_numpy(float).T
-    weights = interp1d([*_CENTILES.values()], np.eye(len(_CENTILES)), fill_value="extrapolate")(z)
+    levels, each = np.array([*_CENTILES.values()]), np.arange(len(z))
+    above = np.searchsorted(levels, z).clip(1, len(levels) - 1)
+    share = (z - levels[above - 1]) / np.diff(levels)[above - 1]
     at_age = np.array([np.interp(ages, curves["age"], curves[name]) for name in _CENTILES])
-    values = np.sum(weights * at_age, axis=0)
+    values = (1 - share) * at_age[above - 1, each] + share * at_age[above, each]
     return np.column_stack([ages, values.clip(min=0) if (at_age > 0).all() else values])
 
 

@@ -1,27 +1,29 @@
 """Lays coloured views of the brain out in rows, above one labelled colour scale."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple, Self
 
-import matplotlib
 import numpy as np
-from matplotlib.colors import Colormap
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
-from PIL import Image
+from numpy.typing import ArrayLike
 
 from neuroharm.errors import UsageError
-from neuroharm.plotting.colours import MUTED
-from neuroharm.plotting.style import WIDTH, Sheet, shortened, styled
+from neuroharm.plotting.axis import round_ticks
+from neuroharm.plotting.colours import MUTED, RED_BLUE, YELLOW_BROWN
+from neuroharm.plotting.labels import shortened
+from neuroharm.plotting.pictures import Palette, Picture, Stencil
+from neuroharm.plotting.sheet import WIDTH, Box, Sheet
 from neuroharm.plotting.views import View
 from neuroharm.study import FloatArray
 
-_NO_VALUE = (0.76, 0.76, 0.76)
+_NO_VALUE = (194, 194, 194, 255)
+_STEPS = 251
+"""Odd, so that zero has a colour of its own; and few enough for a palette that also has grey and white."""
+_BAR_PIXELS = Stencil(np.arange(_STEPS)[None])
 # Inches.
 _MARGIN, _GAP, _HEADING, _CAPTION, _BAR, _TALLEST = 0.05, 0.1, 0.24, 0.22, 0.56, 1.4
-_PRINT_DPI, _MOST_TILES = 180, 11
-_SMALL: dict[str, Any] = {"size": 7, "color": MUTED}
+_MOST_TILES = 11
+_SMALL: dict[str, Any] = {"size": 7, "colour": MUTED}
 
 
 class Scale(NamedTuple):
@@ -31,7 +33,7 @@ class Scale(NamedTuple):
     low: float
     high: float
     clipped: bool
-    colours: Colormap
+    colours: Palette
 
     @classmethod
     def of(
@@ -46,26 +48,38 @@ class Scale(NamedTuple):
         high = limit or float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
         clipped = bool((np.abs(values) > high).any())
         if signed or has_negative:
-            return cls(label, -high, high, clipped, matplotlib.colormaps["RdBu_r"])
-        return cls(label, 0, high, clipped, matplotlib.colormaps["YlOrBr"])
+            return cls(label, -high, high, clipped, _graded(RED_BLUE))
+        return cls(label, 0, high, clipped, _graded(YELLOW_BROWN))
 
-    def rgb(self, values: FloatArray) -> FloatArray:
-        colours = self.colours(np.clip((values - self.low) / (self.high - self.low), 0, 1))[:, :3]
+    def palette(self, values: FloatArray) -> Palette:
+        shares = np.nan_to_num((values - self.low) / (self.high - self.low)).clip(0, 1)
+        colours = self.colours[np.rint(shares * (_STEPS - 1)).astype(np.intp)]
         colours[np.isnan(values)] = _NO_VALUE
         return colours
+
+    @property
+    def bar(self) -> Picture:
+        return Picture(_BAR_PIXELS, self.colours)
 
     def draw(self, sheet: Sheet, top: float) -> None:
         width, height = 3.0, 0.09
         left = (WIDTH - width) / 2
-        _picture(sheet, self.colours(np.linspace(0, 1, 256), bytes=True)[None], left, top, width, height)
-        ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(self.low, self.high))
-        ticks = ticks[(ticks >= self.low * 1.000001) & (ticks <= self.high * 1.000001)]
-        places = left + width * (ticks - self.low) / (self.high - self.low)
-        sheet.backdrop.vlines(places, top + height, top + height + 0.035, color=MUTED, linewidth=0.6)
-        for position, tick in zip(places, ticks, strict=True):
-            sheet.write(position, top + 0.21, f"{tick + 0:.6g}".replace("-", "−"), ha="center", size=7.5)
+        sheet.pictures.append((Box(left, top, width, height), self.bar))
+        ticks = round_ticks(self.low, self.high, steps=6)
+        places = left + width * (np.array([*ticks]) - self.low) / (self.high - self.low)
+        sheet.segments((places, places), (top + height, top + height + 0.035), MUTED, width=0.6)
+        for position, text in zip(places, ticks.values(), strict=True):
+            sheet.write(position, top + 0.21, text, align="center", size=7.5)
         note = " (more extreme values take the end colours)" if self.clipped else ""
-        sheet.write(WIDTH / 2, top + 0.37, shortened(self.label, 70) + note, ha="center")
+        sheet.write(WIDTH / 2, top + 0.37, shortened(self.label, 70) + note, align="center")
+
+
+@cache
+def _graded(stops: str) -> Palette:
+    known = np.frombuffer(bytes.fromhex(stops), dtype=np.uint8).reshape(-1, 3)
+    places = np.linspace(0, len(known) - 1, _STEPS)
+    channels = [np.interp(places, np.arange(len(known)), channel) for channel in known.T]
+    return np.column_stack([*channels, np.full(_STEPS, 255)]).round().astype(np.uint8)
 
 
 class Tile(NamedTuple):
@@ -74,16 +88,11 @@ class Tile(NamedTuple):
     """One for each of the view's labels."""
     on_anatomy: bool = False
 
-    def pixels(self, scale: Scale, inches: float) -> NDArray[np.uint8]:
-        colours = scale.rgb(self.values)
+    def picture(self, scale: Scale) -> Picture:
+        colours = scale.palette(self.values)
         if self.on_anatomy:
-            colours[0] = 1
-        pixels = self.view.coloured(colours)
-        spare = int(pixels.shape[1] / (inches * _PRINT_DPI))
-        if spare < 2:
-            return pixels
-        # Averaging makes thousands of shades that no one can see, and they would double the file's size.
-        return np.asarray(Image.fromarray(pixels).reduce(spare)) | np.array([3, 3, 3, 0], dtype=np.uint8)
+            colours[0] = 255
+        return self.view.coloured(colours)
 
 
 class Row(NamedTuple):
@@ -126,8 +135,7 @@ def condensed(heading: str, rows: Sequence[Row], same_views: bool) -> list[Row]:
     return [row._replace(heading=f"{heading}: {row.heading}" if row.heading else "") for row in rows]
 
 
-@styled
-def draw_rows(rows: Sequence[Row], scale: Scale) -> Figure:
+def draw_rows(rows: Sequence[Row], scale: Scale) -> Sheet:
     sheet = Sheet(sum(row.height for row in rows) + _BAR)
     top = 0.0
     for row in rows:
@@ -139,21 +147,16 @@ def draw_rows(rows: Sequence[Row], scale: Scale) -> Figure:
 
 def _draw_row(sheet: Sheet, row: Row, scale: Scale, top: float) -> None:
     if row.heading:
-        sheet.write(_MARGIN, top + 0.12, shortened(row.heading, 70), weight="bold", size=8.5)
+        sheet.write(_MARGIN, top + 0.12, shortened(row.heading, 70), bold=True, size=8.5)
         top += _HEADING
     sizes = row.sizes
     tallest = sizes[:, 1].max()
     left, below = (WIDTH - sizes[:, 0].sum() - _GAP * (len(sizes) - 1)) / 2, top + tallest + 0.1
     for tile, (width, height) in zip(row.tiles, sizes, strict=True):
-        _picture(sheet, tile.pixels(scale, width), left, top + (tallest - height) / 2, width, height)
+        sheet.pictures.append((Box(left, top + (tallest - height) / 2, width, height), tile.picture(scale)))
         if row.captioned:
-            sheet.write(left + width / 2, below, tile.view.caption, ha="center", **_SMALL)
+            sheet.write(left + width / 2, below, tile.view.caption, align="center", **_SMALL)
         if row.captioned and tile.view.sided and width > 0.75:
             sheet.write(left + 0.04, below, "L", **_SMALL)
-            sheet.write(left + width - 0.04, below, "R", ha="right", **_SMALL)
+            sheet.write(left + width - 0.04, below, "R", align="right", **_SMALL)
         left += width + _GAP
-
-
-def _picture(sheet: Sheet, pixels: Any, left: float, top: float, width: float, height: float) -> None:
-    extent = left, left + width, top + height, top
-    sheet.backdrop.imshow(pixels, extent=extent, interpolation="none", aspect="auto", origin="upper")

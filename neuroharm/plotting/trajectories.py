@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from neuroharm.plotting.colours import BLUE, INK, VERMILION
-from neuroharm.plotting.style import WIDTH, Sheet, shortened, styled
+from neuroharm.plotting.centiles import centile_sheet, draw_bands
+from neuroharm.plotting.colours import BLUE, INK, VERMILION, WHITE
+from neuroharm.plotting.sheet import Sheet
 from neuroharm.study import FloatArray
-
-_PER_ROW = 3
-_PANEL_HEIGHT, _ABOVE, _BELOW, _LEFT = 1.3, 0.26, 0.42, 0.56
 
 
 class Trajectory(NamedTuple):
@@ -25,23 +21,16 @@ class Trajectory(NamedTuple):
     """A row for each: its place on the grid's axis, its value, and the two ends of what was expected."""
 
 
-@styled
-def draw_trajectories(trajectories: Sequence[Trajectory], axis: str) -> Figure:
-    step, cell = _ABOVE + _PANEL_HEIGHT + _BELOW, (WIDTH - 0.12) / _PER_ROW
-    sheet = Sheet(step * -(-len(trajectories) // _PER_ROW))
-    for number, (title, grid, centiles, visits) in enumerate(trajectories):
-        row, column = divmod(number, _PER_ROW)
-        above = row * step + _ABOVE
-        axes = sheet.panel((column * cell + _LEFT, above, cell - _LEFT - 0.08, _PANEL_HEIGHT), xlabel=axis)
-        sheet.write(column * cell + 0.1, above - 0.14, shortened(title, 38), weight="bold", size=7.5)
-        for lower, upper in ((0, 4), (1, 3)):
-            axes.fill_between(grid, centiles[lower], centiles[upper], color=BLUE, alpha=0.15, linewidth=0)
-        axes.plot(grid, centiles[2], color=BLUE)
+def draw_trajectories(trajectories: Sequence[Trajectory], axis: str) -> Sheet:
+    sheet = centile_sheet([trajectory.title for trajectory in trajectories], axis)
+    for panel, (_, grid, centiles, visits) in zip(sheet.panels, trajectories, strict=True):
+        draw_bands(panel, grid, centiles, BLUE)
+        panel.line(grid, centiles[2], BLUE)
         place, value, low, high = visits[~np.isnan(visits[:, 1])].T
-        axes.vlines(place, low, high, color=INK, alpha=0.3, linewidth=7, zorder=3)
-        axes.plot(place, value, "o-", color=INK, linewidth=1, markersize=4.5, mec="white", mew=0.6, zorder=4)
+        panel.segments((place, place), (low, high), INK, alpha=0.3, width=7)
+        panel.line(place, value, INK, width=1)
+        panel.dots(place, value, INK, size=4.5, edge=WHITE)
         outside = (value < low) | (value > high)
-        axes.plot(place[outside], value[outside], "o", color=VERMILION, markersize=6.5, mec="white", zorder=5)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
-        axes.margins(0.02, 0.08)
+        panel.dots(place[outside], value[outside], VERMILION, size=6.5, edge=WHITE, edge_width=1)
+        panel.x.margin, panel.x.integer = 0.02, axis == "Visit" or bool(np.ptp(grid) > 2)
     return sheet

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from neuroharm.plotting.pictures import Palette, Picture, Shading, Stencil
 from neuroharm.regions.geometry.surfaces import mesh, vertex_labels
 from neuroharm.regions.geometry.volumes import MNI, LabelVolume
 from neuroharm.regions.region import Atlas, Hemisphere
@@ -18,6 +19,7 @@ from neuroharm.study import FloatArray, IntArray
 _SURFACE_PIXELS = 500
 _SLICE_PIXELS = 380
 _SHADES = 48
+_SHADOWS = np.outer(np.linspace(255, 0, _SHADES), [0, 0, 0, 1]).round().astype(np.uint8)
 _INFLATION = 0.72
 _TILT_DEGREES = {"lateral": 12, "medial": 20}
 """Views look up from below, to show the orbital and ventral temporal regions."""
@@ -34,8 +36,9 @@ class View:
     caption: str
     labels: IntArray
     """The label numbers that it shows. The first is 0: no region."""
-    pixels: NDArray[np.int32]
-    """A position in ``labels`` times the number of shades, plus a shade. One past the end is blank."""
+    regions: Stencil
+    """Positions in ``labels``. One past the end is blank."""
+    shading: Shading
     pixel_mm: float
     sided: bool = False
     """Whether the picture's left is the brain's left."""
@@ -48,22 +51,21 @@ class View:
         box = ndimage.find_objects((labels >= 0).view(np.uint8))[0]
         labels, light, inside = labels[box], light[box], labels[box] >= 0
         shown = np.union1d(labels[inside], [0]).astype(np.intp)
-        shade = np.rint(np.clip(light, 0, 1) * (_SHADES - 1))
-        pixels = np.where(inside, np.searchsorted(shown, labels) * _SHADES + shade, len(shown) * _SHADES)
-        return cls(caption, shown, pixels.astype(np.int32), pixel_mm, sided)
+        shades = np.rint(np.where(inside, light.clip(0, 1), 1) * (_SHADES - 1)).astype(np.uint8)
+        regions = np.where(inside, np.searchsorted(shown, labels), len(shown))
+        regions = regions.astype(np.min_scalar_type(len(shown)))
+        return cls(caption, shown, Stencil(regions), Shading(Stencil(shades), _SHADOWS), pixel_mm, sided)
 
     @property
     def size(self) -> FloatArray:
         """Width and height in millimetres."""
-        return self.pixel_mm * np.array(self.pixels.shape[::-1], dtype=float)
+        return self.pixel_mm * np.array(self.regions.codes.shape[::-1], dtype=float)
 
-    def coloured(self, colours: FloatArray) -> NDArray[np.uint8]:
-        """An RGBA picture, given an RGB colour for each of ``labels``."""
-        table = np.full((len(colours) * _SHADES + 1, 4), 255, dtype=np.uint8)
-        lit = colours[:, None, :] * np.linspace(0, 255, _SHADES)[:, None]
-        table[:-1, :3] = lit.reshape(-1, 3).round()
-        table[-1, 3] = 0
-        return table.take(self.pixels, axis=0)
+    def coloured(self, colours: Palette) -> Picture:
+        """``colours`` has one for each of ``labels``."""
+        return Picture(
+            self.regions, np.vstack([colours, np.array([255, 255, 255, 0], np.uint8)]), self.shading
+        )
 
 
 @lru_cache(maxsize=8)
@@ -153,9 +155,9 @@ def slice_views(volume: LabelVolume, labels: tuple[int, ...]) -> tuple[View, ...
     first = [(axis, round((mm - volume.affine[axis, 3]) / volume.voxel_sizes[axis])) for axis, mm in usual]
     views, pixel_mm = [], _pixel_mm(volume)
     for axis, index in _covering_cuts(codes, len(labels), first):
-        picture = _magnified(volume, codes, axis, index, pixel_mm, order=0)
+        picture = _magnified(volume, np.moveaxis(codes, axis, 0)[index], axis, pixel_mm, order=0)
         picture = np.array([0, *labels])[_rounded(picture, sigma=0.48 * volume.voxel_sizes.min() / pixel_mm)]
-        anatomy = _magnified(volume, volume.background, axis, index, pixel_mm, order=1)
+        anatomy = _magnified(volume, volume.anatomy_in_slice(axis, index), axis, pixel_mm, order=1)
         light = np.where(picture > 0, 1, 0.5 + 0.44 * anatomy) * _outlines(picture)
         picture[~ndimage.binary_fill_holes((anatomy > 0.2) | (picture > 0))] = -1
         if picture.max() > 0:
@@ -166,7 +168,9 @@ def slice_views(volume: LabelVolume, labels: tuple[int, ...]) -> tuple[View, ...
 def voxel_view(volume: LabelVolume, axis: int, index: int) -> View:
     """A slice in which each voxel is a region of its own."""
     pixel_mm = _pixel_mm(volume)
-    picture = _magnified(volume, volume.labels, axis, index, pixel_mm, order=0).astype(np.intp)
+    picture = _magnified(volume, np.moveaxis(volume.labels, axis, 0)[index], axis, pixel_mm, order=0).astype(
+        np.intp
+    )
     picture[picture == 0] = -1
     return View.of(_position(volume, axis, index), picture, _outlines(picture > 0), pixel_mm, sided=axis > 0)
 
@@ -186,12 +190,11 @@ def _position(volume: LabelVolume, axis: int, index: int) -> str:
 
 
 def _magnified(
-    volume: LabelVolume, array: NDArray[Any], axis: int, index: int, pixel_mm: float, order: int
+    volume: LabelVolume, cut: NDArray[Any], axis: int, pixel_mm: float, order: int
 ) -> NDArray[Any]:
     """An upright slice with square pixels. Order 0 is nearest-neighbour."""
     zoom = np.delete(volume.voxel_sizes, axis)[::-1] / pixel_mm
-    upright = np.rot90(np.moveaxis(array, axis, 0)[index])
-    return ndimage.zoom(upright, zoom, order=order, mode="nearest", grid_mode=True)
+    return ndimage.zoom(np.rot90(cut), zoom, order=order, mode="nearest", grid_mode=True)
 
 
 def _covering_cuts(codes: NDArray[Any], count: int, first: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -84,7 +84,7 @@ def endevs(folder):
 
 
 def brain_map(folder):
-    from neuroharm.plotting.style import to_svg
+    from neuroharm.plotting.matplotlib_figure import to_svg
 
     values = neuroharm.load(table(folder)).region_table().mean()
     return lambda: to_svg(neuroharm.plotting.plot_brain(values))

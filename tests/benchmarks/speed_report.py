@@ -21,7 +21,7 @@ from neuroharm.execution import Context
 from neuroharm.outputs.participant import write_participants
 from neuroharm.pipeline.scoring import scored
 from neuroharm.plotting import brain_image, plot_brain
-from neuroharm.plotting.style import to_svg
+from neuroharm.plotting.matplotlib_figure import to_svg
 from neuroharm.regions.geometry import surfaces, volumes
 from neuroharm.simulate import Cohort, simulate_study
 

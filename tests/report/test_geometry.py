@@ -60,6 +60,12 @@ def numbered(brain):
     return pd.Series(np.arange(len(brain.regions)) + 1.0, [region.name for region in brain.regions])
 
 
+def pixels_of(view, chosen):
+    """Where the chosen labels show, when they alone are given a colour."""
+    pixels = view.coloured(np.outer(chosen, [255] * 4).astype(np.uint8)).rgba()
+    return (pixels[..., 0] > 0) & (pixels[..., 3] > 0)
+
+
 def centres(image):
     """The mean position of each value of an image."""
     data = np.asarray(image.dataobj)
@@ -76,11 +82,9 @@ def test_every_cortical_region_is_visible_and_only_on_its_own_side(atlas, size):
     (row,) = brain.rows(values)
     for tile in row.tiles:
         for position, value in enumerate(tile.values[1:], 1):
-            colours = np.zeros((len(tile.values), 3))
-            colours[position] = 1
-            pixels = tile.view.coloured(colours)[::2, ::2]
+            pixels = pixels_of(tile.view, np.arange(len(tile.values)) == position)[::2, ::2]
             side = visible[tile.view.caption.split()[0]]
-            side[value] = side.get(value, 0) + np.sum((pixels[..., 0] > 0) & (pixels[..., 3] > 0))
+            side[value] = side.get(value, 0) + pixels.sum()
     assert len(brain.regions) == size and not brain.undrawn
     for side, areas in visible.items():
         assert set(areas) == {values[r.name] for r in brain.regions if r.hemisphere == side.lower()}
@@ -92,10 +96,8 @@ def test_surface_views_face_the_right_way():
     (row,) = brain.rows(numbered(brain))
 
     def centre(view, structure):
-        colours = np.zeros((len(view.labels), 3))
-        colours[view.labels == label_numbers("desikan")[view.caption.split()[0].lower(), structure]] = 1
-        pixels = view.coloured(colours)
-        return np.argwhere((pixels[..., 0] > 0) & (pixels[..., 3] > 0))
+        number = label_numbers("desikan")[view.caption.split()[0].lower(), structure]
+        return np.argwhere(pixels_of(view, view.labels == number))
 
     for tile in row.tiles:
         view, lateral = tile.view, "lateral" in tile.view.caption
@@ -116,8 +118,8 @@ def test_every_aseg_structure_is_in_a_slice_on_its_own_side():
     assert not brain.undrawn
     for tile in (tile for row in brain.rows(values) for tile in row.tiles if tile.view.sided):
         for region in (r for r in brain.regions if r.hemisphere and values[r.name] in tile.values):
-            pixels = tile.view.coloured(np.outer(tile.values == values[region.name], [1.0, 1, 1]))
-            columns = np.nonzero((pixels[..., 0] > 0) & (pixels[..., 3] > 0))[1]
+            pixels = pixels_of(tile.view, tile.values == values[region.name])
+            columns = np.nonzero(pixels)[1]
             assert (columns.mean() < pixels.shape[1] / 2) == (region.hemisphere == "left"), region.name
             checked.add(region.name)
     assert len(checked) == 2 * len(PAIRED)

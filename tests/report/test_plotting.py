@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from neuroharm.errors import DataError, NeuroharmWarning, UsageError
 from neuroharm.plotting import brain_image, plot_brain, plot_regions, view_brain
+from neuroharm.plotting.matplotlib_figure import to_svg
 from neuroharm.plotting.montage import Scale
-from neuroharm.plotting.style import to_svg
 
 
 def texts_of(figure):
@@ -78,21 +78,17 @@ def test_users_text_stays_text():
 def test_long_names_stay_distinct():
     names = [f"a region whose long name differs at place {n} and nowhere else in it" for n in range(3)]
     (axes,) = plot_regions(pd.Series([3.0, 2, 1], names)).axes
-    assert [text.get_text() for text in axes.texts] == [f"…place {n} and…" for n in range(3)]
+    assert [text.get_text() for text in axes.get_yticklabels()] == [f"…place {n} and…" for n in range(3)]
 
 
 def test_bars_show_the_largest_values_in_order():
     (axes,) = plot_regions(pd.Series({"a": 1.0, "b": -3, "c": np.nan, "d": 2}), top=2).axes
-    assert [
-        (text.get_text(), bar.get_width()) for text, bar in zip(axes.texts, axes.patches, strict=True)
-    ] == [
-        ("b", -3),
-        ("d", 2),
-    ]
+    assert [text.get_text() for text in axes.get_yticklabels()] == ["b", "d"]
+    assert [set(bar.get_xy()[:, 0]) for bar in axes.patches] == [{0, -3}, {0, 2}]
 
 
 def test_the_viewer_has_no_remote_link_and_shows_inline(own_atlas):
     values = pd.Series({"Blob_L": 1.0, "Blob_R": 0.0})
     page = view_brain(values, atlas=own_atlas)
-    assert "<link" not in page.html and "<canvas" in page.html
+    assert "http" not in page.html and "<canvas" in page.html
     assert page._repr_html_().startswith("<iframe") and page.html == view_brain(values, atlas=own_atlas).html

@@ -9,7 +9,7 @@ import pandas as pd
 from neuroharm.analyses.compare.associations import EVERYONE
 from neuroharm.analyses.compare.figures import Scatter, draw_scatters
 from neuroharm.analyses.compare.findings import difference_finding, found_in, relation_finding, share_found
-from neuroharm.plotting.forest import plot_forest
+from neuroharm.plotting.forest import draw_forest
 from neuroharm.plugin import Results
 from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
@@ -177,7 +177,7 @@ def _forest(results: Results, rows: pd.DataFrame) -> list[ReportBlock]:
     if missed := len(leading) - len(found_in(leading)):
         caption += f" {whole(missed)} of these regions did not pass the false discovery rate."
     title = f"The clearest differences in {rows['group'].iloc[0]}, site by site"
-    return [ReportFigure.of("forest", title, caption, plot_forest(shown, rows, leading["region"].tolist()))]
+    return [ReportFigure.of("forest", title, caption, draw_forest(shown, rows, leading["region"].tolist()))]
 
 
 def _scatters(results: Results, rows: pd.DataFrame) -> list[ReportBlock]:

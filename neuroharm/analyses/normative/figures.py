@@ -2,14 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from neuroharm.plotting.colours import BLUE, FAINT, GUIDE, INK, VERMILION
-from neuroharm.plotting.style import WIDTH, Sheet, name_rows, room_for, styled, told_apart
+from neuroharm.plotting.colours import BLUE, FAINT, INK, VERMILION
+from neuroharm.plotting.labels import room_for, told_apart
+from neuroharm.plotting.sheet import EDGES, GUIDE, WIDTH, Sheet
 
 
-@styled
-def draw_calibration(levels: pd.DataFrame) -> Figure:
+def draw_calibration(levels: pd.DataFrame) -> Sheet:
     """Held-out controls' z by site, sex and age, against what a standard normal gives."""
     sites = iter(told_apart(levels.loc[levels["by"] == "site", "level"], 24))
     labels = [
@@ -27,10 +26,11 @@ def draw_calibration(levels: pd.DataFrame) -> Figure:
     )
     rows = np.arange(len(levels))
     for number, (title, label, values, ideal, least) in enumerate(columns):
-        axes = sheet.panel((left + number * (width + 0.3), 0.28, width, height), title, label)
-        axes.axvline(ideal, **GUIDE)
-        axes.hlines(rows, ideal, values, color=FAINT, linewidth=1)
-        axes.scatter(values, rows, s=14, color=colours, linewidths=0, zorder=3)
-        axes.update_datalim([(ideal - least, 0), (ideal + least, 0)])
-        name_rows(axes, [""] * len(labels) if number else labels, most=24)
+        panel = sheet.panel((left + number * (width + 0.3), 0.28, width, height), title, label)
+        panel.line(ideal, EDGES, **GUIDE)
+        panel.segments((ideal, values), (rows, rows), FAINT, width=1)
+        for row, (value, colour) in enumerate(zip(values, colours, strict=True)):
+            panel.dots(value, row, colour)
+        panel.x.reaches = ideal - least, ideal + least
+        panel.name_rows([""] * len(labels) if number else labels, most=24)
     return sheet

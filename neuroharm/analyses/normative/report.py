@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from neuroharm.analyses.normative import whole_brain_report
 from neuroharm.analyses.normative.figures import draw_calibration
-from neuroharm.plotting.group_centiles import PEOPLE_IN_A_BAND, plot_centiles
+from neuroharm.plotting.group_centiles import PEOPLE_IN_A_BAND, draw_group_centiles
 from neuroharm.plugin import Results
 from neuroharm.plugin.report.blocks import (
     Finding,
@@ -207,7 +207,9 @@ def _centiles(results: Results) -> ReportFigure:
         f"{results.tables['centiles'].metadata['Site']} with typical other covariates. Any point sums up "
         f"{PEOPLE_IN_A_BAND} or more people of one sex and group, of similar age, as if scanned there."
     )
-    drawn = plot_centiles(results, names[: _MOST_CHARTS if len(found) >= _MOST_CHARTS else _PER_ROW], False)
+    drawn = draw_group_centiles(
+        results, names[: _MOST_CHARTS if len(found) >= _MOST_CHARTS else _PER_ROW], False
+    )
     return ReportFigure.of("centiles", "Centile curves", caption, drawn)
 
 

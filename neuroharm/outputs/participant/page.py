@@ -15,7 +15,7 @@ from neuroharm.plotting.brain import Brain
 from neuroharm.plotting.centiles import draw_centiles
 from neuroharm.plotting.interactive import Page
 from neuroharm.plotting.montage import Scale, draw_rows
-from neuroharm.plotting.regions import plot_regions
+from neuroharm.plotting.regions import draw_bars
 from neuroharm.plugin.report.blocks import ReportBlock, ReportFigure, ReportTable
 from neuroharm.plugin.report.numbers import each, measured, number
 from neuroharm.plugin.report.wording import BLANK, joined
@@ -56,7 +56,7 @@ def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[ReportBlock]:
         parts = [r.label for r in brain.regions if r.name in brain.undrawn and not r.is_total]
         caption += f" Not drawn: {joined(parts, most=12)}." if parts else ""
     else:
-        drawn, caption = plot_regions(z, "z"), f"{caption} No atlas holds these regions."
+        drawn, caption = draw_bars(z, "z"), f"{caption} No atlas holds these regions."
     blocks: list[ReportBlock] = [ReportFigure.of("map_z", "Deviations from the norm", caption, drawn)]
     if scores.charts:
         caption = (

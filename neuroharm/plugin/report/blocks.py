@@ -1,11 +1,12 @@
 """What a page is made of. Everything is plain text, which the templates escape."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Self
 
 import pandas as pd
+
+from neuroharm.plotting.sheet import Sheet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,9 +25,11 @@ class ReportFigure:
     """Whether it opens only on a click."""
 
     @classmethod
-    def of(cls, name: str, title: str, caption: str, figure: "Figure", folded: bool = False) -> Self:
-        """From a matplotlib figure."""
-        from neuroharm.plotting.style import to_svg
+    def of(cls, name: str, title: str, caption: str, figure: "Figure | Sheet", folded: bool = False) -> Self:
+        """From a matplotlib figure, or from a sheet as the built-in analyses draw them."""
+        if isinstance(figure, Sheet):
+            return cls(name, title, caption, figure.svg(), folded)
+        from neuroharm.plotting.matplotlib_figure import to_svg
 
         return cls(name, title, caption, to_svg(figure), folded)
 
@@ -34,7 +37,9 @@ class ReportFigure:
     def uri(self) -> str:
         # As an image, an SVG can neither run scripts nor fetch anything, whoever made it.
         # Its pictures are in base64 already, so escaping it is a quarter shorter than encoding it again.
-        escaped = re.sub(r"[%#\n\r\t]", lambda match: f"%{ord(match[0]):02X}", self.svg)
+        escaped = self.svg
+        for character in "%#\n\r\t":
+            escaped = escaped.replace(character, f"%{ord(character):02X}")
         return f"data:image/svg+xml;charset=utf-8,{escaped}"
 
 

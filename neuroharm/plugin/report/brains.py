@@ -8,7 +8,7 @@ import numpy as np
 from neuroharm.plotting.brain import Brain
 from neuroharm.plotting.interactive import slice_viewer
 from neuroharm.plotting.montage import Row, Scale, condensed, draw_rows
-from neuroharm.plotting.regions import plot_regions
+from neuroharm.plotting.regions import draw_bars
 from neuroharm.plugin.report.blocks import Paragraph, RegionMap, ReportBlock, ReportFigure, Viewer
 from neuroharm.plugin.report.numbers import whole
 from neuroharm.plugin.report.wording import count, joined
@@ -46,7 +46,7 @@ class Brains:
             drawn = draw_rows(self.brain.rows(entry.shown), _scale([entry]))
             caption = " ".join([caption, *self.brain.caveats])
         else:
-            drawn = plot_regions(
+            drawn = draw_bars(
                 entry.shown[entry.shown != 0] if entry.shown.any() else entry.shown, entry.label
             )
             caption += " No atlas holds these regions, so the largest values are drawn as bars."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neuroharm.regions.geometry.bundled import label_numbers, nearest_labels, packaged_file
+from neuroharm.regions.geometry.bundled import label_numbers, nearest_labels, nilearn_file, packaged_file
 from neuroharm.regions.geometry.volumes import freesurfer_volume
 from neuroharm.regions.region import Atlas, Hemisphere
 
@@ -31,15 +31,13 @@ class Mesh(NamedTuple):
 
 @cache
 def mesh(hemisphere: Hemisphere) -> Mesh:
-    from nilearn.datasets import fetch_surf_fsaverage
-    from nilearn.surface import load_surf_data, load_surf_mesh
+    import nibabel
 
-    files = fetch_surf_fsaverage("fsaverage5")  # Ships with nilearn: nothing is fetched.
-    white, pial, inflated = (
-        load_surf_mesh(files[f"{kind}_{hemisphere}"]) for kind in ("white", "pial", "infl")
+    (white, faces), (pial, _), (inflated, _), depth = (
+        nibabel.load(nilearn_file(f"datasets/data/fsaverage5/{kind}_{hemisphere}.gii.gz")).agg_data()
+        for kind in ("white", "pial", "infl", "sulc")
     )
-    middle = (white.coordinates + pial.coordinates) / 2
-    return Mesh(pial.faces, middle, inflated.coordinates, load_surf_data(files[f"sulc_{hemisphere}"]))
+    return Mesh(faces, (white + pial) / 2, inflated, depth)
 
 
 def find_annotations(sources: Iterable[str]) -> Path | None:

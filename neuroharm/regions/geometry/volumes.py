@@ -1,6 +1,6 @@
 """Atlases as images of labels. Each is read once per process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Self
@@ -8,12 +8,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from neuroharm.regions.geometry.bundled import label_numbers, nearest_labels, volume_file
+from neuroharm.regions.geometry.bundled import (
+    label_numbers,
+    nearest_labels,
+    nilearn_file,
+    read_volume,
+    volume_file,
+)
 from neuroharm.regions.region import Atlas
 from neuroharm.regions.vocabulary import DESIKAN_ONLY
 
 MNI = "MNI152NLin6Asym"
 _WHITE_MATTER_DEPTH_MM = 5.0
+_SILHOUETTE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +45,36 @@ class LabelVolume:
             np.asfortranarray(upright.dataobj), upright.affine, template, load_background, image.affine
         )
 
-    @cached_property
-    def background(self) -> NDArray[np.float32]:
-        """Anatomy on the grid of the labels, from 0 to 1; without an image, the labels' silhouette."""
-        if self.load_background is None:
-            return np.where(self.labels > 0, np.float32(0.7), np.float32(0))
-        from nilearn.image import resample_img
+    def anatomy(self, affine: NDArray[np.float64], shape: Sequence[int]) -> NDArray[np.float32]:
+        """The background on any grid, from 0 to 1; without an image, the labels' silhouette."""
+        data, own_affine, brightest = self._background
+        return (
+            (np.nan_to_num(resampled(data, own_affine, affine, shape)) / brightest)
+            .clip(0, 1)
+            .astype(np.float32)
+        )
 
-        image = resample_img(self.load_background(), self.affine, self.labels.shape, "nearest")
-        anatomy = np.nan_to_num(np.asarray(image.dataobj, dtype=np.float32), copy=False)
-        coarse = anatomy[::2, ::2, ::2]
-        brightest = np.percentile(coarse[coarse > 0], 99.5) if (coarse > 0).any() else 1.0
-        return np.clip(anatomy / np.float32(brightest), 0, 1)
+    def anatomy_in_slice(self, axis: int, index: int) -> NDArray[np.float32]:
+        affine, shape = self.affine.copy(), list(self.labels.shape)
+        affine[:, 3] += index * affine[:, axis]
+        shape[axis] = 1
+        return self.anatomy(affine, shape).squeeze(axis)
+
+    @cached_property
+    def _background(self) -> tuple[NDArray[Any], NDArray[np.float64], float]:
+        """Its voxels, their affine, and the value that is shown as white."""
+        if self.load_background is None:
+            return (self.labels > 0).view(np.uint8), self.affine, 1 / _SILHOUETTE
+        image = self.load_background()
+        data = np.asarray(image.dataobj)
+        sample = resampled(
+            data, image.affine, self.affine * [4, 4, 4, 1], [n // 4 + 1 for n in self.labels.shape]
+        )
+        return (
+            data,
+            image.affine,
+            float(np.percentile(sample[sample > 0], 99.5)) if (sample > 0).any() else 1.0,
+        )
 
     @cached_property
     def highest(self) -> int:
@@ -65,6 +90,16 @@ class LabelVolume:
         steps = np.where(self.voxel_sizes < 1.5, 2, 1)
         labels = np.asfortranarray(self.labels[tuple(slice(None, None, step) for step in steps)])
         return replace(self, labels=labels, affine=self.affine * [*steps, 1], stored_affine=None)
+
+
+def resampled(
+    data: NDArray[Any], own_affine: NDArray[np.float64], affine: NDArray[np.float64], shape: Sequence[int]
+) -> NDArray[Any]:
+    """``data`` on another grid, by nearest neighbour, and 0 beyond its own."""
+    from scipy.ndimage import affine_transform
+
+    to_own = np.linalg.solve(own_affine, affine)
+    return affine_transform(data, to_own[:3], output_shape=tuple(shape), order=0, mode="grid-constant")
 
 
 def numbered_voxels(mask: NDArray[np.bool_], affine: NDArray[np.float64]) -> LabelVolume:
@@ -87,14 +122,12 @@ def freesurfer_volume(atlas: Atlas) -> LabelVolume:
         return LabelVolume(derive(desikan.labels), desikan.affine, MNI, _mni_template)
     import nibabel
 
-    return LabelVolume.of(nibabel.as_closest_canonical(nibabel.load(volume_file(atlas))), MNI, _mni_template)
+    return LabelVolume.of(nibabel.as_closest_canonical(read_volume(volume_file(atlas))), MNI, _mni_template)
 
 
 @cache
 def _mni_template() -> Any:
-    from nilearn.datasets import load_mni152_template
-
-    return load_mni152_template(resolution=1)
+    return read_volume(nilearn_file("datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"))
 
 
 def _as_dkt(desikan: NDArray[Any]) -> NDArray[Any]:
