@@ -64,8 +64,8 @@ def figure_of(sheet: Sheet) -> Figure:
                 )
         for panel in sheet.panels:
             left, top, width, height = panel.box
-            corner = inches.transform((left, top + height))
-            _fill(figure.add_axes((*corner, width / WIDTH, height / sheet.height)), panel)
+            x, y = inches.transform((left, top + height))
+            _fill(figure.add_axes((x, y, width / WIDTH, height / sheet.height)), panel)
         for mark in sheet.marks:
             if not isinstance(mark, Text) or mark.text:
                 figure.add_artist(_artist(mark)).set_transform(inches + figure.transFigure)
@@ -76,7 +76,9 @@ def _fill(axes: Any, panel: Panel) -> None:
     x_limits, y_limits = panel.limits
     axes.set(xlim=x_limits, ylim=y_limits)
     for mark in panel.marks:
-        inside = mark._replace(x=mark.x.clip(*sorted(x_limits)), y=mark.y.clip(*sorted(y_limits)))
+        inside = mark._replace(
+            x=mark.x.clip(min(x_limits), max(x_limits)), y=mark.y.clip(min(y_limits), max(y_limits))
+        )
         axes.add_artist(_artist(inside))
     axes.tick_params(
         labelsize=marks.TICK_FONT_SIZE, length=marks.TICK_LENGTH, width=marks.AXIS_WIDTH, colors=INK
@@ -109,7 +111,9 @@ def _artist(mark: Mark) -> Artist:
     shared: dict[str, Any] = {"alpha": mark.alpha, "zorder": 2}
     if isinstance(mark, Line):
         dashes: Any = (0, marks.DASHES) if mark.dashed else "-"
-        return Line2D(mark.x, mark.y, mark.width, dashes, mark.colour, solid_capstyle="butt", **shared)
+        return Line2D(
+            mark.x, mark.y, lw=mark.width, ls=dashes, color=mark.colour, solid_capstyle="butt", **shared
+        )
     if isinstance(mark, Area):
         corners = [*zip(mark.x, mark.y, strict=True)] or [(0, 0)]
         return Polygon(corners, facecolor=mark.colour, edgecolor=mark.edge, lw=mark.edge_width, **shared)

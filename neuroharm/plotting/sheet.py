@@ -47,16 +47,20 @@ class Canvas:
     marks: list[Mark] = field(default_factory=list, kw_only=True)
 
     def line(self, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> None:
-        self.marks.append(Line(*_points(x, y), colour, **style))
+        across, up = _points(x, y)
+        self.marks.append(Line(across, up, colour, **style))
 
     def dots(self, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> None:
-        self.marks.append(Dots(*_points(x, y), colour, **style))
+        across, up = _points(x, y)
+        self.marks.append(Dots(across, up, colour, **style))
 
     def area(self, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> None:
-        self.marks.append(Area(*_points(x, y), colour, **style))
+        across, up = _points(x, y)
+        self.marks.append(Area(across, up, colour, **style))
 
     def write(self, x: float, y: float, text: str, **style: Any) -> None:
-        self.marks.append(Text(*_points(x, y), text, **style))
+        across, up = _points(x, y)
+        self.marks.append(Text(across, up, text, **style))
 
     def rectangle(self, x: Sequence[float], y: Sequence[float], colour: str, **style: Any) -> None:
         self.area([x[0], x[1], x[1], x[0]], [y[0], y[0], y[1], y[1]], colour, **style)

@@ -21,7 +21,7 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The options by name. With ``deep``, an option that is an estimator adds its own as ``a__b``."""
-        options = {name: getattr(self, name) for name in _defaults(type(self))}
+        options = {name: getattr(self, name) for name in _defaults(type(self).__init__)}
         inner = {
             f"{name}__{key}": value
             for name, option in options.items()
@@ -32,7 +32,7 @@ class Estimator:
 
     def set_params(self, **options: Any) -> Self:
         """Change options in place, named as by :meth:`get_params`."""
-        known = _defaults(type(self))
+        known = _defaults(type(self).__init__)
         for key in sorted(options, key=lambda key: "__" in key):
             name, _, inner = key.partition("__")
             if name not in known:
@@ -44,7 +44,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults, options = _defaults(type(self)), self.get_params(deep=False)
+        defaults, options = _defaults(type(self).__init__), self.get_params(deep=False)
         changed = (f"{name}={x!r}" for name, x in options.items() if repr(x) != repr(defaults.get(name)))
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -128,6 +128,6 @@ def _is_estimator(option: object) -> bool:
 
 
 @cache
-def _defaults(owner: type) -> dict[str, Any]:
-    parameters = sorted(inspect.signature(owner).parameters.items())
+def _defaults(constructor: Callable[..., None]) -> dict[str, Any]:
+    parameters = sorted([*inspect.signature(constructor).parameters.items()][1:])
     return {name: p.default for name, p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}

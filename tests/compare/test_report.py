@@ -66,7 +66,7 @@ def test_a_forest_plot_has_each_sites_d_and_the_pooled_interval(frame):
     sites, pooled = results["differences_sites"], results["differences"]
     (axes,) = plot_forest(sites, pooled, "Left-Hippocampus").axes
     own, mean = (table.query("region == 'Left-Hippocampus'") for table in (sites, pooled))
-    assert sorted(axes.collections[-1].get_offsets()[:, 0]) == sorted(own["d"])
+    assert sorted(line.get_xdata()[0] for line in axes.lines if line.get_marker() == "s") == sorted(own["d"])
     diamond = axes.patches[0].get_xy()[:, 0]
     assert [diamond.min(), diamond.max()] == mean[["meta_ci_low", "meta_ci_high"]].iloc[0].tolist()
     with pytest.raises(UsageError, match="Did you mean 'Left-Hippocampus'"):
