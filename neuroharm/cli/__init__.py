@@ -1,5 +1,7 @@
 """The ``neuroharm`` command. Nothing heavy is imported until there is work to do."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +13,10 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # The libraries load a million lasting objects, which the collector would search again and again, and
+    # several more times at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if argv is None else argv)
     options: dict[str, object] = {}
     try:

@@ -1,6 +1,5 @@
 """Does what the parsed flags ask for."""
 
-import gc
 import json
 import logging
 import os
@@ -53,8 +52,6 @@ def _run(options: dict[str, Any], command: str) -> None:
     # Work is shared out by process. Set before NumPy loads, this also saves starting idle thread pools.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ[variable] = "1"
-    # The libraries load a million lasting objects, which the default would search for cycles again and again.
-    gc.set_threshold(100_000)
 
     from neuroharm.pipeline import config, drawing, runs
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from neuroharm.study import FloatArray
 
@@ -27,6 +26,8 @@ class SplineCoder:
         knots = np.quantile(distinct, np.linspace(0, 1, min(n_knots, len(distinct))))
         if len(knots) < 3:
             return cls(knots, np.empty((len(knots), 0)))
+        from scipy.interpolate import CubicSpline
+
         cardinal = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
         # f'' is linear between knots, so two Gauss-Legendre points per interval integrate its square exactly.
         half = np.diff(knots)[:, None] / 2
@@ -42,6 +43,8 @@ class SplineCoder:
     def matrix(self, numbers: FloatArray) -> FloatArray:
         if not self.heights.shape[1]:
             return np.empty((len(numbers), 0))
+        from scipy.interpolate import CubicSpline
+
         curve = CubicSpline(self.knots, self.heights, bc_type="natural")
         inside = np.clip(numbers, self.knots[0], self.knots[-1])
         return curve(inside) + curve(inside, 1) * (numbers - inside)[:, None]

@@ -1,43 +1,27 @@
-"""Time for the group report, and per person for participant pages, beside nilearn's own plots."""
+"""Time for participant pages beside release 0.1.0's, and for the group report with all its imports.
+
+Each version runs as a command, and scores with a model that it fitted to the same table. The time for each
+further person counts all their work: reading, scoring, tables, map and page.
+"""
 
 import harness
 
 # isort: split
-import cProfile
+import argparse
+import compileall
 import io
-import pstats
-import subprocess
-import sys
+import resource
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import cpu_count
 
-import neuroharm
-from neuroharm.execution import Context
-from neuroharm.outputs.participant import write_participants
-from neuroharm.pipeline.scoring import scored
-from neuroharm.plotting import brain_image, plot_brain
-from neuroharm.plotting.matplotlib_figure import to_svg
-from neuroharm.regions.geometry import surfaces, volumes
-from neuroharm.simulate import Cohort, simulate_study
+from neuroharm.plotting import brain_image
+from neuroharm.regions.geometry import surfaces
 
-PEOPLE = 100
-_REBUILD = """
-import sys, time, pathlib
-from neuroharm.execution import Context
-from neuroharm.outputs.derivatives import read_results
-folder = pathlib.Path(sys.argv[1])
-results, start = read_results(folder), time.process_time()
-from neuroharm.outputs.maps import write_maps
-from neuroharm.outputs.report import write_report
-write_maps(results, folder)
-write_report(results, folder, Context())
-print(time.process_time() - start)
-"""
+TABLES = ("abide1", "fcon1000")
+VERSIONS = {"release": harness.release_command, "ours": harness.run_command}
 
 
 def nilearn_map(frame):
@@ -65,45 +49,86 @@ def cases():
     return [("brain map", "nilearn plot_surf and plot_stat_map", nilearn_map)]
 
 
-def participants():
-    model = neuroharm.create("gp").fit(simulate_study([Cohort("north", 300)]))
-    people = simulate_study([Cohort("north", PEOPLE)], seed=1)
-
-    def write(study, nprocs):
-        with tempfile.TemporaryDirectory() as folder:
-            write_participants(
-                study, scored(study, model, True), Path(folder), Context(nprocs=nprocs), report=True
-            )
-
-    start = time.process_time()
-    wall, _ = harness.best_time(lambda: write(people, 1), repeats=1)
-    cpu = (time.process_time() - start) / PEOPLE
-    print(f"{PEOPLE} people, 1 process: {cpu:.3f} CPU-s and {wall / PEOPLE:.3f} s a person, atlases included")
-    print(f"  Hemispheres read: {surfaces.mesh.cache_info().misses} (target 2)", end="; ")
-    print(f"atlas volumes read: {len({id(volumes.freesurfer_volume(a)) for a in ('aseg', 'desikan')})}")
-    wall, _ = harness.best_time(lambda: write(people, cpu_count()), repeats=1)
-    print(f"{PEOPLE} people, {cpu_count()} processes: {wall / PEOPLE:.3f} s a person, their start included")
-
-    with cProfile.Profile(time.process_time) as profile:
-        write(people.take(slice(10)), 1)
-    steps = r"_charts|draw_rows|draw_centiles|to_svg|write_image|_write_table|\(render\)|write_participants"
-    pstats.Stats(profile).strip_dirs().sort_stats("cumulative").print_stats(steps)
-
-    frame = people.to_frame()
-    values = pd.Series(people.values[0], people.region_names)
-    ours, _ = harness.best_time(lambda: to_svg(plot_brain(values)))
-    print(f"One brain map: {ours:.2f} s; by nilearn's plots {nilearn_map(frame):.2f} s")
+def seconds(options, command, *arguments):
+    """The least of a few runs, each into a new folder, which ``None`` stands for."""
+    times = []
+    for _ in range(options.repeats):
+        with tempfile.TemporaryDirectory() as output:
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            wall, _ = command(*(output if word is None else word for word in arguments))
+            cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        times.append(cpu if options.cpu else wall)
+    return min(times)
 
 
-def group():
-    with tempfile.TemporaryDirectory() as folder:
-        table = harness.data_folder() / "tidy/abide1.tsv"
-        neuroharm.run(table, folder, resamples=19, no_report=True)
-        cpu = float(subprocess.check_output([sys.executable, "-c", _REBUILD, folder]))
-        size = Path(folder, "report.html").stat().st_size / 1e6
-    print(f"abide1 maps and report in a new process: {cpu:.1f} CPU-s; {size:.1f} MB (target under 10)")
+def pages(options, command, frame, folder, *flags):
+    """Seconds for one person alone, and for each further one."""
+    people, times = frame["participant_id"].unique()[: options.people], []
+    for chosen in (people[:1], people):
+        frame[frame["participant_id"].isin(chosen)].to_csv(folder / "people.tsv", sep="\t", index=False)
+        times.append(seconds(options, command, folder / "people.tsv", None, "participant", *flags))
+    return times[0], (times[1] - times[0]) / (len(people) - 1)
+
+
+def fitted(command, table, output, *analyses):
+    command(table, output, "group", "--analysis", "normative", *analyses, "--resamples", 0, "--no-report")
+    return "--model", output / "group/normative_model.npz"
+
+
+def table_of(name):
+    path = harness.data_folder() / f"tidy/{name}.tsv"
+    return path, pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
+
+
+def against_the_release(options, folder, name):
+    (table, frame), times = table_of(name), {}
+    frame = frame.sample(options.people, random_state=0)
+    for version, command in VERSIONS.items():
+        model = fitted(command, table, folder / name / version)
+        times[version] = pages(options, command, frame, folder, *model)
+    for index, (what, target) in enumerate((("one page, with start-up", 2), ("each further person", 4))):
+        theirs, ours = (times[version][index] for version in VERSIONS)
+        print(
+            f"{name}, {what}: {ours:.3f} s; release {theirs:.3f} s; {theirs / ours:.1f} times (target {target})"
+        )
+
+
+def new_pages(options, folder):
+    """The release has neither the lifespan norms nor a page of visits."""
+    table, frame = table_of("qtim")
+    first, repeated = (
+        frame.drop_duplicates("participant_id"),
+        frame[frame.duplicated("participant_id", False)],
+    )
+    model = fitted(harness.run_command, table, folder / "qtim", "change")
+    for what, scans, flags in (("lifespan", first, ("--model", "lifespan")), ("two visits", repeated, model)):
+        alone, further = pages(options, harness.run_command, scans, folder, *flags)
+        print(f"qtim, {what}: {alone:.2f} s for one person, and {further:.3f} s for each further one")
+
+
+def group(options, folder):
+    table, _ = table_of("abide1")
+    times = {}
+    for version, command in VERSIONS.items():
+        command(table, folder / version, "group", "--resamples", 19, "--no-report")
+        times[version] = seconds(options, command, "--rebuild-report", folder / version)
+    size = (folder / "ours/report.html").stat().st_size / 1e6
+    print(
+        f"abide1, --rebuild-report: {times['ours']:.2f} s and {size:.1f} MB; release {times['release']:.2f} s"
+    )
 
 
 if __name__ == "__main__":
-    participants()
-    group()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--people", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cpu", action="store_true", help="give CPU time, for a machine that is busy")
+    options = parser.parse_args()
+    # pip compiled the release's source when it installed it.
+    for package in ("neuroharm", "plugins"):
+        compileall.compile_dir(harness.ROOT / package, quiet=1)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in TABLES:
+            against_the_release(options, Path(scratch), name)
+        new_pages(options, Path(scratch))
+        group(options, Path(scratch))
