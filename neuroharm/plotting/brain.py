@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, get_args
 
@@ -39,7 +39,7 @@ class Painting(NamedTuple):
         """Each value in its label's voxels and 0 elsewhere, with the axes of the atlas's own file."""
         volume = volume or self.volume
         lookup = np.nan_to_num(self.by_label.astype(np.float32))
-        image = Nifti1Image(lookup.take(volume.labels.T).T, volume.affine)
+        image = Nifti1Image(lookup[volume.labels], volume.affine)
         if volume.stored_affine is not None:
             turn = ornt_transform(io_orientation(volume.affine), io_orientation(volume.stored_affine))
             image = image.as_reoriented(turn)
@@ -81,6 +81,15 @@ class Brain:
                 "FreeSurfer names, or pass atlas=UserAtlas(image, labels)."
             )
         return brain, check_series(values.set_axis([region.name for region in regions]))
+
+    @cached_property
+    def names(self) -> pd.Index:
+        return pd.Index([region.name for region in self.regions])
+
+    @cached_property
+    def labels(self) -> Mapping[str, str]:
+        """Each region in words, by its name."""
+        return {region.name: region.label for region in self.regions}
 
     @cached_property
     def placement(self) -> Placement:
@@ -130,7 +139,7 @@ class Brain:
     def paintings(self, values: pd.Series) -> list[Painting]:
         """One for each measure and atlas. The aseg structures join the cortex of their measure."""
         if self.grid:
-            ordered = values.reindex(self._names).to_numpy(dtype=float)
+            ordered = values.reindex(self.names).to_numpy(dtype=float)
             return [Painting(self._voxels, np.append(np.nan, ordered))]
         groups: list[list[Layer]] = []
         for layer in self.placement.layers:
@@ -149,10 +158,6 @@ class Brain:
             Painting(group[0].volume, _by_label(values, group, group[0].volume.highest), tuple(group))
             for group in groups
         ]
-
-    @cached_property
-    def _names(self) -> pd.Index:
-        return pd.Index([region.name for region in self.regions])
 
     @cached_property
     def _voxels(self) -> LabelVolume:
@@ -176,10 +181,19 @@ class Brain:
         return rows
 
 
+@lru_cache(maxsize=1)
+def shared_brain(
+    regions: tuple[Region, ...], atlas: UserAtlas | None, annotations: Path | None, grid: VoxelGrid | None
+) -> Brain:
+    """One brain for all the people whom a process draws. With a ``grid``, ``regions`` may be empty."""
+    return Brain(grid.regions() if grid else regions, atlas, annotations, grid)
+
+
 def _by_label(values: pd.Series, layers: Sequence[Layer], highest: int) -> FloatArray:
     names = {label: name for layer in layers for label, name in layer.regions.items()}
+    by_name = dict(zip(values.index.tolist(), values.to_numpy(dtype=float).tolist(), strict=True))
     by_label = np.full(max(highest, *names) + 1, np.nan)
-    by_label[list(names)] = values.reindex(list(names.values())).to_numpy(dtype=float)
+    by_label[list(names)] = [by_name.get(name, np.nan) for name in names.values()]
     return by_label
 
 

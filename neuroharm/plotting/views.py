@@ -50,10 +50,12 @@ class View:
         """``labels`` is -1 outside the brain."""
         box = ndimage.find_objects((labels >= 0).view(np.uint8))[0]
         labels, light, inside = labels[box], light[box], labels[box] >= 0
-        shown = np.union1d(labels[inside], [0]).astype(np.intp)
+        is_shown = np.bincount(labels[inside]) > 0
+        is_shown[0] = True
+        shown = np.flatnonzero(is_shown)
         shades = np.rint(np.where(inside, light.clip(0, 1), 1) * (_SHADES - 1)).astype(np.uint8)
-        regions = np.where(inside, np.searchsorted(shown, labels), len(shown))
-        regions = regions.astype(np.min_scalar_type(len(shown)))
+        positions = np.append(np.cumsum(is_shown) - 1, len(shown))
+        regions = positions.astype(np.min_scalar_type(len(shown)))[labels]
         return cls(caption, shown, Stencil(regions), Shading(Stencil(shades), _SHADOWS), pixel_mm, sided)
 
     @property
@@ -103,7 +105,9 @@ def _surface_view(labels: IntArray, side: Hemisphere, face: str) -> View:
     light = (
         0.68 + 0.33 * normals @ lamp - 0.045 * np.clip(surface.depth[surface.faces].mean(axis=1), -0.3, 1.5)
     )
-    light = ndimage.gaussian_filter(light[nearest_face], 3) * _outlines(picture)
+    light = ndimage.gaussian_filter(light.astype(np.float32)[nearest_face], 3, truncate=3) * _outlines(
+        picture
+    )
     return View.of(f"{side.capitalize()} {face}", picture, light, np.ptp(points[:, 0]) / _SURFACE_PIXELS)
 
 
@@ -128,21 +132,23 @@ def _spread(picture: NDArray[Any], inside: NDArray[np.bool_]) -> NDArray[Any]:
 
 def _rounded(labels: NDArray[Any], sigma: float) -> NDArray[Any]:
     """Take the staircase out of borders: each pixel gets the label that is commonest around it."""
-    names, codes = np.unique(labels, return_inverse=True)
     best, rounded = np.zeros(labels.shape, dtype=np.float32), labels.copy()
     margin = int(2 * sigma) + 1
-    for code, extent in enumerate(ndimage.find_objects(codes + 1)):
+    for label, extent in enumerate(ndimage.find_objects(labels.astype(np.intp) + 1)):
+        if extent is None:
+            continue
         box = tuple(slice(max(span.start - margin, 0), span.stop + margin) for span in extent)
-        share = ndimage.gaussian_filter((codes[box] == code).astype(np.float32), sigma, truncate=2)
-        rounded[box][share > best[box]] = names[code]
+        share = ndimage.gaussian_filter((labels[box] == label).astype(np.float32), sigma, truncate=2)
+        rounded[box][share > best[box]] = label
         np.maximum(best[box], share, out=best[box])
     return rounded
 
 
 def _outlines(labels: NDArray[Any]) -> FloatArray:
     """Light that dims along borders."""
-    border = ndimage.maximum_filter(labels, 2) != ndimage.minimum_filter(labels, 2)
-    return 1 - 0.75 * ndimage.gaussian_filter(border.astype(float), 0.6)
+    before = np.pad(labels, ((1, 0), (1, 0)), mode="edge")
+    border = (labels != before[:-1, 1:]) | (labels != before[1:, :-1]) | (labels != before[:-1, :-1])
+    return 1 - 0.75 * ndimage.gaussian_filter(border.astype(np.float32), 0.6)
 
 
 @lru_cache(maxsize=8)
@@ -159,12 +165,19 @@ def slice_views(volume: LabelVolume, labels: tuple[int, ...]) -> tuple[View, ...
         picture = np.array([0, *labels])[_rounded(picture, sigma=0.48 * volume.voxel_sizes.min() / pixel_mm)]
         anatomy = _magnified(volume, volume.anatomy_in_slice(axis, index), axis, pixel_mm, order=1)
         light = np.where(picture > 0, 1, 0.5 + 0.44 * anatomy) * _outlines(picture)
-        picture[~ndimage.binary_fill_holes((anatomy > 0.2) | (picture > 0))] = -1
+        picture[_outside((anatomy > 0.2) | (picture > 0))] = -1
         if picture.max() > 0:
             views.append(View.of(_position(volume, axis, index), picture, light, pixel_mm, sided=axis > 0))
     return tuple(views)
 
 
+def _outside(tissue: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """What is not tissue, and is not enclosed by it."""
+    pieces, _ = ndimage.label(np.pad(~tissue, 1, constant_values=True))
+    return pieces[1:-1, 1:-1] == pieces[0, 0]
+
+
+@lru_cache(maxsize=32)
 def voxel_view(volume: LabelVolume, axis: int, index: int) -> View:
     """A slice in which each voxel is a region of its own."""
     pixel_mm = _pixel_mm(volume)
@@ -175,6 +188,7 @@ def voxel_view(volume: LabelVolume, axis: int, index: int) -> View:
     return View.of(_position(volume, axis, index), picture, _outlines(picture > 0), pixel_mm, sided=axis > 0)
 
 
+@lru_cache(maxsize=8)
 def _pixel_mm(volume: LabelVolume) -> float:
     """Fine enough for print, and never coarser than a voxel, so that no label is skipped."""
     extents = [
@@ -200,7 +214,8 @@ def _magnified(
 def _covering_cuts(codes: NDArray[Any], count: int, first: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Greedy set cover: each cut is the one that adds most to how much of each region has been seen."""
     cuts = [(axis, index) for axis in range(3) for index in range(codes.shape[axis])]
-    voxels = np.nonzero(codes.T)[::-1]  # Images are in Fortran order.
+    # Images are in Fortran order.
+    voxels = np.unravel_index(np.flatnonzero(codes.T > 0), codes.shape, order="F")
     found = codes[voxels].astype(np.intp) - 1
     areas = np.concatenate(
         [

@@ -89,13 +89,15 @@ def against_the_release(options, folder, name):
     for index, (what, target) in enumerate((("one page, with start-up", 2), ("each further person", 4))):
         theirs, ours = (times[version][index] for version in VERSIONS)
         print(
-            f"{name}, {what}: {ours:.3f} s; release {theirs:.3f} s; {theirs / ours:.1f} times (target {target})"
+            f"{name}, {what}: {ours:.3f} s; release {theirs:.3f} s; "
+            f"{theirs / ours:.1f} times (target: {target})"
         )
 
 
 def new_pages(options, folder):
     """The release has neither the lifespan norms nor a page of visits."""
     table, frame = table_of("qtim")
+    frame = frame[frame["eTIV"] != "n/a"]
     first, repeated = (
         frame.drop_duplicates("participant_id"),
         frame[frame.duplicated("participant_id", False)],

@@ -12,15 +12,16 @@ import pandas as pd
 from neuroharm._version import __version__
 from neuroharm.execution import Context
 from neuroharm.outputs.pages import render
+from neuroharm.outputs.participant.page import not_drawn
 from neuroharm.outputs.tsv import write_json, write_tsv
-from neuroharm.plotting.brain import Brain
+from neuroharm.plotting.brain import Brain, shared_brain
 from neuroharm.plotting.interactive import Page
 from neuroharm.plotting.montage import Scale, draw_rows
 from neuroharm.plotting.trajectories import Trajectory, draw_trajectories
 from neuroharm.plugin.change_norms import KINDS, Change
 from neuroharm.plugin.report.blocks import Finding, ReportBlock, ReportFigure, ReportTable
 from neuroharm.plugin.report.numbers import each, measured, number, p_is, probability
-from neuroharm.plugin.report.wording import ALPHA, count, joined, text
+from neuroharm.plugin.report.wording import ALPHA, count, text
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.regions.geometry.surfaces import find_annotations
 from neuroharm.regions.region import Region
@@ -68,7 +69,7 @@ class History:
 
 class _Job(NamedTuple):
     folder: Path
-    regions: Sequence[Region]
+    regions: tuple[Region, ...]
     """Empty for voxels, whose names would be slow to send to workers."""
     grid: VoxelGrid | None
     model_name: str
@@ -97,7 +98,7 @@ def _write(job: _Job, person: History) -> None:
     if not job.grid and not np.isnan(person.change.z).all():
         _write_table(job, person, f"{stem}_zscores")
     if person.charts:
-        brain = Brain(job.grid.regions() if job.grid else job.regions, job.atlas, job.annotations, job.grid)
+        brain = shared_brain(job.regions, job.atlas, job.annotations, job.grid)
         _page(person, person.charts, brain, job.model_name).save(f"{stem}_report.html")
 
 
@@ -201,10 +202,10 @@ def _trajectories(charts: Charts, has_bands: bool) -> ReportFigure:
 def _map(verdict: _Verdict, brain: Brain) -> list[ReportBlock]:
     if not brain.is_drawable:
         return []
-    z = pd.Series(verdict.change.z[0], [region.name for region in brain.regions])
+    z = pd.Series(verdict.change.z[0], brain.names)
     drawn = draw_rows(brain.rows(z), Scale.of(z, "Change z", signed=True, limit=_LIMIT))
     caption = ["Blue is smaller than the earlier scans lead one to expect, and red larger.", *brain.caveats]
-    caption += [f"Not drawn: {joined(brain.undrawn, most=12)}."] * bool(brain.undrawn)
+    caption += not_drawn(brain)
     return [ReportFigure.of("map_change", f"Change {verdict.when}", " ".join(caption), drawn)]
 
 

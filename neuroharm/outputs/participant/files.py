@@ -16,7 +16,7 @@ from neuroharm.outputs.participant.naming import file_stems
 from neuroharm.outputs.participant.page import participant_page
 from neuroharm.outputs.participant.scans import Scan, Scored, Scores, identities
 from neuroharm.outputs.tsv import write_json, write_tsv
-from neuroharm.plotting.brain import Brain
+from neuroharm.plotting.brain import shared_brain
 from neuroharm.regions.geometry import UserAtlas
 from neuroharm.regions.geometry.surfaces import find_annotations
 from neuroharm.regions.region import Region
@@ -40,7 +40,7 @@ _COLUMNS = {
 class _Job:
     folder: Path
     measured: Sequence[Region]
-    modelled: Sequence[Region]
+    modelled: tuple[Region, ...]
     """Both are empty for voxels, whose names would be slow to send to workers."""
     grid: VoxelGrid | None
     model_name: str
@@ -85,17 +85,19 @@ def _write_scan(job: _Job, scan: Scan) -> None:
     stem = job.folder / scan.stem
     if job.measured:
         measures = np.array([region.measure or "value" for region in job.measured])
-        table = pd.DataFrame({"index": np.arange(len(measures)) + 1, "name": [r.name for r in job.measured]})
-        for measure in dict.fromkeys(measures.tolist()):
-            table[measure] = np.where(measures == measure, scan.values, np.nan)
+        names = {"index": np.arange(len(measures)) + 1, "name": [r.name for r in job.measured]}
+        values = {
+            own: np.where(measures == own, scan.values, np.nan) for own in dict.fromkeys(measures.tolist())
+        }
+        table = pd.DataFrame(names | values)
         _write_table(table, f"{stem}_morph", Description="The measures of one scan, as read.", Scan=scan.who)
     if scan.scores:
         _write_scores(job, scan, scan.scores, stem)
 
 
 def _write_scores(job: _Job, scan: Scan, scores: Scores, stem: Path) -> None:
-    brain = Brain(job.grid.regions() if job.grid else job.modelled, job.atlas, job.annotations, job.grid)
-    z = pd.Series(scores.z, [region.name for region in brain.regions])
+    brain = shared_brain(job.modelled, job.atlas, job.annotations, job.grid)
+    z = pd.Series(scores.z, brain.names)
     if not job.grid:
         columns = {"region": z.index, "value": scores.values, "z": scores.z, "centile": 100 * ndtr(scores.z)}
         columns |= {} if scores.conditional is None else {"conditional_z": scores.conditional}

@@ -34,12 +34,12 @@ def participant_page(who: Mapping[str, Any], scores: Scores, z: pd.Series, brain
         for name, value in who.items()
         if name != "participant_id"
     ]
-    about, labels = ", ".join(facts), {region.name: region.label for region in brain.regions}
+    about = ", ".join(facts)
     html = render(
         "participant.html",
         name=who["participant_id"],
         about=f"{about[:1].upper()}{about[1:]}.",
-        finding=finding(scores, labels, "voxel" if brain.grid else "region"),
+        finding=finding(scores, brain.labels, "voxel" if brain.grid else "region"),
         # The finding says this one already.
         cautions=[text for text in scores.cautions if text != UNSEEN_SITE or scores.doubts],
         blocks=_blocks(scores, z, brain) if z.notna().any() else [],
@@ -52,9 +52,7 @@ def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[ReportBlock]:
     caption = "Blue is smaller than expected, and red larger."
     if brain.is_drawable:
         drawn = draw_rows(brain.rows(z), Scale.of(z, "z", signed=True, limit=_LIMIT))
-        caption = " ".join([caption, "Grey has no score.", *brain.caveats])
-        parts = [r.label for r in brain.regions if r.name in brain.undrawn and not r.is_total]
-        caption += f" Not drawn: {joined(parts, most=12)}." if parts else ""
+        caption = " ".join([caption, "Grey has no score.", *brain.caveats, *not_drawn(brain)])
     else:
         drawn, caption = draw_bars(z, "z"), f"{caption} No atlas holds these regions."
     blocks: list[ReportBlock] = [ReportFigure.of("map_z", "Deviations from the norm", caption, drawn)]
@@ -66,6 +64,13 @@ def _blocks(scores: Scores, z: pd.Series, brain: Brain) -> list[ReportBlock]:
         drawn = draw_centiles(scores.charts, one_person=True)
         blocks.append(ReportFigure.of("centiles", "The most deviant regions", caption, drawn))
     return [*blocks, _table(scores, brain)]
+
+
+def not_drawn(brain: Brain) -> list[str]:
+    """The sentence of a map's caption on the regions that it lacks, if there are any."""
+    undrawn = set(brain.undrawn)
+    parts = [region.label for region in brain.regions if region.name in undrawn and not region.is_total]
+    return [f"Not drawn: {joined(parts, most=12)}."] if parts else []
 
 
 def _table(scores: Scores, brain: Brain) -> ReportTable:

@@ -99,7 +99,7 @@ class Brains:
 
     def labels(self, names: Iterable[str]) -> list[str]:
         """Regions as a table or a figure names them."""
-        labels = {} if self.brain.grid else {region.name: region.label for region in self.brain.regions}
+        labels = {} if self.brain.grid else self.brain.labels
         return [labels.get(name, name) for name in names]
 
     def in_words(self, names: Iterable[str]) -> list[str]:

@@ -60,13 +60,14 @@ def label_numbers(atlas: Atlas) -> Mapping[Key, int]:
 
 
 def nearest_labels(
-    points: NDArray[Any], known: NDArray[Any], labels: NDArray[Any], within: float = np.inf
+    points: NDArray[Any], known: NDArray[Any], labels: NDArray[Any], within: float | NDArray[Any] = np.inf
 ) -> NDArray[Any]:
     """For each point, the label of the nearest ``known`` point, or 0 if none is ``within`` reach."""
     from scipy.spatial import KDTree
 
-    _, nearest = KDTree(known, balanced_tree=False).query(points, distance_upper_bound=within)
-    return np.append(labels, 0)[nearest]
+    tree = KDTree(known, balanced_tree=False, compact_nodes=False)
+    distance, nearest = tree.query(points, distance_upper_bound=np.max(within))
+    return np.append(labels, 0)[nearest] * (distance < within)
 
 
 def _folder_of(package: str) -> Path:

@@ -76,13 +76,14 @@ def vertex_labels(atlas: Atlas, hemisphere: Hemisphere, annotations: Path | None
         return labels
 
     volume = freesurfer_volume(atlas)
-    cortex = (volume.labels >= min(numbers)) & (volume.labels <= max(numbers))
-    voxels = np.argwhere(cortex) @ volume.affine[:3, :3].T + volume.affine[:3, 3]
-    projected = nearest_labels(surface.middle, voxels, volume.labels[cortex]).astype(np.intp)
+    found = np.flatnonzero((min(numbers) <= volume.labels.T) & (max(numbers) >= volume.labels.T))
+    cortex = np.column_stack(np.unravel_index(found, volume.labels.shape, order="F"))
+    voxels = cortex @ volume.affine[:3, :3].T + volume.affine[:3, 3]
     # Of Desikan-Killiany's medial wall, Destrieux counts only the subcallosal gyrus as cortex.
     wall = labels == 0
-    nearby = nearest_labels(surface.middle[wall], voxels, volume.labels[cortex], within=2.5)
-    projected[wall] = nearby * (nearby == label_numbers(atlas)[hemisphere, "G_subcallosal"])
+    reach = np.where(wall, 2.5, np.inf)
+    projected = nearest_labels(surface.middle, voxels, volume.labels[tuple(cortex.T)], reach).astype(np.intp)
+    projected[wall & (projected != label_numbers(atlas)[hemisphere, "G_subcallosal"])] = 0
     projected[~np.isin(projected, numbers)] = 0
     return _without_specks(projected, surface.faces)
 
