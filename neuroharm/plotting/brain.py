@@ -181,11 +181,22 @@ class Brain:
         return rows
 
 
-@lru_cache(maxsize=1)
 def shared_brain(
     regions: tuple[Region, ...], atlas: UserAtlas | None, annotations: Path | None, grid: VoxelGrid | None
 ) -> Brain:
     """One brain for all the people whom a process draws. With a ``grid``, ``regions`` may be empty."""
+    # The atlas's volume is another object once its files have changed.
+    return _last_brain(regions, atlas, annotations, grid, atlas.volume if atlas and not grid else None)
+
+
+@lru_cache(maxsize=1)
+def _last_brain(
+    regions: tuple[Region, ...],
+    atlas: UserAtlas | None,
+    annotations: Path | None,
+    grid: VoxelGrid | None,
+    _: object,
+) -> Brain:
     return Brain(grid.regions() if grid else regions, atlas, annotations, grid)
 
 

@@ -1,5 +1,8 @@
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import nibabel as nib
@@ -17,8 +20,11 @@ from neuroharm.outputs.participant.finding import finding
 from neuroharm.outputs.participant.naming import file_stems
 from neuroharm.outputs.tsv import read_tsv
 from neuroharm.pipeline.scoring import scored
+from neuroharm.plotting import UserAtlas
+from neuroharm.plotting.brain import shared_brain
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.regions.geometry import surfaces, volumes
+from neuroharm.regions.names import describe_regions
 from neuroharm.simulate import Cohort, simulate_frame, simulate_study
 from neuroharm.study import Study
 from tests.report.browser import faults_of
@@ -202,3 +208,24 @@ def test_ids_that_differ_only_in_case_do_not_share_a_folder():
     with pytest.warns(NeuroharmWarning, match="differ only in case"):
         stems = file_stems(scans(participant_id=["ab", "AB", "sub-ab"]), qualify_by_dataset=False)
     assert len({stem.parts[0].lower() for stem in stems}) == 3
+
+
+def test_a_page_needs_none_of_the_slow_libraries(tmp_path):
+    simulate_frame([Cohort("north", 1)]).to_csv(tmp_path / "scan.csv", index=False)
+    arguments = ["scan.csv", "out", "participant", "--model", "lifespan"]
+    command = [sys.executable, "-X", "importtime", "-m", "neuroharm", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert next(tmp_path.glob("out/sub-*/anat/*.html")).read_text().count("<figure>") == 2
+    assert "jinja2" in imported
+    assert not imported & {"sklearn", "matplotlib", "nilearn", "bids", "numba", "torch", "scipy.stats"}
+
+
+def test_an_atlas_that_is_edited_between_runs_is_read_again(own_atlas, tmp_path):
+    atlas, regions = UserAtlas(own_atlas.image, tmp_path / "labels.tsv"), describe_regions(["Blob"])
+    for stamp, (number, side) in enumerate(((7, -1), (900_000_000, 1))):
+        atlas.labels.write_text(f"index\tname\n{number}\tBlob\n")
+        os.utime(atlas.labels, (stamp, stamp))
+        (painting,) = shared_brain(regions, atlas, None, None).paintings(pd.Series({"Blob": 1.0}))
+        image = painting.image()
+        assert np.sign(nib.affines.apply_affine(image.affine, np.argwhere(image.dataobj))[0, 0]) == side
