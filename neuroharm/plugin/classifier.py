@@ -19,6 +19,7 @@ from neuroharm.plugin.estimator import ClassifierMixin, available_if
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.model import as_study
 from neuroharm.plugin.registry import name_of
+from neuroharm.plugin.stack import Stack, StackFit
 from neuroharm.readers.frames import feature_columns, translated
 from neuroharm.readers.headers import FAMILY_KEYS, ID_KEYS
 from neuroharm.readers.loading import read_study
@@ -87,6 +88,13 @@ class Classifier(ClassifierMixin, Plugin, ABC):
             if (found := model.weights()) is not None:
                 weights.append(checked_finite(self, found, groups.shape))
         return GridFit(np.array(scores), np.array(weights) if weights else None)
+
+    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit | None:
+        """A linear classifier may tune and learn many resamples of a fold here, which can be much faster.
+
+        With ``None``, each goes through :meth:`fit_grid`.
+        """
+        return None
 
     def fit(self, X: Measures, y: ArrayLike | None = None, families: ArrayLike | None = None) -> Self:
         """Standardize the measures, choose among :meth:`settings` by the plain AUC, and learn.

@@ -13,6 +13,7 @@ from neuroharm.stats.differences import (
 from neuroharm.stats.growth import Growth, GrowthDesign, linear_growth
 from neuroharm.stats.inference import Estimate, inflation, last_slope, leverages, q_values
 from neuroharm.stats.linear import LinearModel, NormalEquations, least_squares
+from neuroharm.stats.margins import LOGISTIC, SQUARED_HINGE, Loss, descend, ridge_path
 from neuroharm.stats.quality import with_quality
 from neuroharm.stats.repeats import (
     aliased_with_time,

@@ -180,7 +180,7 @@ def test_a_family_stays_in_one_outer_and_one_inner_fold_and_has_one_sign(options
         assert pd.Series(split.fold).groupby(design.study.family[split.rows]).nunique().max() == 1
     assert len(design.exclusions) == 7 * ("leave_one_site_out" in options)
     null = NullModel.of(design)
-    signs = np.sign((null.draw(np.random.default_rng(0)) - null.fitted)[:, 0] * null.residuals[:, 0])
+    signs = np.sign((null.draw([np.random.default_rng(0)])[:, 0] - null.fitted)[:, 0] * null.residuals[:, 0])
     assert pd.Series(signs).groupby(design.study.family).nunique().max() == 1 < len(set(signs))
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import fisher_exact
 from sklearn.metrics import roc_auc_score
 
 from neuroharm.analyses.classify import null
 from neuroharm.analyses.classify.design import design_of
 from neuroharm.analyses.classify.null import NullModel, null_aucs, verdict
-from neuroharm.analyses.classify.statistics import StratifiedAuc
+from neuroharm.analyses.classify.statistics import StratifiedAuc, fisher_p
 from neuroharm.execution import Context
 from neuroharm.plugin.linear import group_differences
 from neuroharm.simulate import Cohort, Disease, simulate_study
@@ -36,6 +37,14 @@ def test_the_auc_counts_pairs_within_strata(people):
     assert StratifiedAuc(labels, strata)(scores[None] * 1e-9)[0] == pytest.approx(expected, nan_ok=True)
 
 
+@given(st.lists(st.integers(0, 12) | st.integers(0, 900), min_size=4, max_size=4).filter(any))
+def test_fishers_p_is_scipys(counts):
+    scores, labels = np.repeat([-1.0, 1.0, -1.0, 1.0], counts), np.repeat([0, 0, 1, 1], counts)
+    assert fisher_p(scores, labels) == pytest.approx(
+        fisher_exact(np.reshape(counts, (2, 2))).pvalue, 1e-6, 1e-300
+    )
+
+
 @pytest.mark.parametrize("cohorts", [SHARED, SEPARATE])
 def test_no_site_offset_changes_the_statistic(cohorts):
     validation, rng = designs.validation_of(simulate_study(cohorts, regions=8)), np.random.default_rng(0)
@@ -60,7 +69,7 @@ def test_the_null_loses_the_disease_and_keeps_sites_and_gaps():
     study = simulate_study(SHARED, regions=8, site_shift=5)
     study = study.with_values(np.where(np.eye(80, 8, dtype=bool), np.nan, study.values))
     design, rng = design_of(study, None), np.random.default_rng(0)
-    draws = np.array([NullModel.of(design).draw(rng) for _ in range(40)])
+    draws = NullModel.of(design).draw([rng] * 40).swapaxes(0, 1)
     np.testing.assert_array_equal(np.isnan(draws[0]), np.isnan(design.study.values))
     at_x = design.study.site.is_in("x")
     np.testing.assert_allclose(
@@ -121,8 +130,8 @@ def test_stopping_early_cuts_the_same_reruns_short_and_only_where_p_is_large():
 def test_p_is_uniform_although_the_reruns_stop_early(monkeypatch):
     validation = designs.validation_of(simulate_study(SHARED, regions=8))
     method, rng = designs.method_of(validation), np.random.default_rng(0)
-    monkeypatch.setattr(null, "_rerun", lambda *given: rng.random(len(given[-1])))
-    monkeypatch.setattr(NullModel, "of", lambda design: None)
+    monkeypatch.setattr(null, "_rerun", lambda *given: rng.random(sum(map(len, given[-1]))))
+    monkeypatch.setattr(NullModel, "of", lambda design: SimpleNamespace(centred=lambda site: None))
     context = SimpleNamespace(resamples=199, rng=lambda *_: None, map=lambda work, items, _: map(work, items))
     nulls = [(auc, null_aucs(validation, method, context, auc)) for auc in np.linspace(0, 1, 2000)]
     p = np.array([(1 + np.sum(aucs >= auc)) / (1 + len(aucs)) for auc, aucs in nulls])

@@ -3,75 +3,97 @@
 Slopes that are fitted to the controls have errors that training and held-out patients share. Where patients
 are older, a classifier learns age through those errors. Slopes that are fitted to all the training people,
 without their groups, leave residuals that are unrelated to the errors.
+
+Every step works on the measures' products with one design matrix, so the measures themselves are read once
+and corrected once.
 """
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
 
+from neuroharm.analyses.classify.blocks import BlockMatrix
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.trends import Covariates, TrendFit
 from neuroharm.plugin import BoolArray, FloatArray, IntArray
-from neuroharm.plugin.linear import LinearModel, NormalEquations
+from neuroharm.plugin.linear import LinearModel, NormalEquations, site_sums
 
 _ROUNDING = 1e-10
 """A spread that is this share of a region's largest value is only rounding."""
+_MOST_DENSE_COLUMNS = 400
 
 
 @dataclass(frozen=True, eq=False)
-class SiteCentring:
-    """Subtracts each site's mean, and puts 0 in the cells that are not ``known``."""
+class Part:
+    """The training people or the held-out ones: their rows of the design matrix, and their unknown cells."""
 
-    site: IntArray
-    members: csr_array
-    """Sites x scans: who counts in the mean."""
-    counts: FloatArray
-    """Sites x regions: the members' known cells."""
+    matrix: BlockMatrix
+    gap_rows: IntArray
+    gappy: IntArray
+    """The regions with an unknown cell."""
+    gaps: NDArray[np.uint8]
+    """``gap_rows`` x ``gappy``, eight to a byte."""
 
     @classmethod
-    def of(cls, site: IntArray, known: BoolArray, is_member: BoolArray) -> Self:
-        members = csr_array((is_member.astype(np.float64), (site, np.arange(len(site)))))
-        return cls(site, members, members @ known)
+    def of(cls, matrix: csr_array, unknown: BoolArray) -> Self:
+        rows, regions = (np.flatnonzero(unknown.any(axis=axis)) for axis in (1, 0))
+        return cls(BlockMatrix.of(matrix), rows, regions, np.packbits(unknown[rows][:, regions], axis=1))
 
-    def known_in(self, values: FloatArray) -> BoolArray:
-        return ~np.isnan(values) & (self.counts > 0)[self.site]
+    @property
+    def unknown(self) -> BoolArray:
+        return np.unpackbits(self.gaps, axis=1, count=len(self.gappy)).view(bool)
 
-    def __call__(self, values: FloatArray, known: BoolArray) -> FloatArray:
-        centred = np.where(known, values, 0.0)
-        centred -= (self.members @ centred / np.maximum(self.counts, 1))[self.site]
-        centred *= known
-        return centred
+    def blank(self, tables: FloatArray) -> None:
+        if len(self.gappy):
+            rows, regions = np.divmod(np.flatnonzero(self.unknown), len(self.gappy))
+            tables[self.gap_rows[rows], :, self.gappy[regions]] = 0.0
+
+    def subtract_from(self, tables: FloatArray, coefficients: FloatArray) -> None:
+        self.matrix.subtract_from(tables, coefficients)
+        self.blank(tables)
 
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
-    """One fold's regression, less the measures: what is the same in every resample is worked out once."""
+    """One fold's regression, less the measures: what is the same in every resample is worked out once.
 
-    covariates: Covariates
-    training: IntArray
-    terms: FloatArray
-    """Training people x (the covariates' lines, then being in one of the two groups)."""
+    The design matrix has columns for the sites, the terms (the covariates' lines, then being in one of the
+    two groups), the two diseases and the trends.
+    """
+
+    rows: IntArray
+    """The order of the features: the training people of the two groups, the others, then the held-out."""
+    training: Part
+    held: Part
+    columns: tuple[slice, ...]
+    """Of the sites, terms, diseases and trends."""
+    gram: FloatArray | csr_array
+    gap_matrix: BlockMatrix
+    """The rows of the training people who lack a cell."""
+    counts: FloatArray
+    """Sites x 1 x regions: the known cells of the training people, or of everyone at a site without any."""
+    new_site: IntArray
+    """Each held-out person's site if it has no training people, otherwise -1."""
     inverses: FloatArray
     """Regions x terms x terms: the inverse Gram matrices, which differ where cells are missing."""
     trend_fit: TrendFit
-    centre_training: SiteCentring
-    centre_everyone: SiteCentring
-    disease_gain: FloatArray
-    """Diseases x training people: gives each disease's difference from the controls, within sites."""
-    disease_shares: FloatArray
-    """Scans x diseases: the share of the training people at each scan's site."""
+    disease_shifts: FloatArray
+    """Sites x diseases: from the residuals' sums over each disease to its part in each site's mean."""
     least_sd: FloatArray
 
     @classmethod
     def of(cls, design: StudyDesign, covariates: Covariates, is_training: BoolArray) -> Self:
-        study, training = design.study, np.flatnonzero(is_training)
-        labels, sites = design.labels[training], study.site[training].present
-        site = study.site.codes_in(sites)
+        study, labels = design.study, design.labels
+        site = study.site.codes_in(study.site.present)
+        rows = np.lexsort((site, is_training & (labels < 0), ~is_training))
+        training, held = np.split(rows, [is_training.sum()])
+        learnt_sites, own_site = np.unique(site[training], return_inverse=True)
         # Two diseases may share an effect, which is not age's just because all patients are older.
-        terms = np.column_stack([covariates.lines[training], labels >= 0])
-        model = LinearModel(study.values[training], terms, site[training])
+        terms = np.column_stack([covariates.lines, labels >= 0])
+        model = LinearModel(study.values[training], terms[training], own_site)
         inverses = np.zeros((len(study.regions), terms.shape[1], terms.shape[1]))
 
         def keep_inverse(equations: NormalEquations) -> FloatArray:
@@ -80,45 +102,96 @@ class Adjustment:
 
         model.solve(keep_inverse)
 
+        has_disease = ((labels[:, None] == [0, 1]) & ~study.is_control[:, None]).astype(np.float64)
+        diseases = LinearModel(np.empty((len(training), 0)), has_disease[training], own_site)
+        at_site = csr_array((np.ones(len(site)), (np.arange(len(site)), site)))
+        pieces = [at_site, csr_array(terms), csr_array(has_disease), covariates.trends]
+        matrix, edges = hstack(pieces, format="csr"), np.cumsum([0, *(piece.shape[1] for piece in pieces)])
+        disease_shifts = np.zeros((edges[1], 2))
+        disease_shifts[learnt_sites] = diseases.design_means @ diseases.inverse(diseases.gram)
+
         # A held-out site's diagnoses are unknown, so it is centred on all its people.
-        is_new = site < 0
-        known = ~np.isnan(study.values) & (is_new[:, None] | (model.counts > 0)[site])
-        has_disease = (labels[:, None] == [0, 1]) & ~study.is_control[training, None]
-        diseases = LinearModel(np.empty((len(training), 0)), has_disease.astype(np.float64), site[training])
+        unknown, is_new = np.isnan(study.values), ~np.isin(site, learnt_sites)
+        counts = at_site[is_new].T @ (~unknown[is_new]).astype(np.float64)
+        counts[learnt_sites] = model.counts
+        unknown |= (counts == 0)[site]
+        learnt = matrix[training]
+        gram, part = learnt.T @ learnt, Part.of(learnt, unknown[training])
         return cls(
-            covariates,
-            training,
-            terms,
+            rows,
+            part,
+            Part.of(matrix[held], unknown[held]),
+            tuple(map(slice, edges[:-1], edges[1:])),
+            gram.toarray() if edges[-1] <= _MOST_DENSE_COLUMNS else csr_array(gram),
+            BlockMatrix.of(learnt[part.gap_rows]),
+            np.maximum(counts, 1)[:, None],
+            np.where(is_new, site, -1)[held],
             inverses,
             TrendFit.of(model, covariates.trends[training], covariates.kinds),
-            SiteCentring.of(site[training], known[training], is_training[training]),
-            SiteCentring.of(study.site.codes, known, is_training | is_new),
-            diseases.inverse(diseases.gram) @ diseases.centred.T,
-            np.where(is_new[:, None], 0.0, diseases.design_means[site]),
-            _ROUNDING * np.abs(np.nan_to_num(model.values)).max(axis=0),
+            disease_shifts,
+            _ROUNDING * np.fmax.reduce(np.abs(model.values), initial=0.0),
         )
 
-    def __call__(self, values: FloatArray) -> FloatArray:
-        """Scans x regions, in training SDs from what is expected of a control. A missing cell becomes 0."""
-        known = self.centre_everyone.known_in(values)
-        learnt = known[self.training]
-        own = self.centre_training(values[self.training], learnt)
-        slopes = np.einsum("rij,jr->ir", self.inverses, self.terms.T @ own)
-        own -= self.centre_training(self.terms @ slopes, learnt)
-        trends = self.trend_fit.slopes(own, self._scale(own) / np.sqrt(len(own)))
-        slopes -= self.trend_fit.overlap @ trends
+    def __call__(self, tables: FloatArray, *, is_centred: bool = False) -> FloatArray:
+        """``rows`` x tables x regions, in training SDs from what is expected of a control.
 
-        expected = self.covariates.trends @ trends
-        expected += self.covariates.lines @ slopes[:-1]
-        features = self.centre_everyone(np.subtract(values, expected, out=expected), known)
-        # A site's mean holds its share of each disease. Put back, it leaves every site's controls near zero.
-        features += self.disease_shares @ (self.disease_gain @ features[self.training])
-        features *= known
-        own = features[self.training]
-        features *= self._scale(own - own.mean(axis=0))
+        ``tables`` is scans x tables x regions. A missing cell becomes 0. Unless the sites' levels are known
+        to be near zero, they are taken off first, since they would swamp the sums of squares.
+        """
+        features = tables.take(self.rows, axis=0)
+        training, held = np.split(features, [self.training.matrix.shape[0]])
+        self.training.blank(training)
+        if not is_centred:
+            levels, sites = self.training.matrix.moments(training), self.columns[0]
+            levels[sites] /= self.counts
+            levels[sites.stop :] = 0.0
+            self.training.subtract_from(training, levels)
+            self.held.subtract_from(held, levels)
+        coefficients, scale = self._fit(training)
+        self.training.subtract_from(training, coefficients)
+        self.held.subtract_from(held, coefficients)
+        if (is_new := self.new_site >= 0).any():
+            site, own = self.new_site[is_new], held[is_new]
+            sums = site_sums(site, len(self.counts), np.ones(len(site)), own.reshape(len(site), -1))
+            held[is_new] = own - (sums.reshape(-1, *own.shape[1:]) / self.counts)[site]
+            self.held.blank(held)
+        features *= scale.astype(features.dtype)
         return features
 
-    def _scale(self, deviations: FloatArray) -> FloatArray:
-        """One over each region's SD, or 0 where it is constant."""
-        sd = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / len(deviations))
-        return 1 / np.where(sd > self.least_sd, sd, np.inf)
+    def _fit(self, training: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The coefficients, as columns x tables x regions, and one over the SD of what they leave."""
+        sites, terms, diseases, trends = self.columns
+        n, moments = len(training), self.training.matrix.moments(training)
+        squares = np.einsum("itr,itr->tr", training, training).astype(np.float64)
+        least = np.maximum(n * self.least_sd**2, 100 * np.finfo(training.dtype).eps * squares)
+        fit, gappy, unknown = np.zeros(moments.shape), self.training.gappy, self.training.unknown[:, None]
+
+        def left(columns: slice) -> FloatArray:
+            """Some columns' products with the residuals of ``fit``, over the known cells."""
+            fitted = self.gram[columns] @ fit.reshape(len(fit), -1)
+            products = moments[columns] - fitted.reshape(-1, *fit.shape[1:])
+            if len(gappy):
+                filled = np.zeros((len(unknown), fit.shape[1], len(gappy)), training.dtype)
+                self.gap_matrix.subtract_from(filled, fit[..., gappy])
+                filled *= unknown
+                products[..., gappy] -= self.gap_matrix.moments(filled)[columns]
+            return products
+
+        def spread() -> tuple[FloatArray, FloatArray]:
+            """What every column has left, and one over the residuals' SD, or 0 where they are constant."""
+            products = left(slice(None))
+            rest = squares - np.einsum("ctr,ctr->tr", fit, moments + products)
+            rest -= products[sites].sum(axis=0) ** 2 / n
+            return products, np.sqrt(n / np.where(rest > least, rest, np.inf))
+
+        fit[sites] = moments[sites] / self.counts
+        fit[terms] = (self.inverses @ left(terms).transpose(2, 0, 1)).transpose(1, 2, 0)
+        fit[sites] += left(sites) / self.counts
+        products, scale = spread()
+        fit[trends] = self.trend_fit.slopes(products[trends], scale / np.sqrt(n))
+        fit[terms] -= np.tensordot(self.trend_fit.overlap, fit[trends], 1)
+        fit[terms.stop - 1] = 0.0
+        fit[sites] += left(sites) / self.counts
+        # A site's mean holds its share of each disease. Put back, it leaves every site's controls near zero.
+        fit[sites] -= np.tensordot(self.disease_shifts, left(diseases), 1)
+        return fit, spread()[1]

@@ -1,6 +1,7 @@
 """From measures to one fold's features. All that is learnt on the way is learnt from its training people."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -25,6 +26,11 @@ class Preparation:
     def of(cls, design: StudyDesign, covariates: Covariates, is_training: BoolArray) -> Self:
         return cls(design.study, is_training, Adjustment.of(design, covariates, is_training))
 
+    @cached_property
+    def places(self) -> IntArray:
+        """Each scan's place among the adjustment's rows."""
+        return np.argsort(self.adjustment.rows)
+
     @property
     def controls(self) -> IntArray:
         """The training controls."""
@@ -32,9 +38,14 @@ class Preparation:
 
     def features(self, harmonizer: Harmonizer, values: FloatArray) -> FloatArray:
         """Harmonized, less site and covariates, and scaled. A missing cell becomes 0."""
-        return self.adjustment(
-            values if harmonizer.only_shifts_sites else self.harmonized(harmonizer, values)
-        )
+        return self.stacked(harmonizer, values[:, None])[self.places, 0]
+
+    def stacked(self, harmonizer: Harmonizer, tables: FloatArray, *, is_centred: bool = False) -> FloatArray:
+        """The features of scans x tables x regions, in the order of the adjustment's rows."""
+        if harmonizer.only_shifts_sites:
+            return self.adjustment(tables, is_centred=is_centred)
+        each = (np.ascontiguousarray(values) for values in tables.swapaxes(0, 1))
+        return self.adjustment(np.stack([self.harmonized(harmonizer, values) for values in each], axis=1))
 
     def published_features(self, harmonizer: Harmonizer, values: FloatArray) -> FloatArray:
         """The same for the protocol of Zhang et al. (2016), in which only the controls are learnt from."""

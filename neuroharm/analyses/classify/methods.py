@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from neuroharm.analyses.classify.validation import HeldOut, Method, Validation
 from neuroharm.plugin import Caution, Classifier, Harmonizer, JointHarmonizer, NeuroharmError, defaults
 from neuroharm.plugin.estimator import clone
-from neuroharm.plugin.linear import CovariateCoder, site_sums
+from neuroharm.plugin.linear import LOGISTIC, CovariateCoder, ridge_path, site_sums
 from neuroharm.plugin.registry import create, name_of
 
 
@@ -63,7 +62,7 @@ def from_demographics(validation: Validation) -> HeldOut:
     """
     design = validation.design
     study, labels, site = design.study, design.labels, design.study.site.codes
-    model, scores = LogisticRegression(solver="newton-cholesky"), np.zeros(len(study))
+    scores = np.zeros(len(study))
     covariates = CovariateCoder.of(study).matrix(study)
     for preparation in validation.preparations if covariates.shape[1] else ():
         training, held = preparation.is_training & (labels >= 0), ~preparation.is_training
@@ -71,7 +70,10 @@ def from_demographics(validation: Validation) -> HeldOut:
         is_reference |= design.per_site(is_reference) == 0
         sums = site_sums(site, site.max() + 1, is_reference.astype(np.float64), covariates)
         features = covariates - sums[site] / design.per_site(is_reference)[:, None]
-        scores[held] = model.fit(features[training], labels[training]).decision_function(features[held])
+        (point,) = ridge_path(
+            LOGISTIC, features[training], 2.0 * labels[training] - 1, [np.ones(training.sum())]
+        )
+        scores[held] = features[held] @ point[:-1] + point[-1]
     return HeldOut(scores)
 
 

@@ -1,18 +1,22 @@
 """The resampling test: the whole cross-validation again, on data in which the groups do not differ."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
 
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.threads import one_thread
 from neuroharm.analyses.classify.validation import Method, Validation
-from neuroharm.plugin import Context, FloatArray, IntArray
+from neuroharm.plugin import Classifier, Context, FloatArray, IntArray
 from neuroharm.plugin.linear import Design, inflation, leverages, site_slopes
 
 _CHUNKS = 32
+_MOST_STACKED, _CELLS_AT_ONCE = 50, 2**23
 _PLAINLY_LARGE_P = 0.1
 # These keep the relative error of a large p under a quarter, and that of the interval's width near a tenth.
 _FEWEST_EXCEEDING, _FEWEST_RERUNS = 20, 49
@@ -56,11 +60,19 @@ class NullModel:
                 fitted += np.sqrt(1 - by_chance / found) * trend
         return cls(fitted, noise, np.unique(study.family, return_inverse=True)[1])
 
-    def draw(self, rng: np.random.Generator) -> FloatArray:
-        """Relatives share a sign, which keeps their likeness."""
-        values = self.residuals * rng.choice([-1.0, 1.0], size=(self.family.max() + 1, 1))[self.family]
-        values += self.fitted
-        return values
+    def centred(self, site: IntArray) -> Self:
+        """Without the sites' levels. What is left fits single precision, which halves the work."""
+        fitted = self.fitted - pd.DataFrame(self.fitted).groupby(site).transform("mean").to_numpy()
+        return replace(
+            self, fitted=fitted.astype(np.float32, order="C"), residuals=self.residuals.astype(np.float32)
+        )
+
+    def draw(self, streams: Sequence[np.random.Generator]) -> FloatArray:
+        """Scans x streams x regions. Relatives share a sign, which keeps their likeness."""
+        signs = np.column_stack([rng.choice([-1.0, 1.0], size=self.family.max() + 1) for rng in streams])
+        tables = self.residuals[:, None] * signs.astype(self.residuals.dtype)[self.family, :, None]
+        tables += self.fitted[:, None]
+        return tables
 
 
 def null_aucs(
@@ -69,18 +81,25 @@ def null_aucs(
     """The AUC of each rerun. Given the ``observed`` AUC, the reruns stop once p is sure to be above 0.1.
 
     That is the sequential test of Besag and Clifford (1991). It stops at a rerun that depends on the AUCs
-    alone, so neither the rounds in which they are computed nor the number of workers changes the result.
+    alone, and a rerun is always in the same stack. So neither the rounds in which they are computed nor the
+    number of workers changes the result.
     """
     aucs, most = np.empty(0), context.resamples
     if not most:
         return aucs
-    work = partial(_rerun, validation, method, NullModel.of(validation.design))
+    null, size = NullModel.of(validation.design), _stack_size(validation, method)
+    if method.harmonizer.only_shifts_sites:
+        null = null.centred(validation.design.study.site.codes)
+    work = partial(_rerun, validation, method, null)
     enough = max(_FEWEST_EXCEEDING, int(_PLAINLY_LARGE_P * (most + 1)))
     stop = most if observed is None else max(_FEWEST_RERUNS, enough)
     while len(aucs) < most:
-        streams = [context.rng("classification null", index) for index in range(len(aucs), min(stop, most))]
-        size = -(-len(streams) // _CHUNKS)
-        chunks = [streams[start : start + size] for start in range(0, len(streams), size)]
+        stacks = [
+            [context.rng("classification null", index) for index in range(first, min(first + size, most))]
+            for first in range(len(aucs), min(stop, most), size)
+        ]
+        step = -(-len(stacks) // _CHUNKS)
+        chunks = [stacks[start : start + step] for start in range(0, len(stacks), step)]
         aucs = np.concatenate([aucs, *context.map(work, chunks, f"Resampling {method.name}")])
         if observed is not None:
             exceeding = np.flatnonzero(aucs >= observed)
@@ -91,21 +110,33 @@ def null_aucs(
     return aucs
 
 
+def _stack_size(validation: Validation, method: Method) -> int:
+    """How many reruns are made together. That saves little where a plugin takes them one by one."""
+    model = method.model
+    can_stack = isinstance(model, Classifier) and type(model).fit_stack is not Classifier.fit_stack
+    most = _MOST_STACKED if can_stack and method.harmonizer.only_shifts_sites else _MOST_STACKED // 10
+    return int(np.clip(_CELLS_AT_ONCE // validation.design.study.values.size, 1, most))
+
+
 def _rerun(
-    validation: Validation, method: Method, null: NullModel, streams: list[np.random.Generator]
+    validation: Validation, method: Method, null: NullModel, stacks: list[list[np.random.Generator]]
 ) -> FloatArray:
     with one_thread():
-        scores = [validation.run(method, null.draw(rng)).scores for rng in streams]
+        scores = [
+            held_out.scores
+            for streams in stacks
+            for held_out in validation.run_each(
+                method, null.draw(streams), is_centred=method.harmonizer.only_shifts_sites
+            )
+        ]
     return validation.split.auc(np.array(scores))
 
 
 def verdict(observed: float, null: FloatArray) -> dict[str, float]:
     """The p-value, and a 95% interval whose width comes from the spread of the reruns."""
-    from scipy.stats import t
-
     if not len(null):
         return {}
-    margin = t.ppf(0.975, len(null) - 1) * null.std(ddof=1) if len(null) > 1 else np.nan
+    margin = stdtrit(len(null) - 1, 0.975) * null.std(ddof=1) if len(null) > 1 else np.nan
     low, high = np.clip([observed - margin, observed + margin], 0, 1)
     p_value = (1 + np.sum(null >= observed)) / (1 + len(null))
     return {"ci_low": low, "ci_high": high, "p_value": p_value, "null_mean_auc": null.mean()}

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import gammaln
 
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.plugin import BoolArray, FloatArray, IntArray
+from neuroharm.plugin.linear import site_sums
 from neuroharm.plugin.stats import strata_of
 
 
@@ -19,32 +21,35 @@ class StratifiedAuc:
         zeros, ones = (np.bincount(strata[labels == label], minlength=n_strata) for label in (0, 1))
         pairs = zeros * ones
         self.compared = (labels >= 0) & (pairs[strata] > 0)
-        self._rows = [np.flatnonzero(labels == label) for label in (0, 1)]
-        # Scores are brought within ±1, so this spacing sorts by stratum first.
-        self._spacing = [4.0 * strata[rows] for rows in self._rows]
-        pair_weight = 1 / np.maximum(pairs * np.count_nonzero(pairs) if equal_strata else pairs.sum(), 1)
-        self._weight = np.repeat(np.broadcast_to(pair_weight, n_strata), ones)
-        self._earlier = np.repeat(np.cumsum(zeros) - zeros, ones)
+        self._rows = np.flatnonzero(labels >= 0)
+        self._is_one = labels[self._rows].astype(np.uint64)
+        # Scores are brought within ±1, so this spacing sorts by stratum first, and keeps them positive.
+        self._spacing = 4.0 * strata[self._rows] + 2
+        weight = 1 / np.maximum(pairs * np.count_nonzero(pairs) if equal_strata else pairs.sum(), 1)
+        weight, sizes = np.where(pairs, weight, 0.0), zeros + ones
+        rank = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        self._weighted_rank = np.repeat(weight, sizes) * rank
+        self._least = weight @ (ones * (ones - 1) / 2)
 
     def __call__(self, scores: FloatArray) -> FloatArray:
         """One AUC for each row of settings x scans, or NaN where there is no pair."""
         if not self.compared.any():
             return np.full(len(scores), np.nan)
-        scores = _normalized(scores)
-        zeros, ones = (
-            np.sort(scores[:, rows] + spacing)
-            for rows, spacing in zip(self._rows, self._spacing, strict=True)
-        )
-        beaten = [
-            row.searchsorted(rivals, "left") + row.searchsorted(rivals, "right")
-            for row, rivals in zip(zeros, ones, strict=True)
-        ]
+        # Positive numbers sort as their bits do, and one more bit carries the label through the sort.
+        spaced = _normalized(scores.take(self._rows, axis=1)) + self._spacing
+        keys = spaced.view(np.uint64) << 1
+        keys |= self._is_one
+        keys.sort()
+        ranks = (keys & 1) @ self._weighted_rank
+        if (tied := ((keys[:, 1:] ^ keys[:, :-1]) == 1).any(axis=1)).any():
+            # That sort gave every tie to the ones. The opposite one gives it to the zeros.
+            ranks[tied] = (ranks[tied] + (~np.sort(keys[tied] ^ 1) & 1) @ self._weighted_rank) / 2
         # Rounded, so that equal counts of pairs give equal AUCs whatever the order of the sum.
-        return ((np.array(beaten) / 2 - self._earlier) @ self._weight).round(12)
+        return (ranks - self._least).round(12)
 
 
 def _normalized(scores: FloatArray) -> FloatArray:
-    return scores / np.maximum(np.abs(scores).max(axis=1, keepdims=True), 1e-300)
+    return scores / np.maximum(np.abs(scores).max(axis=1, keepdims=True).astype(np.float64), 1e-300)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +75,7 @@ class SiteProofAuc:
         assert self.is_reference is not None
         cells, n_cells = self.cell[self.is_reference], self.cell.max() + 1
         counts = np.bincount(cells, minlength=n_cells)
-        sums = np.array([np.bincount(cells, row, n_cells) for row in scores[:, self.is_reference]])
+        sums = site_sums(cells, n_cells, np.ones(len(cells)), scores.T[self.is_reference]).T
         return scores - (sums / np.where(counts, counts, np.nan))[:, self.cell]
 
     def __call__(self, scores: FloatArray) -> FloatArray:
@@ -89,9 +94,12 @@ def balanced_accuracy(scores: FloatArray, labels: IntArray) -> FloatArray:
 
 def fisher_p(scores: FloatArray, labels: IntArray) -> float:
     """Fisher's exact test of predicted against true labels, two-sided."""
-    from scipy.stats import fisher_exact
-
     if not (labels >= 0).any():
         return np.nan
     counts = np.bincount((2 * labels + (scores > 0))[labels >= 0], minlength=4)
-    return float(fisher_exact(counts.reshape(2, 2)).pvalue)
+    # Every table with the same margins, by its first cell.
+    a, b, c, d = counts
+    shift = np.arange(-min(a, d), min(b, c) + 1)
+    log_chance = -gammaln(counts[:, None] + np.outer([1, -1, -1, 1], shift) + 1).sum(axis=0)
+    chance = np.exp(log_chance - log_chance.max())
+    return float(chance[log_chance <= log_chance[shift == 0] + 1e-7].sum() / chance.sum())

@@ -51,8 +51,6 @@ class TrendFit:
     of a trend in the training people is unrelated to what it leaves in others, so no classifier gains by it.
     """
 
-    columns: csr_array
-    """Trends x the model's rows."""
     kinds: BoolArray
     overlap: FloatArray
     """The model's columns x trends: the part of each trend that the model already has."""
@@ -77,19 +75,26 @@ class TrendFit:
             varies = spectrum > _ROUNDING * n
             whiteners.append((axes[:, varies] / np.sqrt(spectrum[varies])).T)
         freedom = n - len(model.sizes) - round(np.trace(inverse @ model.gram))
-        return cls(csr_array(trends.T), kinds, overlap, gram, tuple(whiteners), freedom)
+        return cls(kinds, overlap, gram, tuple(whiteners), freedom)
 
-    def slopes(self, residuals: FloatArray, scale: FloatArray) -> FloatArray:
-        """Trends x regions. ``scale`` brings each region's residuals to a sum of squares of 1, or of 0."""
-        moments, prior_sd = self.columns @ residuals, np.zeros(len(self.gram))
-        scaled = moments * scale / np.sqrt(max(int(np.count_nonzero(scale)), 1))
+    def slopes(self, moments: FloatArray, scale: FloatArray) -> FloatArray:
+        """Trends x tables x regions, from the trends' products with the residuals, laid out alike.
+
+        ``scale`` brings each region's residuals to a sum of squares of 1, or of 0.
+        """
+        n_varying = np.maximum(np.count_nonzero(scale, axis=1, keepdims=True), 1)
+        scaled, prior_sd = moments * (scale / np.sqrt(n_varying)), np.zeros((len(scale), len(self.gram)))
         for kind, whitener in zip(self.kinds, self.whiteners, strict=True):
-            explained, rank = np.sum(np.square(whitener @ scaled[kind])), len(whitener)
-            if 0 < rank < self.freedom:
+            if 0 < (rank := len(whitener)) < self.freedom:
+                whitened = np.tensordot(whitener, scaled[kind], 1)
+                explained = np.einsum("ktr,ktr->t", whitened, whitened)[:, None]
                 # The method of moments gives the trend's variance over the noise's.
-                noise = max(1 - explained, _ROUNDING) / (self.freedom - rank)
-                prior_sd[kind] = np.sqrt(max(explained / noise - rank, 0) / self.gram.diagonal()[kind].sum())
-        slopes, used = np.zeros(moments.shape), np.flatnonzero(prior_sd)
-        precision = self.gram[np.ix_(used, used)] + np.diag(prior_sd[used] ** -2.0)
-        slopes[used] = np.linalg.inv(precision) @ moments[used]
+                noise = np.maximum(1 - explained, _ROUNDING) / (self.freedom - rank)
+                excess = np.maximum(explained / noise - rank, 0)
+                prior_sd[:, kind] = np.sqrt(excess / self.gram.diagonal()[kind].sum())
+        slopes = np.zeros(moments.shape)
+        for table, sd in enumerate(prior_sd):
+            used = np.flatnonzero(sd)
+            precision = self.gram[used][:, used] + np.diag(sd[used] ** -2.0)
+            slopes[used, table] = np.linalg.inv(precision) @ moments[used, table]
         return slopes

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from neuroharm.plugin import BoolArray, Classifier, FloatArray, IntArray, Methods
 from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Setting
-from neuroharm_plugins.group_sparse import options
+from neuroharm.plugin.stack import Stack, StackFit
+from neuroharm_plugins.group_sparse import options, stacked
 from neuroharm_plugins.group_sparse.problem import EXACT, Problem
 from neuroharm_plugins.references import ZHANG
 
@@ -52,6 +53,12 @@ class GroupSparse(Classifier):
         limits = [setting["k"] for setting in settings]
         solved = Problem(features, labels, groups).solve(self.solver, limits, ridge=self.ridge)
         return GridFit(solved.weights @ new.T + solved.intercepts[:, None], solved.weights)
+
+    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit | None:
+        limits = [setting["k"] for setting in settings]
+        if self.solver != "swap" or None in limits or not stacked.suits(stack, max(limits)):
+            return None
+        return stacked.fit_stack(stack, limits, self.ridge)
 
     def methods(self) -> Methods:
         return Methods(f"The classifier was {options.describe(self.k, self.solver)}", (ZHANG,))

@@ -7,10 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroharm.plugin import BoolArray, FloatArray, IntArray
-from neuroharm_plugins.group_sparse.decomposition import decompose
-from neuroharm_plugins.group_sparse.newton import Objective, refit
 from neuroharm_plugins.group_sparse.options import Solver
-from neuroharm_plugins.group_sparse.search import search
 
 EXACT = 1e-10
 
@@ -57,6 +54,8 @@ class Problem:
         return solutions._replace(weights=solutions.weights[:, np.argsort(order)])
 
     def _decomposed(self, order: IntArray, starts: IntArray, limits: IntArray, lam: float) -> Solutions:
+        from neuroharm_plugins.group_sparse.decomposition import decompose
+
         n, p = self.residuals.shape
         site, levels, share = self.sites or (np.zeros(n, dtype=np.intp), np.zeros((1, p)), np.ones(1))
         residuals, levels = (
@@ -69,6 +68,10 @@ class Problem:
     def _searched(
         self, order: IntArray, starts: IntArray, limits: IntArray, lam: float, ridge: float
     ) -> Solutions:
+        # numba takes long to load, and a large study may never come here.
+        from neuroharm_plugins.group_sparse.newton import Objective, refit
+        from neuroharm_plugins.group_sparse.search import search
+
         n, p = self.residuals.shape
         if self.sites is None:
             present, indicators, share = np.zeros(1, dtype=np.intp), np.ones((1, n)), np.ones(1)

@@ -1,16 +1,17 @@
 """``logistic`` and ``svm``: linear classifiers on every region, with scikit-learn's objectives."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from neuroharm.plugin import BoolArray, Classifier, FloatArray, IntArray, Methods
 from neuroharm.plugin.classifier import GridFit, Setting
-from neuroharm_plugins.standard_classifiers.ridge_path import logistic, ridge_path, squared_hinge
+from neuroharm.plugin.linear import LOGISTIC, SQUARED_HINGE, Loss, ridge_path
+from neuroharm.plugin.stack import Stack, StackFit
+from neuroharm_plugins.standard_classifiers.stacked import fit_stack
 
 
 @dataclass(eq=False, repr=False)
@@ -20,9 +21,17 @@ class _LinearModel(Classifier):
         Field(description="Inverse strength of the ridge penalty, or several to choose from"),
     ] = (0.001, 0.01, 0.1, 1.0)
 
-    @abstractmethod
+    _loss: ClassVar[Loss]
+
+    def _shares(self, labels: BoolArray, learnt: BoolArray) -> FloatArray:
+        """Each scan's cost where C is 1, for each row of ``learnt``, which says who is learnt from."""
+        return learnt.astype(np.float64)
+
     def _path(self, features: FloatArray, labels: BoolArray, Cs: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Weights and intercepts, for each of the rising ``Cs``."""
+        costs = np.outer(Cs, self._shares(labels, np.ones_like(labels)))
+        path = ridge_path(self._loss, features, 2.0 * labels - 1, costs)
+        return path[:, :-1], path[:, -1]
 
     def settings(self) -> Sequence[Setting]:
         return [{"C": C} for C in np.unique(self.C).tolist()]
@@ -43,6 +52,12 @@ class _LinearModel(Classifier):
         weights, intercepts = self._path(features, labels, Cs)
         return GridFit((weights @ new.T + intercepts[:, None])[places], weights[places])
 
+    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit | None:
+        if len(stack.labels) < 3 * len(stack.groups):
+            # The groups are then all but separable, and only Newton's method converges soon.
+            return None
+        return fit_stack(stack, self._loss, np.array([setting["C"] for setting in settings]), self._shares)
+
     def scores(self, features: FloatArray) -> FloatArray:
         return features @ self.coef_ + self.intercept_
 
@@ -54,10 +69,7 @@ class Logistic(_LinearModel):
     """Ridge logistic regression on every region."""
 
     scores_are_log_odds = True
-
-    def _path(self, features: FloatArray, labels: BoolArray, Cs: FloatArray) -> tuple[FloatArray, FloatArray]:
-        costs = np.outer(Cs, np.ones(len(labels)))
-        return ridge_path(logistic, features, 2.0 * labels - 1, costs, intercept_ridge=0.0)
+    _loss = LOGISTIC
 
     def methods(self) -> Methods:
         return Methods("The classifier was ridge logistic regression on all regions.")
@@ -66,10 +78,11 @@ class Logistic(_LinearModel):
 class SupportVectorMachine(_LinearModel):
     """A linear support vector machine on every region, with the two classes weighted equally."""
 
-    def _path(self, features: FloatArray, labels: BoolArray, Cs: FloatArray) -> tuple[FloatArray, FloatArray]:
-        costs = np.outer(Cs, 0.5 / np.where(labels, labels.mean(), 1 - labels.mean()))
-        # As in LinearSVC, the intercept is penalized like a weight.
-        return ridge_path(squared_hinge, features, 2.0 * labels - 1, costs, intercept_ridge=1.0)
+    _loss = SQUARED_HINGE
+
+    def _shares(self, labels: BoolArray, learnt: BoolArray) -> FloatArray:
+        second = (learnt & labels).sum(axis=-1, keepdims=True) / learnt.sum(axis=-1, keepdims=True)
+        return learnt * 0.5 / np.where(labels, second, 1 - second)
 
     def methods(self) -> Methods:
         return Methods(

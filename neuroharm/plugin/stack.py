@@ -1,0 +1,37 @@
+"""One fold's training people in many resamples, for a linear classifier to learn from all at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroharm.study import BoolArray, FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Tables of the same people and regions. A point is a weight for each region, and then the intercept."""
+
+    features: FloatArray
+    """Tables x scans x regions, standardized and complete. Resamples come in single precision."""
+    labels: BoolArray
+    groups: IntArray
+    inner_rows: IntArray
+    """The scans that choose among the settings. There are none if the first setting is to be used."""
+    inner_fold: IntArray
+    """The fold of each of those, from 0."""
+    choose: Callable[[FloatArray], IntArray]
+    """Each table's best setting, from tables x folds x settings of points, each learnt without its fold."""
+
+    @property
+    def inner_training(self) -> BoolArray:
+        """Folds x ``inner_rows``: who is learnt from."""
+        return np.arange(self.inner_fold.max(initial=-1) + 1)[:, None] != self.inner_fold
+
+
+class StackFit(NamedTuple):
+    choices: IntArray
+    """Each table's setting."""
+    points: FloatArray
+    """For each table, learnt under that setting from all the scans."""

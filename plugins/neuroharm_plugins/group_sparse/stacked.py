@@ -1,0 +1,123 @@
+"""The swap solver for many people and a weak difference, as in nearly every resample of a large study.
+
+There the logistic loss is close to its quadratic model at w = 0, which a Gram matrix gives for every set of
+groups. That model chooses the groups and k, and the weights of those groups are then fitted exactly.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neuroharm.plugin import BoolArray, FloatArray, IntArray
+from neuroharm.plugin.linear import LOGISTIC, descend
+from neuroharm.plugin.stack import Stack, StackFit
+from neuroharm_plugins.group_sparse.problem import Problem
+from neuroharm_plugins.group_sparse.tableau import Quadratics
+
+_MOST_EXPLAINED = 0.4
+"""The quadratic model is trusted up to this share of the labels' variance, and less for unequal groups."""
+_PEOPLE_PER_WEIGHT = 10
+"""With fewer, chance alone often explains that much."""
+_WIDEST_GROUP, _MOST_REGIONS = 4, 1000
+"""Beyond these the exact search is faster."""
+
+
+def suits(stack: Stack, most: int) -> bool:
+    sizes = np.bincount(stack.groups)
+    sets = _training_sets(stack)
+    first, second = ((sets & (stack.labels == label)).sum(axis=1) for label in (False, True))
+    # Two equal groups of this many people in all would tell as much.
+    fewest = np.min(4 * first * second / (first + second))
+    n_weights = min(most * sizes.max(), len(stack.groups))
+    return bool(
+        sizes.max() <= _WIDEST_GROUP
+        and len(stack.groups) <= _MOST_REGIONS
+        and fewest >= _PEOPLE_PER_WEIGHT * n_weights
+    )
+
+
+def fit_stack(stack: Stack, ks: Sequence[int], ridge: float) -> StackFit:
+    features, labels, members = stack.features, stack.labels, _members(stack.groups)
+    (n_tables, _, p), sets = features.shape, _training_sets(stack)
+    sizes, shares = sets.sum(axis=1), (sets & labels).sum(axis=1) / sets.sum(axis=1)
+    variances = shares * (1 - shares)
+
+    contrasts = np.concatenate([sets / sizes[:, None], sets * (labels - shares[:, None])])
+    means, slope = np.split(contrasts.astype(features.dtype) @ features, 2, axis=1)
+    curvature = _grams(stack)
+    curvature -= (means * sizes[:, None].astype(means.dtype))[..., None] @ means[..., None, :]
+    curvature *= variances[:, None, None].astype(means.dtype)
+    limits = np.minimum(ks, members.shape[1])
+    quadratics = Quadratics(curvature.reshape(-1, p, p), slope.reshape(-1, p), ridge, members)
+    regions, weights = (
+        part[:, limits - 1].reshape(n_tables, len(sets), len(ks), -1)
+        for part in quadratics.path(limits.max())
+    )
+
+    # A spare place, -1, stands where the intercept then goes.
+    points = np.zeros((*regions.shape[:-1], p + 1), features.dtype)
+    np.put_along_axis(points, regions, weights, axis=3)
+    explained = (points[..., :-1] @ slope[..., None])[..., 0] / sizes[:, None]
+    # So scaled, least squares gives the linear discriminant, which estimates the same log odds.
+    points /= 1 - np.minimum(explained, _MOST_EXPLAINED)[..., None]
+    points[..., -1] = np.log(shares / (1 - shares))[:, None] - (points[..., :-1] @ means[..., None])[..., 0]
+
+    is_strong = explained > _MOST_EXPLAINED * 4 * variances[:, None]
+    for table, fold in np.argwhere(is_strong[:, :-1].any(axis=2)):
+        points[table, fold] = _searched(stack, table, sets[fold], ks, ridge)
+    choices, each = stack.choose(points[:, :-1]), np.arange(n_tables)
+    fitted = _refitted(stack, regions[each, -1, choices], points[each, -1, choices], ridge)
+    for table in np.flatnonzero(is_strong[each, -1, choices]):
+        fitted[table] = _searched(stack, table, sets[-1], [ks[choices[table]]], ridge)[0]
+    return StackFit(choices, fitted)
+
+
+def _training_sets(stack: Stack) -> BoolArray:
+    """Sets x scans: who is learnt from in each inner fold, and last everyone."""
+    sets = np.zeros((len(stack.inner_training) + 1, len(stack.labels)), dtype=bool)
+    sets[:-1, stack.inner_rows], sets[-1] = stack.inner_training, True
+    return sets
+
+
+def _members(groups: IntArray) -> IntArray:
+    order = np.argsort(groups, kind="stable")
+    _, starts, group, sizes = np.unique(groups[order], True, True, True)
+    members = np.full((sizes.max(), len(sizes)), -1)
+    members[np.arange(len(order)) - starts[group], group] = order
+    return members
+
+
+def _grams(stack: Stack) -> FloatArray:
+    """Tables x training sets x regions x regions, from one product for each fold."""
+    features, n_folds = stack.features, len(stack.inner_training)
+    grams = np.empty((len(features), n_folds + 1, features.shape[2], features.shape[2]), features.dtype)
+    for fold in range(n_folds):
+        own = features.swapaxes(0, 1)[stack.inner_rows[stack.inner_fold == fold]].swapaxes(0, 1)
+        np.matmul(own.mT, own, out=grams[:, fold])
+    np.sum(grams[:, :-1], axis=1, out=grams[:, -1])
+    np.subtract(grams[:, -1:], grams[:, :-1], out=grams[:, :-1])
+    if len(stack.inner_rows) < features.shape[1]:
+        np.matmul(features.mT, features, out=grams[:, -1])
+    return grams
+
+
+def _refitted(stack: Stack, regions: IntArray, points: FloatArray, ridge: float) -> FloatArray:
+    """Each table's logistic regression on its ``regions``, begun at its point."""
+    regions, each = regions[:, (regions >= 0).any(axis=0)], np.arange(len(points))[:, None]
+    is_real, share = regions >= 0, stack.labels.mean()
+    columns = np.ones((len(points), regions.shape[1] + 1, len(stack.labels)), points.dtype)
+    np.multiply(stack.features[each, :, regions], is_real[..., None], out=columns[:, :-1])
+    hessian = share * (1 - share) / ridge * (columns @ columns.mT) + np.eye(columns.shape[1])
+    inverse = np.linalg.inv(hessian).astype(points.dtype)
+    start = np.column_stack([points[each, regions] * is_real, points[:, -1]])[:, None]
+    signs, costs = 2.0 * stack.labels - 1, np.full((1, 1, len(stack.labels)), 1 / ridge)
+    fitted = descend(LOGISTIC, columns[:, :-1].mT, signs, costs, start, lambda slope: slope @ inverse)[:, 0]
+    points[each, regions], points[:, -1] = fitted[:, :-1], fitted[:, -1]
+    return points
+
+
+def _searched(stack: Stack, table: int, rows: BoolArray, ks: Sequence[int], ridge: float) -> FloatArray:
+    solved = Problem(stack.features[table, rows], stack.labels[rows], stack.groups).solve(
+        "swap", ks, ridge=ridge
+    )
+    return np.column_stack([solved.weights, solved.intercepts])
