@@ -171,7 +171,7 @@ class Adjustment:
             fitted = self.gram[columns] @ fit.reshape(len(fit), -1)
             products = moments[columns] - fitted.reshape(-1, *fit.shape[1:])
             if len(gappy):
-                filled = np.zeros((len(unknown), fit.shape[1], len(gappy)), training.dtype)
+                filled = np.zeros((len(unknown), len(squares), len(gappy)), training.dtype)
                 self.gap_matrix.subtract_from(filled, fit[..., gappy])
                 filled *= unknown
                 products[..., gappy] -= self.gap_matrix.moments(filled)[columns]

@@ -49,10 +49,8 @@ def fit_stack(stack: Stack, ks: Sequence[int], ridge: float) -> StackFit:
     curvature *= variances[:, None, None].astype(means.dtype)
     limits = np.minimum(ks, members.shape[1])
     quadratics = Quadratics(curvature.reshape(-1, p, p), slope.reshape(-1, p), ridge, members)
-    regions, weights = (
-        part[:, limits - 1].reshape(n_tables, len(sets), len(ks), -1)
-        for part in quadratics.path(limits.max())
-    )
+    (regions, weights), shape = quadratics.path(limits.max()), (n_tables, len(sets), len(ks), -1)
+    regions, weights = regions[:, limits - 1].reshape(shape), weights[:, limits - 1].reshape(shape)
 
     # A spare place, -1, stands where the intercept then goes.
     points = np.zeros((*regions.shape[:-1], p + 1), features.dtype)
@@ -67,7 +65,7 @@ def fit_stack(stack: Stack, ks: Sequence[int], ridge: float) -> StackFit:
         points[table, fold] = _searched(stack, table, sets[fold], ks, ridge)
     choices, each = stack.choose(points[:, :-1]), np.arange(n_tables)
     fitted = _refitted(stack, regions[each, -1, choices], points[each, -1, choices], ridge)
-    for table in np.flatnonzero(is_strong[each, -1, choices]):
+    for table in np.flatnonzero(is_strong[each, -1, choices]).tolist():
         fitted[table] = _searched(stack, table, sets[-1], [ks[choices[table]]], ridge)[0]
     return StackFit(choices, fitted)
 

@@ -4,7 +4,8 @@ The loss is w'Hw/2 - g'w. A group enters or leaves by one pivot of the sweep ope
 work does not grow with the number of people.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from neuroharm.plugin import FloatArray, IntArray
 _LEAST_GAIN = 1e-4
 """A swap must gain this share of the dropped group's worth, which is well above rounding."""
 _MOST_SWAPS = 50
+_STATE = "chosen", "rows", "slope", "blocks"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +77,13 @@ class _Tableau:
         return cls(quadratics, np.arange(n), chosen, rows, *map(np.ascontiguousarray, (slope, blocks)))
 
     def take(self, which: IntArray) -> Self:
-        return type(self)(self.quadratics, self.problems[which], *(array[which] for array in self._state))
+        return replace(
+            self, problems=self.problems[which], **{name: getattr(self, name)[which] for name in _STATE}
+        )
 
     def put(self, part: Self) -> None:
-        for whole, array in zip(self._state, part._state, strict=True):
-            whole[part.problems] = array
-
-    @property
-    def _state(self) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
-        return self.chosen, self.rows, self.slope, self.blocks
+        for name in _STATE:
+            getattr(self, name)[part.problems] = getattr(part, name)
 
     def lower_blocks(self) -> list[list[FloatArray]]:
         return [[self.blocks[:, i, j] for j in range(i + 1)] for i in range(self.blocks.shape[1])]
@@ -155,7 +155,7 @@ class _Tableau:
             )
         slope = [mixed[i, width] + self.slope[:, None, i] for i in range(width)]
         blocks = self.lower_blocks()
-        for i, j in zip(*np.tril_indices(width), strict=True):
+        for j, i in combinations_with_replacement(range(width), 2):
             block = np.einsum("rnkg,rnkg->nkg", mixed[i, :width], mixed[j, :width])
             block += blocks[i][j][:, None]
             blocks[i][j] = block
@@ -165,7 +165,7 @@ class _Tableau:
         gains = gains.reshape(n, -1)
         best = gains.argmax(axis=1)
         helps = np.flatnonzero(gains[np.arange(n), best] > 1e-6)
-        return helps, *np.divmod(best[helps], n_groups)
+        return helps, best[helps] // n_groups, best[helps] % n_groups
 
 
 def _whitener(blocks: FloatArray) -> FloatArray:
