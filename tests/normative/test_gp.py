@@ -85,6 +85,29 @@ def test_the_tails_rise_and_invert(low, high, damping, residual):
     assert_allclose(tails.invert(z, slice(None)), residuals, atol=1e-8)
 
 
+def test_tallied_residuals_give_the_tails_that_the_residuals_do(monkeypatch):
+    rng = np.random.default_rng(0)
+    residuals = np.vstack([rng.standard_t(5, (20, 400)), rng.gamma(6, 0.4, (20, 400)) - 2.4])
+    residuals[0, 0], counts = 1e5, rng.choice([0, 0.5, 1], residuals.shape)
+    fits = []
+    for most in (residuals.size, 0):
+        monkeypatch.setattr("neuroharm_plugins.gp.tails._MOST_UNTALLIED", most)
+        fits.append(Tails.fit(residuals, counts, [slice(0, 16), slice(16, 17), slice(17, 40)]))
+    exact, tallied = (tails.apply(residuals.copy(), slice(None))[0] for tails in fits)
+    assert 0 < np.abs(tallied - exact)[counts > 0].max() < 0.003
+
+
+def test_a_pilot_fit_stands_in_for_half_of_the_sweeps(monkeypatch):
+    training, held_out = (
+        simulate_study([Cohort(site, 60) for site in "abc"], regions=200, seed=seed) for seed in (0, 1)
+    )
+    whole = fit(training)
+    monkeypatch.setattr("neuroharm_plugins.gp.fitting._PILOT_REGIONS", 20)
+    piloted = fit(training)
+    assert 0 < np.std(piloted.z(held_out) - whole.z(held_out)) < 0.04
+    assert (whole.log_density(held_out) - piloted.log_density(held_out)).mean(axis=None) < 0.002
+
+
 def test_new_controls_are_standard_normal_at_every_site_and_age(model, held_out):
     z, age = model.z(held_out), held_out.numbers("age")
     for rows in [*(held_out.site.is_in(site) for site in "abcd"), age < 30, age > 65]:

@@ -27,6 +27,8 @@ _FARTHEST_SDS = 1e6
 _MOST_LEVERAGE = 0.95
 # In a large study, a sample brings the fit near enough for the last sweeps to finish it.
 _SAMPLE_SCANS, _SAMPLE_PER_SITE, _FULL_SWEEPS = 8000, 20, 2
+# Half of the sweeps go on settling the priors that all regions share. Among voxels, a pilot fit finds those.
+_PILOT_REGIONS, _FEWEST_PILOTS = 1000, 5
 _REGIONS_FOR_SITE_PRIORS, _GROSS_SDS = 100, 3.0
 _MIDDLE_VALUES = 5
 
@@ -43,14 +45,13 @@ def fit_norms(
     np.empty(30_000_000, dtype=np.uint8)
     basis = Basis.of(scans.study, block.covariates, ranges)
     fit = _Fit(scans, block, basis, device)
-    sample = fit.sample()
-    for remaining in reversed(range(sweeps)):
-        current = sample if remaining >= _FULL_SWEEPS else fit
-        for regions in current.blocks:
-            current.sweep(regions, warp=warp, last=not remaining)
-        if remaining:
-            fit.mean.pool()
-            fit.spread.pool()
+    if (step := len(block.regions) // _PILOT_REGIONS) >= _FEWEST_PILOTS:
+        pilot = _Fit(scans, block._replace(regions=block.regions[::step]), basis, device)
+        pilot.run(sweeps, warp=warp)
+        fit.mean.start_like(pilot.mean)
+        fit.spread.start_like(pilot.spread)
+        sweeps = max((sweeps + 1) // 2, _FULL_SWEEPS)
+    fit.run(sweeps, warp=warp)
     mean, spread = (part.posterior(scans, fit.people) for part in (fit.mean, fit.spread))
     # A median is one person's own value.
     kept_warp, shift = Warp(fit.centre, fit.scale, to_numpy(fit.skew)).centred_at(fit.middle)
@@ -92,6 +93,16 @@ class _Fit:
         self.counts = self.mean.array(np.empty((n_regions, n_scans), dtype=np.float32))
         for regions in self.blocks:
             self._start(regions, scans.cells(block.regions[regions]))
+
+    def run(self, sweeps: int, *, warp: bool) -> None:
+        sample = self.sample()
+        for remaining in reversed(range(sweeps)):
+            current = sample if remaining >= _FULL_SWEEPS else self
+            for regions in current.blocks:
+                current.sweep(regions, warp=warp, last=not remaining)
+            if remaining:
+                self.mean.pool()
+                self.spread.pool()
 
     def sample(self) -> Self:
         """This fit on fewer scans, if it has many. The two share all that they learn."""

@@ -22,9 +22,11 @@ class SortedDesign:
         upper = np.triu_indices(matrix.shape[1])
         square = np.empty((matrix.shape[1],) * 2, dtype=np.intp)
         square[upper] = square[upper[::-1]] = np.arange(len(upper[0]))
-        self.rows, self.columns, self.square = (on_device_of(matrix, index) for index in (*upper, square))
+        self.rows, self.columns = (on_device_of(matrix, index) for index in upper)
+        self.square = square
         self.multiplicity = on_device_of(matrix, 2.0 - (upper[0] == upper[1]))
-        self.products = matrix[:, self.rows] * matrix[:, self.columns]
+        self.transposed = columns_of(matrix.T, np.arange(len(matrix)))
+        self.products = self.transposed[self.rows] * self.transposed[self.columns]
 
     def site_sums(self, cells: Array) -> Array:
         """Regions x sites x features: ``cells @ matrix`` over each site's scans."""
@@ -36,16 +38,18 @@ class SortedDesign:
         return sums / sums[:, :1]
 
     def predict(self, coefficients: Array, offsets: Array) -> Array:
-        return coefficients @ self.matrix.T + columns_of(offsets, self.sites)
+        predicted = coefficients @ self.transposed
+        predicted += columns_of(offsets, self.sites)
+        return predicted
 
     def variance(self, covariance: Array, anchors: Array, offset_variances: Array) -> Array:
         """The prediction's posterior variance, (x - a)'Σ(x - a) + v, where a and v are the site's."""
-        pulls = -2 * anchors @ covariance[:, self.square]
+        pulls = -2 * anchors @ columns_of(covariance, self.square)
         pulls[:, :, 0] += offset_variances - (pulls * anchors).sum(axis=2) / 2
-        variance = (covariance * self.multiplicity) @ self.products.T
+        variance = (covariance * self.multiplicity) @ self.products
         for site, span in enumerate(self.spans):
             if span.start < span.stop:
-                variance[:, span] += pulls[:, site] @ self.matrix[span].T
+                variance[:, span] += pulls[:, site] @ self.transposed[:, span]
         return variance
 
 
@@ -58,7 +62,8 @@ class System:
         sums = design.site_sums(weights)
         self.offset_variances = 1 / (sums[:, :, 0] + 1 / priors[:, -1:])
         self.anchors = sums * self.offset_variances[:, :, None]
-        precision = (weights @ design.products)[:, design.square] - sums.mT @ self.anchors
+        precision = columns_of(weights @ design.products.T, design.square)
+        precision -= sums.mT @ self.anchors
         diagonal = on_device_of(weights, np.arange(precision.shape[1]))
         precision[:, diagonal, diagonal] += 1 / priors[:, :-1]
         self.inverse = xp.linalg.inv(precision)

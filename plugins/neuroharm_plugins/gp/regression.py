@@ -78,11 +78,15 @@ class Regression:
 
     def pool(self) -> None:
         """A Fellner-Schall update (Wood and Fasiolo 2017), shrunk towards what is typical of all regions."""
+        self.variances[:] = (self.squares + self.strength * self.typical()) / (self.freedom + self.strength)
+
+    def typical(self) -> Array:
         share = self.strength / (self.freedom + self.strength)
-        typical = ((share * self.squares).sum(axis=0) + self.default) / (
-            (share * self.freedom).sum(axis=0) + 1
-        )
-        self.variances[:] = (self.squares + self.strength * typical) / (self.freedom + self.strength)
+        return ((share * self.squares).sum(axis=0) + self.default) / ((share * self.freedom).sum(axis=0) + 1)
+
+    def start_like(self, other: Self) -> None:
+        """With the priors that are typical of another fit, in place of the defaults."""
+        self.variances += other.typical() - self.default
 
     def posterior(self, scans: SortedScans, people: FloatArray) -> Posterior:
         coefficients, covariance, offsets, variances, between, means = map(
