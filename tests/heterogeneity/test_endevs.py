@@ -163,3 +163,16 @@ def test_a_row_without_deviations_is_left_out_aloud():
 def test_bad_input(z, options, error, message):
     with pytest.raises(error, match=message):
         endevs(z, **options)
+
+
+@pytest.mark.parametrize("width", [7, 256, 3000])
+@pytest.mark.parametrize("tail", ["abs", "high", "low"])
+def test_order_two_equals_its_definition_at_any_width(width, tail):
+    rng = np.random.default_rng(width)
+    z, subsets = rng.normal(size=(12, width)), rng.integers(12, size=(4, 8))
+    extremity = {"abs": np.abs(z), "high": z, "low": -z}[tail]
+    psi = np.abs(z) * (extremity >= np.sort(extremity)[:, [-int(np.ceil(0.2 * width))]])
+    psi = (psi / psi.sum(axis=1, keepdims=True))[subsets]
+    expected = (psi**2).sum(axis=2).mean(axis=1) / (psi.mean(axis=1) ** 2).sum(axis=1)
+    metric = neuroharm.create("endevs", c=0.2, q=2, tail=tail)
+    assert_allclose(metric.measurer(z, [metric])(subsets)[:, 0], expected)

@@ -12,7 +12,7 @@ from neuroharm_plugins.endevs.renyi import log_heterogeneity
 Tail: TypeAlias = Literal["abs", "high", "low"]
 
 # Temporary arrays of this size stay in the processor's cache.
-_CELLS_AT_ONCE = 15_000
+_CELLS_AT_ONCE, _MOST_TO_SORT = 30_000, 256
 
 
 class Patterns(NamedTuple):
@@ -24,7 +24,7 @@ class Patterns(NamedTuple):
     def log_features(self, q: float) -> FloatArray:
         """The log of each person's effective number of features (Eq. 5), or NaN without a pattern."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self.psi.any(axis=1), log_heterogeneity(self.psi, q), np.nan)
+            return np.where(np.einsum("ij->i", self.psi) > 0, log_heterogeneity(self.psi, q), np.nan)
 
 
 def patterns_of(z: FloatArray, thresholds: Sequence[float], tail: Tail) -> list[Patterns]:
@@ -55,12 +55,22 @@ def _most_extreme(z: FloatArray, count: int, tail: Tail) -> tuple[IntArray, Floa
     step = max(1, _CELLS_AT_ONCE // z.shape[1])
     for rows in (slice(start, start + step) for start in range(0, len(z), step)):
         key = np.fmin(-np.abs(z[rows]) if tail == "abs" else -z[rows] if tail == "high" else z[rows], np.inf)
-        person = np.arange(len(key))[:, None]
-        top = np.argpartition(key, count - 1, axis=1)[:, :count]
-        kept = key.take(top + person * key.shape[1])
-        order = np.argsort(kept, axis=1) + person * count
-        features[rows], extremity[rows] = top.take(order), -kept.take(order)
+        features[rows] = _smallest(key, count)
+        extremity[rows] = -key.take(features[rows] + z.shape[1] * np.arange(len(key))[:, None])
     return features, extremity
+
+
+def _smallest(key: FloatArray, count: int) -> IntArray:
+    """The start of each row's argsort. A plain sort is far quicker, so the columns ride in the last bits."""
+    bits, column_bits = key.view(np.int64), (1 << key.shape[1].bit_length()) - 1
+    # As integers, negative floats run backwards.
+    tagged = bits ^ (bits >> 63 & np.iinfo(np.int64).max)
+    tagged &= ~column_bits
+    tagged |= np.arange(key.shape[1])
+    if key.shape[1] > _MOST_TO_SORT:
+        tagged = np.partition(tagged, count - 1, axis=1)[:, :count]
+    tagged.sort(axis=1)
+    return tagged[:, :count] & column_bits
 
 
 def _are_tied(extremity: FloatArray, place: int, other: int) -> bool:

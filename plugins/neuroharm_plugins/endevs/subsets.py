@@ -30,25 +30,36 @@ class SubsetEndevs:
         starts = np.arange(n + 1, dtype=np.int32) * psi.shape[1]
         self.psi = sparse.csc_array((psi.ravel(), rows.ravel(), starts), shape=(len(patterns) * m, n))
         """(Thresholds and features) x people."""
+        self.overlaps = None
+        """Thresholds x people x people. Order 2 needs no more, and among voxels it is far smaller."""
         if m > n:
             # The product is quickest when it runs along the longer side, and jumps about in the shorter.
             self.psi = self.psi.tocsr()
+            if q == 2:
+                parts = (self.psi[start : start + m] for start in range(0, self.psi.shape[0], m))
+                self.overlaps = np.array([(part.T @ part).toarray() for part in parts])
+                self.psi = self.psi[:0]
 
     def __call__(self, subsets: IntArray) -> FloatArray:
         step = int(np.clip(_CELLS_AT_ONCE // max(self.psi.shape), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
         return np.vstack([self._of(subsets[start : start + step]) for start in range(0, len(subsets), step)])
 
     def _of(self, subsets: IntArray) -> FloatArray:
-        (n_thresholds, n_people), n_subsets = self.has_pattern.shape, len(subsets)
+        n_people, n_subsets = self.has_pattern.shape[1], len(subsets)
         cells = subsets * n_subsets + np.arange(n_subsets)[:, None]
         tally = np.bincount(cells.ravel(), minlength=n_people * n_subsets)
         counts = tally.reshape(n_people, n_subsets).astype(np.float64)
         people = self.has_pattern @ counts
         if not people.all():
             raise DataError("In too many people the kept z-scores are all zero. Set fewer endevs.tails.")
-        pooled = (self.psi @ counts).reshape(n_thresholds, -1, n_subsets)
+        return np.exp(self._log_gamma(counts, people) - self._log_alpha(counts, people)).T
+
+    def _log_gamma(self, counts: FloatArray, people: FloatArray) -> FloatArray:
+        if self.overlaps is not None:
+            return -np.log(np.einsum("tps,ps->ts", self.overlaps @ counts, counts) / people**2)
+        pooled = (self.psi @ counts).reshape(len(people), -1, counts.shape[1])
         pooled /= people[:, None]
-        return np.exp(log_heterogeneity(pooled.mT, self.q) - self._log_alpha(counts, people)).T
+        return log_heterogeneity(pooled.mT, self.q)
 
     def _log_alpha(self, counts: FloatArray, people: FloatArray) -> FloatArray:
         """With equal weights, Eq. 9 is a power mean of each person's effective number."""
