@@ -6,6 +6,7 @@ Voxels outside the mask are zero, and missing ones NaN.
 """
 
 import re
+import zlib
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from nibabel.openers import Opener
 from numpy.typing import NDArray
 
 from neuroharm.results import Table
@@ -24,7 +24,7 @@ VOLUME = "image_volume"
 EVERY_VOXEL = "every voxel"
 """The ``region`` of a row that stands for a whole map."""
 _ENDING = ".nii.gz"
-_DATA_OFFSET = 352
+_DATA_OFFSET, _GZIP = 352, 16 + zlib.MAX_WBITS
 
 
 def write_image_table(name: str, table: Table, grid: VoxelGrid, folder: Path) -> pd.DataFrame:
@@ -79,10 +79,17 @@ def _write_volumes(values: NDArray[np.float32], grid: VoxelGrid, path: Path) -> 
     header.set_xyzt_units("mm")
     header.set_data_offset(_DATA_OFFSET)
     header.set_slope_inter(1, 0)
-    with Opener(str(path), "wb") as stream:
-        header.write_to(stream)
+    # Where each voxel lies in a volume as NIfTI stores it.
+    places = np.ravel_multi_index(np.nonzero(grid.mask), grid.mask.shape, order="F")
+    volume = np.zeros(grid.mask.size, np.float32)
+    # Measurements do not repeat and only the background runs, so a search for more would be wasted.
+    packer = zlib.compressobj(wbits=_GZIP, strategy=zlib.Z_RLE)
+    with path.open("wb") as stream:
+        stream.write(packer.compress(header.binaryblock.ljust(_DATA_OFFSET, b"\0")))
         for row in values:
-            stream.write(_unmasked(row, grid).tobytes(order="F"))
+            volume[places] = row
+            stream.write(packer.compress(volume.tobytes()))
+        stream.write(packer.flush())
 
 
 def _label_columns(frame: pd.DataFrame) -> list[str]:

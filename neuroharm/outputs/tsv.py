@@ -53,7 +53,8 @@ def _substitute(
 
     frame = frame.copy(deep=False)
     for name in text:
-        frame[name] = frame[name].map(changed)
+        if any(pattern.match(cell) for cell in set(frame[name].tolist()) if isinstance(cell, str)):
+            frame[name] = frame[name].map(changed)
     return frame.rename(columns=changed)
 
 

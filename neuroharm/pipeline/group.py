@@ -127,7 +127,7 @@ def study_result(
             metadata={
                 "Covariates": study.covariates,
                 "SizeCovariate": study.size_covariate if len(study.blocks) > 1 else None,
-                "ControlLabels": study.controls().group.present,
+                "ControlLabels": study.group[study.is_control].present,
                 "Regions": None if read.grid else read.region_names,
             },
         ),

@@ -18,7 +18,7 @@ from neuroharm.study import AGE, HEAD_SIZE, BoolArray, IntArray, Study
 from neuroharm.study.selection import scans_only
 
 # Each block works out its own hat matrices, so blocks are large.
-_CELLS_AT_ONCE = 2**21
+_CELLS_AT_ONCE, _FEWEST_REGIONS = 2**21, 256
 _BENJAMINI = (
     "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful approach "
     "to multiple testing. Journal of the Royal Statistical Society B 57:289-300."
@@ -63,7 +63,9 @@ def regional_models(
     applies = design.coder.applies(study, matrix.shape[1])
     if trends and trends[0].size:
         applies[shared.shape[1] :][: trends[0].shape[1]] = applies[design.coder.owners.index(HEAD_SIZE)]
-    for block in region_blocks(len(study.regions), len(people), _CELLS_AT_ONCE):
+    for block in region_blocks(
+        len(study.regions), len(people), max(_CELLS_AT_ONCE, _FEWEST_REGIONS * len(people))
+    ):
         yield LinearModel(study.values[rows, block], matrix, site, applies=applies[:, block])
 
 

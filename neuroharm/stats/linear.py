@@ -124,7 +124,8 @@ class LinearModel:
         """Scans x regions, with NaN in the cells that the fit did not use."""
         residuals = self.levels[self.site[rows]]
         np.subtract(self.values[rows], residuals, out=residuals)
-        residuals -= self.design[rows] @ self.slopes
+        for part in row_blocks(residuals):
+            residuals[part] -= self.design[rows][part] @ self.slopes
         if len(self._gappy):
             residuals[self._unused[rows]] = np.nan
         return residuals

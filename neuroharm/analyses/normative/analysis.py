@@ -73,6 +73,8 @@ def normative(study: Study, model: NormativeModel, options: Options, context: Co
     tables["normative_fit"] = fit_table(fit.reset_index(), name_of(model), norms.n_folds)
     if controls.any():
         tables["normative_calibration"] = calibration_table(study, sound_z, controls)
+    # It may be a copy as large as the study.
+    del sound_z
 
     poor = _poorly_explained(fit, options.least_explained) & (columns >= 0)
     z = np.where(poor, np.nan, z) if poor.any() else z

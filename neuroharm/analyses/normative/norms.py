@@ -26,6 +26,7 @@ from neuroharm.plugin.stats import (
 Trainer = Callable[[Study], NormativeModel]
 
 _FEWEST_CONTROLS = 10
+_LOSSES_AT_ONCE = 5_000_000
 _FEWEST_VALUES, _FEWEST_DIFFERENT = 8, 4
 
 
@@ -230,7 +231,8 @@ def score(model: NormativeModel, study: Study, unjudged: BoolArray) -> Scores:
         )
     with _unwarned():
         z[scored] = model.z(usable)
-        losses = _losses(model, controls)
+        parts = np.array_split(np.arange(len(controls)), 1 + controls.values.size // _LOSSES_AT_ONCE)
+        losses = np.sum([_losses(model, controls.take(rows)) for rows in parts], axis=0)
     flags, beyond = (
         pd.DataFrame(part, index=range(len(usable)))
         .set_axis(np.flatnonzero(scored))
