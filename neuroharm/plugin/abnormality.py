@@ -71,6 +71,9 @@ class BrainNorms:
             _put(scores, rows, self.whole.scores(z[rows], scales[code], falls_back[rows]))
         return scores
 
+    def without_sites(self, sites: Sequence[str]) -> Self:
+        return replace(self, adapted={site: own for site, own in self.adapted.items() if site not in sites})
+
     def keep_regions(self, keep: BoolArray) -> Self:
         adapted = {site: self.whole.kept_scales(scales, keep) for site, scales in self.adapted.items()}
         return replace(self, whole=self.whole.keep_regions(keep), adapted=adapted)

@@ -88,6 +88,12 @@ class StudyModel(Summarised, Plugin, ABC):
     reference_sample_: ReferenceSample
     site_records_: dict[str, SiteRecord]
     """Summaries by which a saved model recognises its own scans, and notices a namesake."""
+    small_sites_: tuple[str, ...] = ()
+    """The sites that gave it fewer than five controls."""
+    forgotten_sites_: tuple[str, ...] = ()
+    """The small sites that its file left out."""
+    is_tiny_: bool = False
+    """Whether it was fitted to fewer than five people in all."""
 
     # A model from a file has yet to be sure of these. One that was fitted in this process has no doubts.
     _unconfirmed_sites: tuple[str, ...] = ()
@@ -116,6 +122,39 @@ class StudyModel(Summarised, Plugin, ABC):
         """Add the sites of these controls, all new, and change nothing for the others."""
         raise DesignError(f"{name_of(self)} cannot take new sites: fit it again with them.")
 
+    def drop_sites(self, keep: BoolArray) -> None:
+        """Forget all that was learnt of the other ``sites_``, and take them out of ``sites_``.
+
+        It is called on a shallow copy before saving, so replace arrays and do not change them in place.
+        A model that keeps nothing by site need not implement it.
+        """
+
+    def shareable(self) -> Self:
+        """This model as its file has it: without the sites of under five controls, whom it would give away."""
+        if self.holds_participant_data:
+            return self
+        if self.is_tiny_:
+            raise DesignError(f"It learnt from under {FEWEST_PEOPLE} people, whom its file would give away.")
+        keep = np.array([site not in self.small_sites_ for site in self.sites_], dtype=bool)
+        if keep.all():
+            return self
+        model = copy.copy(self)
+        with blamed_on(self):
+            model.drop_sites(keep)
+        model.forgotten_sites_ += tuple(site for site in self.sites_ if site not in model.sites_)
+        return model
+
+    def why_unseen(self, sites: Iterable[str]) -> str | None:
+        """With the remedy, if any of these sites is one that the model's file left out."""
+        if not (forgotten := [site for site in sites if site in self.forgotten_sites_]):
+            return None
+        return (
+            f"The model's file leaves out site {listing(forgotten)}, since what was learnt from under "
+            f"{FEWEST_PEOPLE} controls would give their values away. To learn it again, adapt the loaded "
+            "model on those controls, or run the group level with --save-training-data (in Python, "
+            "save_model(model, path, keep_small_sites=True))."
+        )
+
     @property
     def uses_diagnosis(self) -> bool:
         """Whether ``learn`` gets patients too. Then the model's output never feeds a classifier."""
@@ -130,6 +169,8 @@ class StudyModel(Summarised, Plugin, ABC):
         self.schema_ = Schema.of(training)
         self.sites_, self.reference_sample_ = training.site.present, ReferenceSample.of(training)
         self.site_records_ = site_records(training)
+        self.small_sites_, self.forgotten_sites_ = _small_sites(training), ()
+        self.is_tiny_ = bool(training.is_first_scan.sum() < FEWEST_PEOPLE)
         self._unconfirmed_sites, self._unconfirmed_sex, self._unconfirmed_columns = (), False, frozenset()
         with blamed_on(self):
             self.learn(training)
@@ -160,6 +201,9 @@ class StudyModel(Summarised, Plugin, ABC):
         adapted.sites_ = (*self.sites_, *controls.site.present)
         adapted.reference_sample_ = self.reference_sample_.joined(ReferenceSample.of(controls))
         adapted.site_records_ = self.site_records_ | site_records(controls)
+        learnt = controls.site.present
+        adapted.small_sites_ = (*(s for s in self.small_sites_ if s not in learnt), *_small_sites(controls))
+        adapted.forgotten_sites_ = tuple(site for site in self.forgotten_sites_ if site not in learnt)
         adapted.schema_ = replace(self.schema_, roles=merged_roles(self.schema_.roles, study.roles))
         # These controls have just passed that check.
         adapted._unconfirmed_sex = False
@@ -299,6 +343,9 @@ class StudyModel(Summarised, Plugin, ABC):
             return np.full(study.values.shape, np.nan)
         with blamed_on(self):
             computed = checked_cells(self, compute(usable), usable)
+        if self.forgotten_sites_ and (why := self.why_unseen(usable.site.present)):
+            message = f"{why} Until then, its scores include the scanner's effect."
+            warnings.warn(message, NeuroharmWarning, stacklevel=3)
         if usable is study:
             return computed
         cells = np.full(study.values.shape, np.nan)
@@ -331,6 +378,11 @@ class StudyModel(Summarised, Plugin, ABC):
         schema, sample = Schema.from_state(state["schema_"]), ReferenceSample(**state["reference_sample_"])
         records = {site: SiteRecord(**record) for site, record in state["site_records_"].items()}
         super().set_state({**state, "schema_": schema, "reference_sample_": sample, "site_records_": records})
+
+
+def _small_sites(study: Study) -> tuple[str, ...]:
+    people = study.site[study.first_scans(study.is_control, per_site=True)].counts
+    return tuple(site for site, n in zip(study.site.levels, people, strict=True) if 0 < n < FEWEST_PEOPLE)
 
 
 def _complete(controls: Study) -> Study:

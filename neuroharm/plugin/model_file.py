@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,7 +13,15 @@ from zipfile import BadZipFile
 import numpy as np
 
 from neuroharm._version import __version__
-from neuroharm.errors import ModelFileError, NoInputError, PluginError, UsageError, listing
+from neuroharm.errors import (
+    DesignError,
+    ModelFileError,
+    NeuroharmWarning,
+    NoInputError,
+    PluginError,
+    UsageError,
+    listing,
+)
 from neuroharm.keywords import in_keywords
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on
@@ -24,11 +33,21 @@ FORMAT_VERSION = 2
 _FORMAT = "neuroharm-model"
 
 
-def save_model(model: Plugin, path: str | os.PathLike[str]) -> None:
+def save_model(model: Plugin, path: str | os.PathLike[str], *, keep_small_sites: bool = False) -> None:
     """Write a fitted model to exactly ``path``, whole or not at all.
 
-    Where ``model.holds_participant_data``, the file contains the training scans.
+    The file leaves out each site of under five controls, whose values it would give away, unless you
+    ``keep_small_sites``. Where ``model.holds_participant_data``, the file contains the training scans.
     """
+    if isinstance(model, StudyModel) and hasattr(model, "sites_") and not keep_small_sites:
+        try:
+            known, model = model.sites_, model.shareable()
+        except DesignError as error:
+            raise DesignError(
+                f"The model was not saved. {error} For a file that you will not share, give keep_small_sites=True."
+            ) from None
+        if why := model.why_unseen(known):
+            warnings.warn(why, NeuroharmWarning, stacklevel=2)
     arrays = packed(model)
     target = Path(path)
     partial = target.with_name(f".{target.name}.{uuid4().hex}")

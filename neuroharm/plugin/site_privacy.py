@@ -1,17 +1,43 @@
-"""Keeps any one person's values out of a harmonizer's regression, and so out of its model file."""
+"""Keeps the values of one person, and of a site of under five, out of a model and its file."""
 
-from typing import Any
+from itertools import compress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.reference import age_span
 from neuroharm.stats.arrays import ratio
 from neuroharm.stats.design import Design
 from neuroharm.stats.linear import LinearModel
 from neuroharm.stats.splines import SplineCoder
-from neuroharm.study import AGE, FloatArray, Study
+from neuroharm.study import AGE, BoolArray, FloatArray, IntArray, Study
+
+if TYPE_CHECKING:
+    from neuroharm.plugin.model import StudyModel
 
 _AGE_STEPS = 32
+
+
+def is_exposed(people: FloatArray | IntArray) -> BoolArray:
+    """Of sites x anything: the small sites, where even together they are too few to hide in a mean.
+
+    Offsets sum to zero about a common mean, so the other sites' would give theirs away.
+    """
+    is_small = (people > 0) & (people < FEWEST_PEOPLE)
+    are_few = np.sum(people * is_small, axis=0) < FEWEST_PEOPLE
+    return is_small & are_few & np.any(people >= FEWEST_PEOPLE, axis=0)
+
+
+def at_exposed_site(study: Study, counted: BoolArray) -> BoolArray:
+    """:func:`is_exposed` for each scan, by the people who have one of the ``counted`` scans."""
+    return is_exposed(study.site[study.first_scans(counted, per_site=True)].counts)[study.site.codes]
+
+
+def keep_site_rows(model: "StudyModel", keep: BoolArray, *arrays: str) -> None:
+    """``drop_sites`` for a model whose attributes of these names have a row for each of its ``sites_``."""
+    vars(model).update({name: getattr(model, name)[keep] for name in arrays})
+    model.sites_ = tuple(compress(model.sites_, keep))
 
 
 def with_round_knots(design: Design, study: Study) -> Design:
@@ -24,12 +50,12 @@ def with_round_knots(design: Design, study: Study) -> Design:
     return Design(design.coder, SplineCoder.of(numbers, len(design.spline.knots)))
 
 
-def shared_centre(fit: LinearModel) -> FloatArray:
-    """``fit.centre`` without lone controls, whose offsets would follow from all summing to zero."""
-    lone = (fit.counts > 0) & (fit.counts <= 1)
-    if not lone.any():
+def shared_centre(fit: LinearModel, *, with_small_sites: bool = False) -> FloatArray:
+    """``fit.centre`` without lone controls and, by default, without the sites that it would expose."""
+    left_out = ((fit.counts > 0) & (fit.counts <= 1)) | (is_exposed(fit.counts) & (not with_small_sites))
+    if not left_out.any():
         return fit.centre
-    counts = np.where(lone, 0, fit.counts)
+    counts = np.where(left_out, 0, fit.counts)
     centre = ratio(np.nansum(counts * fit.levels, axis=0), counts.sum(axis=0))
     return np.where(np.isnan(centre), fit.centre, centre)
 

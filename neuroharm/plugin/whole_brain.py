@@ -83,7 +83,9 @@ class WholeBrainModel(StudyModel):
         return z, norms.scores(study.site, z, self.without_head_size(study))
 
     def _warn_of_unseen_sites(self, study: Study) -> None:
-        if unseen := [site for site in study.site.present if site not in self.sites_]:
+        if unseen := [
+            site for site in study.site.present if site not in (*self.sites_, *self.forgotten_sites_)
+        ]:
             message = (
                 f"The model has seen no controls from site {listing(unseen)}, so its scores include the "
                 "scanner's effect, and have no p-value. Call adapt with that site's controls."
@@ -124,6 +126,13 @@ class WholeBrainModel(StudyModel):
                 model = self.adapt(controls.take(fold != index)) if np.ptp(fold) else self
             z[fold == index], falls_back[fold == index] = model.z(scans), model.without_head_size(scans)
         return norms.with_sites(controls, z, controls.is_control, falls_back)[0]
+
+    def shareable(self) -> Self:
+        model = super().shareable()
+        if model is not self:
+            with suppress(DesignError):
+                model.brain_norms = self.brain_norms.without_sites(model.forgotten_sites_)
+        return model
 
     def get_state(self) -> dict[str, Any]:
         norms = self._brain.get()
