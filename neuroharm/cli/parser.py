@@ -98,7 +98,7 @@ def _add_methods(add: Any) -> None:
     )
     add("--resamples", type=int, metavar="N", help="null resamples of every test (default 199; 0 skips them)")
     add("--seed", type=int, metavar="N", help="default: 0")
-    add("--save-training-data", action="store_true", help="also save a model that holds participants' data")
+    add("--save-training-data", action="store_true", help="save models whole, even if that gives people away")
 
 
 def _add_running(add: Any) -> None:

@@ -1,5 +1,6 @@
 """The group level: every analysis that the study's design allows."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import astuple, fields, replace
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import Caution, DesignError, PluginError, count, listing
+from neuroharm.errors import Caution, DesignError, NeuroharmWarning, PluginError, count, listing
 from neuroharm.execution import Context
 from neuroharm.pipeline.choices import Choices
 from neuroharm.pipeline.config import RunOptions
@@ -20,6 +21,7 @@ from neuroharm.pipeline.schedule import Step
 from neuroharm.pipeline.terminal import log_notes
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.model import StudyModel
 from neuroharm.plugin.model_file import packed, save_model
 from neuroharm.plugin.registry import installed, name_of
 from neuroharm.readers.audit.quality import flagged_scans
@@ -94,9 +96,13 @@ def _with_saving_note(result: Result, options: RunOptions) -> Result:
         return result
     try:
         packed(result.model)
-    except PluginError as error:
+        if isinstance(result.model, StudyModel) and not options.save_training_data:
+            why = result.model.shareable().why_unseen(result.model.sites_)
+            result = replace(result, notes=(*result.notes, why)) if why else result
+    except (PluginError, DesignError) as error:
         # The results stand without it.
-        return replace(result, notes=(*result.notes, f"The model was not saved. {error}."), model=None)
+        note = f"The model was not saved. {str(error).rstrip('.')}."
+        return replace(result, notes=(*result.notes, note), model=None)
     if not result.model.holds_participant_data:
         return result
     outcome = (
@@ -168,8 +174,11 @@ def provenance(study: Study, choices: Choices, options: RunOptions) -> dict[str,
     return {"Seed": options.seed, "Versions": versions, "Sources": folders, **saved}
 
 
-def write_models(results: Results, choices: Choices, folder: Path) -> None:
+def write_models(results: Results, choices: Choices, options: RunOptions, folder: Path) -> None:
     for name, result in results.analyses.items():
         if result.model is not None:
             file_name = choices.steps[name].analysis.model_name or f"{name}_model"
-            save_model(result.model, folder / "group" / f"{file_name}.npz")
+            # The result's notes have already said what the file leaves out.
+            with warnings.catch_warnings(action="ignore", category=NeuroharmWarning):
+                path = folder / "group" / f"{file_name}.npz"
+                save_model(result.model, path, keep_small_sites=options.save_training_data)

@@ -86,7 +86,7 @@ def _group_level(config: Config, provenance: Mapping[str, Any], record: RunLog) 
             return results
         write_description(folder, study.history.sources)
         write_results(results, folder)
-        group.write_models(results, choices, folder)
+        group.write_models(results, choices, options, folder)
         (folder / "code" / "config.toml").write_text(config.to_toml(choices.settings), encoding="utf-8")
         draw(results, folder, options)
         record.write(folder / "logs" / "group.log")

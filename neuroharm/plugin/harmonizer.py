@@ -51,8 +51,10 @@ class Harmonizer(TransformerMixin, StudyModel):
         """Each scan's position in ``sites_``. A site that the model does not know is an error."""
         rows = study.site.codes_in(self.sites_)
         if (rows < 0).any():
+            unseen = study.site[rows < 0].present
             raise DesignError(
-                f"{name_of(self)} has seen no controls from site {listing(study.site[rows < 0].present)}, so "
+                self.why_unseen(unseen)
+                or f"{name_of(self)} has seen no controls from site {listing(unseen)}, so "
                 "it cannot tell that site's effect from a disease's. Add the site with adapt() on its "
                 "controls, or leave its scans out."
             )

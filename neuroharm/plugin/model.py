@@ -130,7 +130,7 @@ class StudyModel(Summarised, Plugin, ABC):
         """
 
     def shareable(self) -> Self:
-        """This model as its file has it: without the sites of under five controls, whom it would give away."""
+        """This model as its file has it: without the sites whose few controls it would give away."""
         if self.holds_participant_data:
             return self
         if self.is_tiny_:

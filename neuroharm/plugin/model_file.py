@@ -44,7 +44,8 @@ def save_model(model: Plugin, path: str | os.PathLike[str], *, keep_small_sites:
             known, model = model.sites_, model.shareable()
         except DesignError as error:
             raise DesignError(
-                f"The model was not saved. {error} For a file that you will not share, give keep_small_sites=True."
+                f"The model was not saved. {error} For a file that you will not share, give "
+                "keep_small_sites=True."
             ) from None
         if why := model.why_unseen(known):
             warnings.warn(why, NeuroharmWarning, stacklevel=2)

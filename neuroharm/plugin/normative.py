@@ -22,6 +22,7 @@ from neuroharm.plugin.model import as_study
 from neuroharm.plugin.namesakes import SiteRecord
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.report.wording import count
+from neuroharm.plugin.site_privacy import at_exposed_site
 from neuroharm.plugin.whole_brain import WholeBrainModel
 from neuroharm.stats.gross import gross_cells
 from neuroharm.study import AGE, BoolArray, Factor, FloatArray, Study
@@ -90,8 +91,8 @@ class NormativeModel(WholeBrainModel, ChangeModel):
             self.ranges_ = {
                 name: _range_of(c, weights) for name, c in columns.items() if not isinstance(c, Factor)
             }
-            # A site's only control could be read from these moments, less a plugin's of the other sites.
-            shared = rows & (people_at_site(study, rows) > 1)
+            # A small site's controls could be read from these moments, less a plugin's of the other sites.
+            shared = rows & (people_at_site(study, rows) > 1) & ~at_exposed_site(study, rows)
             values = study.values[shared if shared.sum() > rows.sum() / 2 else rows]
             values[gross_cells(values)] = np.nan
             self.moments_, self._limits = _moments_of(values), None

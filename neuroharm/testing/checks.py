@@ -21,11 +21,12 @@ from neuroharm.pipeline.api import run
 from neuroharm.plugin import Analysis, Harmonizer, Methods, Metric, Plugin, Reader
 from neuroharm.plugin.model import StudyModel
 from neuroharm.plugin.model_file import load_model, save_model
+from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.registry import name_of
 from neuroharm.simulate import FollowUp
 from neuroharm.study import FloatArray, Study
 from neuroharm.testing import trial
-from neuroharm.testing.privacy import leak_of, lone_study
+from neuroharm.testing.privacy import leak_of, with_small_site
 from neuroharm.testing.trial import (
     fitted,
     held_out_study,
@@ -134,27 +135,35 @@ def check_save_and_load(plugin: Any) -> None:
 def check_keeps_no_ones_values(plugin: Any) -> None:
     """No one's values can be read back from a saved model, unless it declares ``holds_participant_data``.
 
-    It is fitted, and then adapted, with a site of one control. A model may refuse such a site.
+    It is fitted, and then adapted, with a site of one control and with a site of four. A model may refuse
+    such a site.
     """
     if plugin.holds_participant_data:
         return
-    study, secret = lone_study({"a": 28, "b": 27}, "lone", seed=1)
-    new, new_secret = lone_study({"c": 9}, "alone", seed=2)
+    for people in (1, FEWEST_PEOPLE - 1):
+        leak = _small_site_leak(plugin, people)
+        assert not leak, (
+            f"The saved model gives people away: {leak}. Implement drop_sites and keep small sites out of "
+            "any common mean, round what is one person's own value, or declare "
+            "holds_participant_data = True."
+        )
+
+
+def _small_site_leak(plugin: Any, people: int) -> str | None:
+    study, secret = with_small_site({"a": 28, "b": 27}, "small", people, seed=1)
+    new, new_secret = with_small_site({"c": 9}, "annex", people, seed=2)
     with _failing_on_plugin_errors(), warnings.catch_warnings():
         warnings.simplefilter("ignore", NeuroharmWarning)
         try:
             model = fitted(plugin, study)
         except DesignError:
-            study = study.take(slice(-1))
+            study = study.take(slice(-people))
             model = fitted(plugin, study)
         leak = leak_of(model, study, secret)
         if not leak and isinstance(model, StudyModel):
             with suppress(DesignError):
                 leak = leak_of(model.adapt(new), new, new_secret)
-    assert not leak, (
-        f"The saved model gives a person away: {leak}. Learn nothing from a site of one control, round what "
-        "is one person's own value, or declare holds_participant_data = True."
-    )
+    return leak
 
 
 def check_report(plugin: Any) -> None:

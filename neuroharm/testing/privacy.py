@@ -1,4 +1,4 @@
-"""Tries to read one person's values back from a model file, as someone who holds only that file might."""
+"""Tries to read a few people's values back from a model file, as someone who holds only that file might."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -21,18 +21,18 @@ _LEVEL, _SD = 1000.0, 50.0
 _MOST_EXPLAINED = 0.5
 
 
-class LoneStudy(NamedTuple):
+class SecretStudy(NamedTuple):
     study: Study
     secret: FloatArray
-    """How the last scan, the only control of its site, deviates in each region."""
+    """How the last site's controls deviate on average in each region. All but one could work out the last."""
 
 
-def lone_study(sites: Mapping[str, int], lone_site: str, seed: int) -> LoneStudy:
-    """Sites of so many people, a quarter of them patients, and one more with a single control."""
+def with_small_site(sites: Mapping[str, int], small_site: str, people: int, seed: int) -> SecretStudy:
+    """Sites of so many people, a quarter of them patients, and one more with a few controls."""
     rng = np.random.default_rng(seed)
-    site = np.repeat([*sites, lone_site], [*sites.values(), 1])
+    site = np.repeat([*sites, small_site], [*sites.values(), people])
     n = len(site)
-    is_patient = (np.arange(n) % 4 == 3) & (site != lone_site)
+    is_patient = (np.arange(n) % 4 == 3) & (site != small_site)
     scans = {
         "participant_id": [f"{seed}-{row}" for row in range(n)],
         "site": site,
@@ -43,11 +43,11 @@ def lone_study(sites: Mapping[str, int], lone_site: str, seed: int) -> LoneStudy
     }
     deviations = rng.normal(size=(n, len(_REGIONS)))
     deviations[is_patient, :4] -= 1.5
-    # The lone site has no effect of its own, which would hide its person a little.
+    # The small site has no effect of its own, which would hide its people a little.
     effects = sum(np.outer(site == name, rng.normal(0, 0.5, len(_REGIONS))) for name in sites)
     values = _LEVEL + _SD * (deviations + effects)
     study = Study.build(values, _REGIONS, pd.DataFrame(scans), covariates=[AGE, "sex", HEAD_SIZE])
-    return LoneStudy(study, deviations[-1])
+    return SecretStudy(study, deviations[-people:].mean(axis=0))
 
 
 def leak_of(model: Any, study: Study, secret: FloatArray) -> str | None:
@@ -65,13 +65,13 @@ def leak_of(model: Any, study: Study, secret: FloatArray) -> str | None:
     by_place = {place: rows for place, array in arrays if len(rows := _by_region(array))}
     recipes = {f"a row of {place}": [row[None] for row in rows] for place, rows in by_place.items()}
     recipes |= {f"the rows of {place}": [rows] for place, rows in by_place.items()}
-    # One array may hide the person, and give them away when it is taken from another.
+    # One array may hide the people, and give them away when it is taken from another.
     small = [rows for rows in by_place.values() if len(rows) <= 12]
     recipes["several arrays together"] = [np.vstack(small)] if small else []
     recipes["what the model makes of a made-up scan"] = list(_probed(loaded, study))
     for where, candidates in recipes.items():
         if (share := max((_explained(secret, rows) for rows in candidates), default=0)) > _MOST_EXPLAINED:
-            return f"{share:.0%} of the variance in a lone control's measures can be read from {where}"
+            return f"{share:.0%} of the variance in a small site's controls can be read from {where}"
     return None
 
 
@@ -105,7 +105,7 @@ def _by_region(array: FloatArray) -> FloatArray:
 
 
 def _probed(model: Any, study: Study) -> Iterator[FloatArray]:
-    """The results of one typical scan, as if at the lone person's site and at another."""
+    """The results of one typical scan, as if at the small site and at another."""
     if isinstance(model, Classifier):
         return
     probe = study.take(np.array([len(study) - 1, 0])).blinded()

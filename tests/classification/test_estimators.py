@@ -172,7 +172,7 @@ def test_a_saved_joint_holds_nothing_of_a_lone_control(frame, tmp_path):
         alone = frame.iloc[:1].assign(participant_id="alone", site="z")
         alone[frame.columns[6:]] *= scale
         model = neuroharm.create("joint", k=1, lam=0.9, standardize=False).fit(pd.concat([frame, alone]))
-        neuroharm.save_model(model, tmp_path / "joint.npz")
+        neuroharm.save_model(model, tmp_path / "joint.npz", keep_small_sites=True)
         return neuroharm.load_model(tmp_path / "joint.npz"), alone
 
     (first, alone), (second, _) = saved(0.9), saved(1.1)

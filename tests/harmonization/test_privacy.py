@@ -1,4 +1,4 @@
-"""A harmonizer's file holds no one person's values."""
+"""A harmonizer's file holds no one person's values, even where it is asked to keep small sites."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ def saved(request, tmp_path):
     harmonizer = neuroharm.create(request.param[0], **request.param[1])
 
     def save_and_load(study):
-        neuroharm.save_model(clone(harmonizer).fit(study), tmp_path / "model.npz")
+        neuroharm.save_model(clone(harmonizer).fit(study), tmp_path / "model.npz", keep_small_sites=True)
         return neuroharm.load_model(tmp_path / "model.npz", same_sites=study.site.present)
 
     return save_and_load

@@ -34,7 +34,11 @@ def apply(model, data):
 @pytest.fixture
 def save(tmp_path):
     def saved(training, name="gp"):
-        neuroharm.save_model(neuroharm.create(name, **OPTIONS[name]).fit(training), tmp_path / "model.npz")
+        neuroharm.save_model(
+            neuroharm.create(name, **OPTIONS[name]).fit(training),
+            tmp_path / "model.npz",
+            keep_small_sites=True,
+        )
         return tmp_path / "model.npz"
 
     return saved

@@ -34,7 +34,7 @@ def make(request):
 
 @pytest.fixture
 def saved(training, tmp_path):
-    neuroharm.save_model(neuroharm.create("gp").fit(training), tmp_path / "model.npz")
+    neuroharm.save_model(neuroharm.create("gp").fit(training), tmp_path / "model.npz", keep_small_sites=True)
     return tmp_path / "model.npz"
 
 
@@ -58,7 +58,7 @@ def test_order_does_not_matter(make, training, new):
 
 def test_an_adapted_model_survives_a_file_and_scores_one_person(make, training, new, tmp_path):
     model = make().fit(training).adapt(new[new["site"] == "other"])
-    neuroharm.save_model(model, tmp_path / "model.npz")
+    neuroharm.save_model(model, tmp_path / "model.npz", keep_small_sites=True)
     loaded = neuroharm.load_model(tmp_path / "model.npz")
     assert_array_equal(loaded.z(new), model.z(new))
     assert_allclose(loaded.z(new.tail(1)), model.z(new)[-1:], atol=1e-9)

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from neuroharm.plugin import FloatArray, Harmonizer, Methods, Study
+from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, Methods, Study
 from neuroharm.plugin.linear import CovariateCoder, indicators, least_squares
+from neuroharm.plugin.site_privacy import keep_site_rows
 
 
 class Median(Harmonizer):
@@ -13,11 +14,15 @@ class Median(Harmonizer):
         slopes = least_squares(design, study.values)[: covariates.shape[1]]
         adjusted = pd.DataFrame(study.values - covariates @ slopes)
         medians = adjusted.groupby(self.site_rows(study)).median()
-        # The offset of a site with one control would give that person away, so it gets none.
-        medians = medians[pd.Series(study.person).groupby(self.site_rows(study)).nunique() > 1]
-        # Nor does a site in a region that all its controls lack.
-        self.offsets_ = (medians - medians.mean()).reindex(range(len(self.sites_))).fillna(0.0).to_numpy()
+        # Offsets that sum to zero over all sites would give away a small one, which the file leaves out.
+        is_large = ~np.isin(self.sites_, self.small_sites_)
+        centre = (medians[is_large] if is_large.any() else medians).mean()
+        # A site gets no offset in a region that all its controls lack.
+        self.offsets_ = (medians - centre).fillna(0.0).to_numpy()
         self.spread_ = adjusted.std().to_numpy()
+
+    def drop_sites(self, keep: BoolArray) -> None:
+        keep_site_rows(self, keep, "offsets_")
 
     def harmonize(self, study: Study) -> FloatArray:
         return study.values - self.offsets_[self.site_rows(study)]

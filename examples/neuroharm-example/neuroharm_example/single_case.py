@@ -3,13 +3,14 @@ from scipy import stats
 
 from neuroharm.plugin import DesignError, FloatArray, Methods, NormativeModel, Study
 from neuroharm.plugin.linear import CovariateCoder, indicators, least_squares
-from neuroharm.plugin.stats import people_at_site
 
 
 class SingleCase(NormativeModel):
     def learn(self, study: Study) -> None:
-        # The effect of a site with one control would give that person away, so it counts as unseen.
-        study = study.take(people_at_site(study, study.is_control) > 1)
+        # The effect of a site of under five controls would give them away, so it counts as unseen.
+        study = study.take(~study.site.is_in(*self.small_sites_))
+        if not len(study):
+            raise DesignError("single-case needs a site with five controls.")
         self.sites_ = study.site.present
         self.coder_ = CovariateCoder.of(study).to_state()
         design = self.design(study)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray, IntArray
+from neuroharm.plugin import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.linear import site_sums
 
 FEWEST_CONTROLS = 10
@@ -56,6 +56,16 @@ class ScoreAdjustment:
         gain = np.divide(self.target_sd, sd, out=np.ones(sd.shape), where=usable)
         shift = np.where(usable, self.target_mean - gain * means, 0.0)
         return replace(self, gain=np.vstack([self.gain, gain]), shift=np.vstack([self.shift, shift]))
+
+    def keep_sites(self, keep: BoolArray) -> Self:
+        return replace(self, gain=self.gain[keep], shift=self.shift[keep])
+
+    def about_zero(self, has_reference: bool) -> Self:
+        """With no trace of the residuals' mean, which is mostly what shrinkage left of the smallest site."""
+        moved = (self.mean / self.spread) @ self.axes.T
+        target = (self.target_mean + moved) * has_reference
+        shift = np.where(self.gain == 1, 0.0, self.shift + target - self.target_mean - self.gain * moved)
+        return replace(self, mean=np.zeros(len(self.mean)), target_mean=target, shift=shift)
 
     def change(self, residuals: FloatArray, site: IntArray) -> FloatArray:
         """What to add to ``residuals``."""

@@ -15,12 +15,14 @@ from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.linear import Design, LinearModel, has_ages
 from neuroharm.plugin.site_checks import age_caveats, site_caveats
 from neuroharm.plugin.site_privacy import (
+    is_exposed,
+    keep_site_rows,
     shared_centre,
     with_round_knots,
     without_lone_cells,
     without_lone_levels,
 )
-from neuroharm.plugin.stats import row_blocks
+from neuroharm.plugin.stats import ratio, row_blocks
 from neuroharm_plugins.combat import shrinkage
 from neuroharm_plugins.combat.covariance import FEWEST_CONTROLS, ScoreAdjustment
 from neuroharm_plugins.combat.smoothing import smooth_slopes
@@ -57,6 +59,9 @@ class Combat(Harmonizer):
         Field(description="Fit on everyone with diagnosis kept: for group statistics, never for classifiers"),
     ] = False
 
+    # As for a file of format 1.
+    has_exposed_ = False
+
     @property
     def uses_diagnosis(self) -> bool:
         return self.protect_diagnosis
@@ -81,7 +86,9 @@ class Combat(Harmonizer):
         self.slopes_ = regression.slopes
         self._learn_common_site(regression)
         self.location_, self.scale_, self.known_ = self._site_effects(regression)
-        self.counts_ = regression.counts
+        self.counts_, people = regression.counts, regression.counts.max(axis=1)
+        self.has_exposed_ = bool(np.any(is_exposed(people) & (people > 1)))
+        """α is the mean of all sites, as in the papers. Whether it would give a small one away."""
         if self.reference_ is not None:
             self.location_[self.reference_], self.scale_[self.reference_] = 0.0, 1.0
             self.known_[self.reference_] = True
@@ -100,6 +107,27 @@ class Combat(Harmonizer):
         state = without_lone_cells(super().get_state(), location_=0.0, scale_=1.0)
         has_centre = self.has_centre_ & ~np.isnan(state["centre_"])
         return state | {"centre_": np.nan_to_num(state["centre_"]), "has_centre_": has_centre}
+
+    def drop_sites(self, keep: BoolArray) -> None:
+        exposes, self.has_exposed_ = self.has_exposed_, False
+        if self.reference_ is not None:
+            if not keep[self.reference_]:
+                raise DesignError(
+                    "Its reference site has so few controls that its file would give them away."
+                )
+            self.reference_ = int(keep[: self.reference_].sum())
+        keep_site_rows(self, keep, "location_", "scale_", "known_", "counts_")
+        if exposes and self.reference_ is None:
+            shift = np.nan_to_num(
+                ratio(np.sum(self.counts_ * self.location_, axis=0), self.counts_.sum(axis=0))
+            )
+            self.centre_, self.location_ = (
+                self.centre_ + self.sd_ * shift,
+                self.location_ - shift * self.known_,
+            )
+        if self.scores_:
+            kept = ScoreAdjustment(**self.scores_).keep_sites(keep)
+            self.scores_ = vars(kept.about_zero(self.reference_ is not None) if exposes else kept)
 
     def learn_sites(self, study: Study) -> None:
         regression = Design.from_state(self.design_).fit(study)
@@ -185,7 +213,8 @@ class Combat(Harmonizer):
         """α and σ."""
         parts = regression.levels, regression.counts, regression.squares
         if self.reference_ is None:
-            centre, counts, total = shared_centre(regression), *(part.sum(axis=0) for part in parts[1:])
+            centre = shared_centre(regression, with_small_sites=True)
+            counts, total = (part.sum(axis=0) for part in parts[1:])
         else:
             centre, counts, total = (part[self.reference_] for part in parts)
             # A region that is constant at the reference site is nothing to map the others onto.

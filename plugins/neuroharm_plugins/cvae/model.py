@@ -1,7 +1,8 @@
 """The ``cvae`` plugin."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from neuroharm.plugin import BoolArray, DesignError, Factor, FloatArray, IntArra
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder
 from neuroharm.plugin.normative import NormativeModel
+from neuroharm.plugin.site_privacy import at_exposed_site
 from neuroharm.plugin.stats import people_at_site, shuffled_ranks
 from neuroharm_plugins.cvae.baseline import Baseline
 from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
@@ -67,8 +69,10 @@ class ConditionalVae(NormativeModel):
         device = torch_device(self.device)
         study = study.take(np.lexsort((study.visit, study.person)))
         back = self._held_back(study)
-        # A site's only control would be in the centre but in no offset, and could be read from the gap.
-        shared = people_at_site(study, ~back) >= _FEWEST_AT_A_SITE
+        # Controls who are in the centre but in no saved offset could be read from the gap.
+        shared = (people_at_site(study, ~back) >= _FEWEST_AT_A_SITE) & ~at_exposed_site(
+            study, study.is_control
+        )
         fitted, held_back = study.take(~back & shared), study.take(back)
         self.likelihood_: str = self.likelihood
         if self.likelihood == "auto":
@@ -80,7 +84,7 @@ class ConditionalVae(NormativeModel):
         self.latent_ = self.latent or (_IMAGE_LATENT if study.grid else _table_latent(*fitted.values.shape))
         self.coder_ = CovariateCoder.of(fitted)
         self.baseline_ = Baseline.fit(*self._linked(fitted), [study.region_names[i] for i in self.order_])
-        self.learn_sites(fitted)
+        self.learn_sites(study.take(~back))
         likelihood = LIKELIHOODS[self.likelihood_]
         self.unskew_ = Unskew.fit(self._residuals(fitted)) if likelihood.standardized else None
 
@@ -113,6 +117,10 @@ class ConditionalVae(NormativeModel):
         adapted = super().adapt(data)
         adapted.sites_ = adapted.baseline_.sites
         return adapted
+
+    def drop_sites(self, keep: BoolArray) -> None:
+        self.sites_, old = tuple(compress(self.sites_, keep)), self.baseline_
+        self.baseline_ = replace(old, sites=self.sites_, offsets=old.offsets[keep], counts=old.counts[keep])
 
     def standardize(self, study: Study) -> FloatArray:
         residuals, posterior_variance = self._deviations(study)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from neuroharm.plugin import (
 )
 from neuroharm.plugin.linear import Design, visit_weights
 from neuroharm.plugin.normative import NormativeModel, require_values
+from neuroharm.plugin.site_privacy import at_exposed_site
 from neuroharm.plugin.stats import column_means
 from neuroharm_plugins.gp.fitting import fit_norms
 from neuroharm_plugins.gp.new_sites import with_new_site
@@ -48,18 +50,19 @@ class GaussianProcess(NormativeModel, Harmonizer):
 
     def learn(self, study: Study) -> None:
         _require_enough(study)
-        exposed = _exposed(study)
+        # The sums of a fit would give these few people away, so their sites are learnt as new ones are.
+        exposed = at_exposed_site(study, study.is_control)
         scans = SortedScans.of(study.take(~exposed) if exposed.any() else study)
         require_values(scans.study)
         self.norms_ = [
             fit_norms(scans, block, self.ranges_, self.sweeps, self.warp, self.device)
             for block in study.blocks
         ]
-        for _ in study.site[exposed].present:
-            self.norms_ = [with_new_site(norms, study.take(slice(0))) for norms in self.norms_]
-        self.columns_ = (*scans.study.site.present, *study.site[exposed].present)
+        self.columns_: tuple[str, ...] = scans.study.site.present
         """The site of each column of offsets. Unlike ``sites_``, it includes the sites of one person."""
         self.lone_sites_ = _lone_sites(study)
+        if exposed.any():
+            self.learn_sites(study.take(exposed))
         self.sites_ = tuple(site for site in study.site.present if site not in self.lone_sites_)
         self.aliasing_ = _aliasing(study)
 
@@ -122,6 +125,14 @@ class GaussianProcess(NormativeModel, Harmonizer):
 
     def drop_regions(self, keep: BoolArray) -> None:
         self.norms_ = [norms.keep_regions(keep) for norms in self.norms_ if keep[norms.regions].any()]
+
+    def drop_sites(self, keep: BoolArray) -> None:
+        columns = ~np.isin(self.columns_, np.compress(~keep, self.sites_))
+        self.norms_ = [norms.keep_sites(columns) for norms in self.norms_]
+        self.columns_, self.sites_ = (
+            tuple(compress(self.columns_, columns)),
+            tuple(compress(self.sites_, keep)),
+        )
 
     def standardize(self, study: Study) -> FloatArray:
         return self._convert(Prediction.z, study, study.values)
@@ -212,13 +223,6 @@ def _lone_sites(study: Study) -> tuple[str, ...]:
     return tuple(
         site for site, count in zip(study.site.present, people, strict=True) if count < FEWEST_PEOPLE
     )
-
-
-def _exposed(study: Study) -> BoolArray:
-    """The scans of sites with one person, if those are too few to hide each other in the sums of a fit."""
-    sites = _lone_sites(study)
-    lone = study.site.is_in(*sites)
-    return lone & (len(sites) < _FEWEST_CONTROLS <= study.first_scans(~lone).sum())
 
 
 def _aliasing(study: Study) -> str | None:

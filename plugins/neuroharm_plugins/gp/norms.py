@@ -66,6 +66,14 @@ class Norms:
             versions=self.versions and self.versions.keep_regions(own),
         )
 
+    def keep_sites(self, keep: BoolArray) -> Self:
+        return replace(
+            self,
+            mean=self.mean.keep_sites(keep),
+            spread=self.spread.keep_sites(keep),
+            versions=self.versions and self.versions.keep_sites(keep),
+        )
+
     def to_state(self) -> dict[str, Any]:
         parts = {name: vars(getattr(self, name)) for name in ("warp", "tails", "priors")}
         nested = {name: getattr(self, name).to_state() for name in ("basis", "mean", "spread")}

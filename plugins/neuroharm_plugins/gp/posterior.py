@@ -119,6 +119,12 @@ class Posterior:
         trends = {site: trend.keep_regions(keep) for site, trend in self.trends.items()}
         return replace(self, trends=trends, **{name: getattr(self, name)[keep] for name in names})
 
+    def keep_sites(self, keep: BoolArray) -> Self:
+        own, place = np.append(keep, True), np.cumsum(keep) - 1
+        columns = {name: getattr(self, name)[:, own] for name in ("offsets", "offset_variances", "anchoring")}
+        trends = {int(place[site]): trend for site, trend in self.trends.items() if keep[site]}
+        return replace(self, trends=trends, site_means=self.site_means[own], **columns)
+
     def predict(self, design: SortedDesign, block: slice) -> FloatArray:
         predicted = design.predict(self.coefficients[block], self.offsets[block])
         for site, trend in self.trends.items():

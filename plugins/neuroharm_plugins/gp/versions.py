@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -68,6 +69,9 @@ class Versions:
         own, usual = major_versions(study).codes_in(self.names), np.array([*self.of_sites, UNKNOWN])[sites]
         is_adapted = sites < len(self.of_sites)
         return np.where(is_adapted & ((own == UNKNOWN) | (usual == UNKNOWN)), usual, own)
+
+    def keep_sites(self, keep: BoolArray) -> Self:
+        return replace(self, of_sites=tuple(compress(self.of_sites, keep)))
 
     def keep_regions(self, keep: BoolArray) -> Self:
         return replace(self, offsets=self.offsets[keep], between=self.between[keep])

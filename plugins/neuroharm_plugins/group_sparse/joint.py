@@ -13,7 +13,7 @@ from neuroharm.plugin.classifier import GridFit, JointHarmonizer, Scans, Setting
 from neuroharm.plugin.contrast import contrast_of
 from neuroharm.plugin.estimator import clone
 from neuroharm.plugin.linear import CovariateCoder, Design
-from neuroharm.plugin.site_privacy import shared_centre, without_lone_levels
+from neuroharm.plugin.site_privacy import keep_site_rows, shared_centre, without_lone_levels
 from neuroharm_plugins.group_sparse import options
 from neuroharm_plugins.group_sparse.classifier import GroupSparse
 from neuroharm_plugins.group_sparse.problem import EXACT, Problem, Sites
@@ -117,6 +117,9 @@ class Joint(JointHarmonizer):
         )
         self.levels_ = (sites.levels - np.outer(shifts, weights) / max(weights @ weights, 1e-300)) * scale
         self.coef_, self.intercept_ = weights / scale, float(intercept)
+
+    def drop_sites(self, keep: BoolArray) -> None:
+        keep_site_rows(self, keep, "levels_", "counts_")
 
     def get_state(self) -> dict[str, Any]:
         """Without the levels that one control alone informed, which would give back that person's values."""

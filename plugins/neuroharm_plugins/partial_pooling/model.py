@@ -10,7 +10,7 @@ from neuroharm.plugin import BoolArray, DesignError, FloatArray, Harmonizer, Met
 from neuroharm.plugin.linear import Design, follow_up_years, has_ages
 from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.site_checks import age_caveats, refuse_aliased_visits, site_caveats
-from neuroharm.plugin.site_privacy import with_round_knots, without_lone_levels
+from neuroharm.plugin.site_privacy import is_exposed, keep_site_rows, with_round_knots, without_lone_levels
 from neuroharm.plugin.stats import ratio, row_blocks, scans_only
 from neuroharm_plugins.partial_pooling.estimation import Summary, summarize
 from neuroharm_plugins.partial_pooling.scale import changed, needs_logarithm, on_scale
@@ -44,7 +44,7 @@ class PartialPooling(Harmonizer):
         self.spread_prior_ = Prior.of(spreads.with_long_left_tail(), correlations[1])._asdict()
         scale = self._scales(spreads)
         self.common_variance_ = ratio(sites.counts.sum(axis=0), np.sum(sites.counts * scale**2, axis=0))
-        offsets, centre = self._levels(sites, scale).centred(sites.counts)
+        offsets, centre = self._levels(sites, scale).centred(sites.counts * ~is_exposed(sites.counts))
         self.offset_prior_ = Prior.of(offsets, correlations[0])._asdict()
 
         # Slopes that rest on too few people would show their values. The last is the change per year.
@@ -76,6 +76,9 @@ class PartialPooling(Harmonizer):
         )
         self.location_, self.scale_ = np.vstack([self.location_, location]), np.vstack([self.scale_, scale])
         self.known_, self.counts_ = np.vstack([self.known_, known]), np.vstack([self.counts_, sites.counts])
+
+    def drop_sites(self, keep: BoolArray) -> None:
+        keep_site_rows(self, keep, "location_", "scale_", "known_", "counts_")
 
     def harmonize(self, study: Study) -> FloatArray:
         site, design = self.site_rows(study), Design.from_state(self.design_).matrix(study)

@@ -8,7 +8,12 @@ import numpy as np
 from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, Methods, Study
 from neuroharm.plugin.linear import CovariateCoder, Design
 from neuroharm.plugin.site_checks import site_caveats
-from neuroharm.plugin.site_privacy import shared_centre, without_lone_cells, without_lone_levels
+from neuroharm.plugin.site_privacy import (
+    keep_site_rows,
+    shared_centre,
+    without_lone_cells,
+    without_lone_levels,
+)
 from neuroharm_plugins.references import ZHANG
 
 
@@ -34,6 +39,9 @@ class Sequential(Harmonizer):
         self.offsets_ = np.vstack([self.offsets_, offsets])
         self.known_ = np.vstack([self.known_, known])
         self.counts_ = np.vstack([self.counts_, regression.counts])
+
+    def drop_sites(self, keep: BoolArray) -> None:
+        keep_site_rows(self, keep, "offsets_", "known_", "counts_")
 
     def get_state(self) -> dict[str, Any]:
         return without_lone_cells(super().get_state(), offsets_=0.0)
