@@ -49,4 +49,7 @@ $(BIN)/python:
 	.venv-peers/combat/bin/python $(INSTALL) neuroCombat==0.2.12 neuroHarmonize==2.5.2 combatlearn
 	$(PYTHON) -m venv .venv-peers/release
 	.venv-peers/release/bin/python $(INSTALL) --constraint constraints.txt git+file://$(CURDIR)@$(RELEASE)
+	@if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(CURDIR)/.venv-peers/gamlss --override-channels --channel conda-forge r-gamlss=5.5; \
+	else echo "micromamba was not found, so R's gamlss is not among the peers."; fi
 	touch $@
