@@ -92,8 +92,11 @@ def test_the_tableau_solves_its_groups_and_leaves_no_swap_that_helps(seed, p):
     # Mixing correlates the columns, drawing them again repeats some, and the mask makes some constant.
     x = (rng.standard_normal((3, 30, p)) @ rng.standard_normal((p, p)))[..., rng.integers(p, size=p)]
     x, groups = x * (rng.random(p) < 0.9), rng.integers(p, size=p)
-    grams, slopes, names = x.mT @ x, rng.standard_normal(30) @ x, set(groups)
-    paths = Quadratics(grams, slopes, 0.5, _members(groups)).path(min(4, len(names)))
+    centred = x - x.mean(axis=1, keepdims=True)
+    grams, slopes, names = centred.mT @ centred, rng.standard_normal(30) @ centred, set(groups)
+    paths = Quadratics(x.mT @ x, x.sum(axis=1) / np.sqrt(30), slopes, 0.5, _members(groups)).path(
+        min(4, len(names))
+    )
 
     for gram, slope, regions, weights in zip(grams, slopes, *paths, strict=True):
 

@@ -132,13 +132,13 @@ class Adjustment:
             _ROUNDING * np.fmax.reduce(np.abs(model.values), initial=0.0),
         )
 
-    def __call__(self, tables: FloatArray, *, is_centred: bool = False) -> FloatArray:
+    def __call__(self, tables: FloatArray, out: FloatArray | None, *, is_centred: bool = False) -> FloatArray:
         """``rows`` x tables x regions, in training SDs from what is expected of a control.
 
         ``tables`` is scans x tables x regions. A missing cell becomes 0. Unless the sites' levels are known
         to be near zero, they are taken off first, since they would swamp the sums of squares.
         """
-        features = tables.take(self.rows, axis=0)
+        features = tables.take(self.rows, axis=0, out=out, mode="clip")
         training, held = np.split(features, [self.training.matrix.shape[0]])
         self.training.blank(training)
         if not is_centred:

@@ -40,12 +40,21 @@ class Preparation:
         """Harmonized, less site and covariates, and scaled. A missing cell becomes 0."""
         return self.stacked(harmonizer, values[:, None])[self.places, 0]
 
-    def stacked(self, harmonizer: Harmonizer, tables: FloatArray, *, is_centred: bool = False) -> FloatArray:
+    def stacked(
+        self,
+        harmonizer: Harmonizer,
+        tables: FloatArray,
+        out: FloatArray | None = None,
+        *,
+        is_centred: bool = False,
+    ) -> FloatArray:
         """The features of scans x tables x regions, in the order of the adjustment's rows."""
         if harmonizer.only_shifts_sites:
-            return self.adjustment(tables, is_centred=is_centred)
+            return self.adjustment(tables, out, is_centred=is_centred)
         each = (np.ascontiguousarray(values) for values in tables.swapaxes(0, 1))
-        return self.adjustment(np.stack([self.harmonized(harmonizer, values) for values in each], axis=1))
+        return self.adjustment(
+            np.stack([self.harmonized(harmonizer, values) for values in each], axis=1), out
+        )
 
     def published_features(self, harmonizer: Harmonizer, values: FloatArray) -> FloatArray:
         """The same for the protocol of Zhang et al. (2016), in which only the controls are learnt from."""

@@ -85,14 +85,14 @@ class Validation:
         """
         with blamed_on(method.model):
             settings = method.model.settings()
-        scores, fits = np.empty(tables.shape[1::-1]), []
+        scores, fits, room = np.empty(tables.shape[1::-1]), [], np.empty(tables.shape, tables.dtype)
         for preparation, inner in zip(self.preparations, self.split.inner, strict=True):
             if method.role == "paper":
                 features = preparation.published_features(method.harmonizer, tables[:, 0])
                 fold = Fold(self.design, preparation, features[preparation.adjustment.rows, None], None)
                 outcomes = [fold.by_accuracy(method.model, settings)]
             else:
-                features = preparation.stacked(method.harmonizer, tables, is_centred=is_centred)
+                features = preparation.stacked(method.harmonizer, tables, room, is_centred=is_centred)
                 fold = Fold(self.design, preparation, features, inner if len(settings) > 1 else None)
                 outcomes = fold.tuned(method.model, settings)
             scores[:, fold.held] = [own for own, _ in outcomes]

@@ -18,6 +18,9 @@ _MOST_EXPLAINED = 0.4
 """The quadratic model is trusted up to this share of the labels' variance, and less for unequal groups."""
 _PEOPLE_PER_WEIGHT = 10
 """With fewer, chance alone often explains that much."""
+_FEWEST_TO_SHARE = 10_000
+"""Resamples differ in signs, which reach a Gram matrix only through the adjustment. From this many
+people up, that moves a correlation by under 0.01, and one resample's matrix chooses groups for the stack."""
 _WIDEST_GROUP, _MOST_REGIONS = 4, 1000
 """Beyond these the exact search is faster."""
 
@@ -44,11 +47,10 @@ def fit_stack(stack: Stack, ks: Sequence[int], ridge: float) -> StackFit:
 
     contrasts = np.concatenate([sets / sizes[:, None], sets * (labels - shares[:, None])])
     means, slope = np.split(contrasts.astype(features.dtype) @ features, 2, axis=1)
-    curvature = _grams(stack)
-    curvature -= (means * sizes[:, None].astype(means.dtype))[..., None] @ means[..., None, :]
-    curvature *= variances[:, None, None].astype(means.dtype)
+    grams = _grams(stack, variances).reshape(-1, p, p)
+    centres = (means * np.sqrt(sizes * variances).astype(means.dtype)[:, None]).reshape(-1, p)
     limits = np.minimum(ks, members.shape[1])
-    quadratics = Quadratics(curvature.reshape(-1, p, p), slope.reshape(-1, p), ridge, members)
+    quadratics = Quadratics(grams, centres, slope.reshape(-1, p), ridge, members)
     (regions, weights), shape = quadratics.path(limits.max()), (n_tables, len(sets), len(ks), -1)
     regions, weights = regions[:, limits - 1].reshape(shape), weights[:, limits - 1].reshape(shape)
 
@@ -85,18 +87,19 @@ def _members(groups: IntArray) -> IntArray:
     return members
 
 
-def _grams(stack: Stack) -> FloatArray:
-    """Tables x training sets x regions x regions, from one product for each fold."""
+def _grams(stack: Stack, factors: FloatArray) -> FloatArray:
+    """Tables x training sets x regions²: each set's Gram matrix times its factor, summed from the folds'."""
     features, n_folds = stack.features, len(stack.inner_training)
-    grams = np.empty((len(features), n_folds + 1, features.shape[2], features.shape[2]), features.dtype)
+    (n_tables, n, p), is_whole = features.shape, len(stack.inner_rows) == features.shape[1]
+    parts = np.empty((n_tables, n_folds + (not is_whole), p, p), features.dtype)
     for fold in range(n_folds):
         own = features.swapaxes(0, 1)[stack.inner_rows[stack.inner_fold == fold]].swapaxes(0, 1)
-        np.matmul(own.mT, own, out=grams[:, fold])
-    np.sum(grams[:, :-1], axis=1, out=grams[:, -1])
-    np.subtract(grams[:, -1:], grams[:, :-1], out=grams[:, :-1])
-    if len(stack.inner_rows) < features.shape[1]:
-        np.matmul(features.mT, features, out=grams[:, -1])
-    return grams
+        np.matmul(own.mT, own, out=parts[:, fold])
+    mixing = 1 - np.eye(n_folds + 1, parts.shape[1])
+    if not is_whole:
+        own = features[:1] if n >= _FEWEST_TO_SHARE else features
+        parts[:, -1], mixing[:, -1], mixing[-1] = own.mT @ own, 0.0, np.arange(n_folds + 1) == n_folds
+    return (mixing * factors[:, None]).astype(parts.dtype) @ parts.reshape(n_tables, -1, p * p)
 
 
 def _refitted(stack: Stack, regions: IntArray, points: FloatArray, ridge: float) -> FloatArray:

@@ -20,8 +20,9 @@ _STATE = "chosen", "rows", "slope", "blocks"
 
 @dataclass(frozen=True, eq=False)
 class Quadratics:
-    curvature: FloatArray
-    """Problems x regions x regions: H, less the ridge."""
+    gram: FloatArray
+    """Problems x regions x regions. H is this, less the outer product of ``centre``, plus the ridge."""
+    centre: FloatArray
     slope: FloatArray
     """Problems x regions: g."""
     ridge: float
@@ -70,7 +71,9 @@ class _Tableau:
     def empty(cls, quadratics: Quadratics, n_slots: int) -> Self:
         members, (n, kind) = quadratics.members, (len(quadratics.slope), quadratics.slope.dtype)
         is_real, size = members >= 0, n_slots * len(members)
-        blocks = quadratics.curvature[:, members[:, None], members] * (is_real[:, None] & is_real)
+        centre = quadratics.centre[:, members]
+        blocks = quadratics.gram[:, members[:, None], members] - centre[:, None] * centre[:, :, None]
+        blocks *= is_real[:, None] & is_real
         blocks += quadratics.ridge * np.eye(len(members), dtype=kind)[..., None]
         rows, chosen = np.zeros((n, size, members.size + 1 + size), kind), np.zeros((n, n_slots), np.intp)
         slope = quadratics.slope[:, members] * is_real
@@ -101,8 +104,9 @@ class _Tableau:
         places, rows = slot[:, None] * width + within, self.rows[:, : k * width]
 
         new = np.zeros((len(slot), width, rows.shape[2]), rows.dtype)
-        own = quadratics.curvature[self.problems[:, None], regions].take(members.ravel(), axis=2)
-        np.multiply(own, members.ravel() >= 0, out=new[..., : members.size])
+        own, centre = quadratics.gram[self.problems[:, None], regions], quadratics.centre[self.problems]
+        own -= centre[each, regions, None] * centre[:, None]
+        np.multiply(own.take(members.ravel(), axis=2), members.ravel() >= 0, out=new[..., : members.size])
         new[..., members.size] = quadratics.slope[self.problems[:, None], regions]
         new[regions < 0] = 0.0
         new[each, within, columns] += quadratics.ridge
