@@ -16,7 +16,7 @@ from neuroharm.plugin import Classifier, Context, FloatArray, IntArray
 from neuroharm.plugin.linear import Design, inflation, leverages, site_slopes
 
 _CHUNKS = 32
-_MOST_STACKED, _CELLS_AT_ONCE = 50, 40_000_000
+_MOST_STACKED, _USUAL_CELLS, _MOST_CELLS = 50, 8_000_000, 40_000_000
 _PLAINLY_LARGE_P = 0.1
 # These keep the relative error of a large p under a quarter, and that of the interval's width near a tenth.
 _FEWEST_EXCEEDING, _FEWEST_RERUNS = 20, 49
@@ -114,7 +114,8 @@ def _stack_size(validation: Validation, method: Method) -> int:
     """How many reruns are made together. That saves little where a plugin takes them one by one."""
     model = method.model
     can_stack = isinstance(model, Classifier) and type(model).fit_stack is not Classifier.fit_stack
-    most = min(_CELLS_AT_ONCE // validation.design.study.values.size, _MOST_STACKED)
+    cells = validation.design.study.values.size
+    most = min(max(_USUAL_CELLS // cells, 4), _MOST_CELLS // cells, _MOST_STACKED)
     return max(most if can_stack and method.harmonizer.only_shifts_sites else most // 10, 1)
 
 
