@@ -44,5 +44,4 @@ def write_image(painting: Painting, stem: Path, description: str) -> None:
         "Contents": [layer.title for layer in painting.layers] or ["Voxels"],
     }
     write_json(sidecar, stem.with_name(f"{stem.name}_statmap.json"))
-    image = painting.image(painting.volume.coarse if packaged else None)
-    image.to_filename(stem.with_name(f"{stem.name}_statmap.nii.gz"))
+    painting.save(stem.with_name(f"{stem.name}_statmap.nii.gz"), painting.volume.coarse if packaged else None)

@@ -123,7 +123,7 @@ def _participant_level(config: Config, record: RunLog) -> None:
     with staged(options.output, lambda path: path.parent in visits, DATASET_FILES) as folder:
         write_participants(
             study,
-            model and scored(study, model, not options.no_report, audit_flags(config, study, model)),
+            scored(study, model, not options.no_report, audit_flags(config, study, model)) if model else None,
             folder,
             options.context,
             report=not options.no_report,
@@ -133,7 +133,6 @@ def _participant_level(config: Config, record: RunLog) -> None:
         visits.update(PurePosixPath(*path.relative_to(folder).parts) for path in folder.glob("sub-*/**/anat"))
         # Named after a visit, so that jobs running side by side keep their own.
         job = "_".join(min(visits).parent.parts)
-        record.write(folder / "logs" / f"participant_{job}.log")
         if model:
             visits |= follow_people(
                 study,
@@ -144,6 +143,7 @@ def _participant_level(config: Config, record: RunLog) -> None:
                 atlas=atlas,
                 qualify_by_dataset=len(config.inputs) > 1,
             )
+        record.write(folder / "logs" / f"participant_{job}.log")
         if DATASET_FILES[0] not in written_files(options.output):
             write_description(folder, study.history.sources)
     log.info("Done: %s", options.output)

@@ -80,3 +80,4 @@ def test_a_model_that_knows_no_change_draws_the_trajectory_and_says_so(patient, 
     neuroharm.run(patient[:2], tmp_path / "out", "participant", **saved(tmp_path, None)[1])
     (page,) = (tmp_path / "out" / "sub-0001").glob("*desc-change*")
     assert "learnt nothing about change" in words_of(page) and "grey bar" not in words_of(page)
+    assert "There are no change scores" in next(tmp_path.glob("out/logs/participant_*.log")).read_text()
