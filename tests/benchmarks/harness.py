@@ -8,6 +8,8 @@ import os
 for _library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "POLARS_MAX"):
     os.environ[f"{_library}_THREADS"] = "1"
 
+import compileall  # noqa: E402
+import functools  # noqa: E402
 import json  # noqa: E402
 import subprocess  # noqa: E402
 import sys  # noqa: E402
@@ -75,8 +77,16 @@ def run_measured(*command):
     return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
+@functools.cache
+def _compile_source():
+    """As pip does for the peers. An editable install would otherwise count it in its first run, or in all."""
+    for folder in ("neuroharm", "plugins"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
+
+
 def run_command(*arguments):
     """:func:`run_measured` for neuroharm on one core."""
+    _compile_source()
     return run_measured(Path(sys.executable).with_name("neuroharm"), *arguments, "--nprocs", "1")
 
 

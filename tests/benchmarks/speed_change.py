@@ -11,8 +11,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from feature_inputs import visits
 from mixed_bridge import mixed_model, rates_of
 
+import neuroharm
 from neuroharm.simulate import Cohort, Disease, FollowUp, simulate_frame, simulate_study
 
 _ILL = Disease("patient", rates={"Hippocampus": -1.5})
@@ -31,6 +33,17 @@ _DESIGNS = {
         Cohort("a", 50, _ILL, follow_up=FollowUp(4, (1 / 12, 10), 0.2, rate_sd=0.5)),
     ],
 }
+
+
+def cases():
+    def fit(frame):
+        study = neuroharm.load(
+            visits(len(frame), frame["site"].nunique()).fillna(frame.mean(numeric_only=True))
+        )
+        rates = rates_of(study)
+        return harness.best_time(lambda: mixed_model(rates, 0), 1)[0] * len(study.regions)
+
+    return [("rates of change †", "statsmodels' MixedLM, from 1 region", fit)]
 
 
 def peer():

@@ -50,6 +50,11 @@ class Prepared:
         self.attrs = {"design": design, **{region: people[region].to_numpy() for region in regions}}
 
 
+def cases():
+    label = f"statsmodels' formulas, from {SAMPLED_REGIONS} regions"
+    return [("compare", label, lambda frame: loop(neuroharm.load(frame), by_formula))]
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     codes = {"group": {1: "autism", 2: "control"}, "sex": {1: "M", 2: "F"}}
