@@ -21,6 +21,8 @@ _BORROWED_FREEDOM = 10
 """What the other regions are worth to a region's standard error, in degrees of freedom."""
 # So much stays in the processor's cache.
 _FAMILIES_AT_ONCE, _REGIONS_AT_ONCE = 32, 40
+# A region with blank cells is fitted alone.
+_FAMILIES_OF_ONE_REGION = 128
 
 
 class GrowthDesign(NamedTuple):
@@ -206,7 +208,8 @@ class _Model:
 
     def _batches(self, measured: _Rotated, whitening: FloatArray) -> Iterator[_Batch]:
         rest_person = self.person[self.has_rest]
-        for start, stop in pairwise([*_starts(self.family // _FAMILIES_AT_ONCE), len(self.family)]):
+        step = max(_FAMILIES_AT_ONCE, _FAMILIES_OF_ONE_REGION // whitening.shape[2])
+        for start, stop in pairwise([*_starts(self.family // step), len(self.family)]):
             people, rest = slice(start, stop), slice(*rest_person.searchsorted([start, stop]))
             columns, values = (
                 _Rotated(x.level[people], x.slope[people], x.rest[rest]) for x in (self.columns, measured)

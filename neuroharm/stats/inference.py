@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from neuroharm.stats.arrays import missing_patterns, ratio, site_sums
-from neuroharm.stats.linear import LinearModel
+from neuroharm.stats.arrays import ratio, site_sums
+from neuroharm.stats.linear import LinearModel, NormalEquations
 from neuroharm.study import FloatArray, IntArray
 
 _EXACT_FIT = 1e-8
 """A leverage this near to 1 means that the row is fitted exactly."""
+_CELLS_AT_ONCE, _ROWS_AT_ONCE = 20_000, (32, 1024)
 _FEWEST_FOR_OWN_VARIANCE = 2.5
 """An estimate that rests on fewer people, in effect, gets the pooled variance in place of theirs."""
 
@@ -41,38 +42,49 @@ class Estimate(NamedTuple):
 
 
 class _Hat(NamedTuple):
-    """The hat matrix that some regions share: ``gain @ centred.T``, plus ``share`` within a site."""
+    """Some clusters of one size. The arrays begin with the regions, or with one for all that share rows."""
 
     rows: IntArray
-    regions: IntArray
-    site: IntArray
-    share: FloatArray
-    centred: FloatArray
-    gain: FloatArray
-
-    @property
-    def leverage(self) -> FloatArray:
-        return self.share + np.einsum("ij,ij->i", self.gain, self.centred)
+    """Clusters x size."""
+    within: FloatArray
+    """Each cluster's square of the hat matrix."""
+    influence: FloatArray
+    """What each row's value adds to the last slope."""
 
 
-def _hats(model: LinearModel, residuals: FloatArray) -> Iterator[_Hat]:
-    for observed, regions in missing_patterns(residuals):
-        site = model.site[observed]
-        share = model.has_sites / np.bincount(site)[site]
-        design = model.design[observed]
-        centred = design - site_sums(site, len(model.sizes), share, design)[site]
-        for terms, alike in model.terms_of(regions):
-            own = centred[:, terms]
-            yield _Hat(
-                np.flatnonzero(observed), regions[alike], site, share, own, own @ model.inverse(own.T @ own)
-            )
+def _batches(model: LinearModel, clusters: IntArray, most_rows: int) -> Iterator[IntArray]:
+    """Clusters x size of rows. Those of a site come together, so that a batch has few sites' own columns."""
+    size, home = np.bincount(clusters), np.empty(clusters.max() + 1, dtype=np.intp)
+    home[clusters] = model.site
+    order = np.lexsort((clusters, home[clusters]))
+    for own in np.unique(size[clusters]):
+        rows, step = order[size[clusters[order]] == own].reshape(-1, own), max(1, most_rows // own)
+        yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def _hats(
+    model: LinearModel, equations: NormalEquations, inverse: FloatArray, clusters: IntArray
+) -> Iterator[_Hat]:
+    terms, regions = equations.terms, equations.regions
+    varies = site_sums(model.site, len(model.sizes), model.weights, np.abs(model.centred))[:, terms] > 0
+    for rows in _batches(model, clusters, int(np.clip(_CELLS_AT_ONCE // len(inverse), *_ROWS_AT_ONCE))):
+        site = model.site[rows]
+        used = np.flatnonzero(varies[np.unique(site)].any(axis=0))
+        centred, share = model.rows_of(rows.ravel(), terms[used], regions)
+        gain, influence = centred @ inverse[:, used[:, None], used], centred @ inverse[:, used, -1:]
+        shape = (len(inverse), *rows.shape)
+        within = np.einsum("rcip,rcjp->rcij", *(x.reshape(*shape, len(used)) for x in (gain, centred)))
+        root = np.sqrt(share).reshape(shape)
+        within += root[..., None] * root[:, :, None] * (site[:, :, None] == site[:, None])
+        yield _Hat(rows, within, influence.sum(axis=2).reshape(shape))
 
 
 def leverages(model: LinearModel) -> FloatArray:
     """Scans x regions, with 0 in the cells that the fit did not use."""
-    leverage = np.zeros(model.values.shape)
-    for hat in _hats(model, model.residuals()):
-        leverage[np.ix_(hat.rows, hat.regions)] = hat.leverage[:, None]
+    leverage, alone = np.zeros(model.values.shape), np.arange(len(model.values))
+    for equations in model.equations():
+        for hat in _hats(model, equations, model.inverse(equations.gram), alone):
+            leverage[hat.rows, equations.regions] = hat.within[:, :, 0, 0].T
     return leverage
 
 
@@ -88,39 +100,38 @@ def last_slope(model: LinearModel, *, robust: bool = True, clusters: IntArray | 
     McCaffrey 2002). Their degrees of freedom are the effective number of clusters less one (Carter, Schnepel
     and Steigerwald 2017), so that a small group is judged as small however many controls there are.
     """
-    residuals = model.residuals()
-    se, freedom, sd, pooled, spares = np.full((5, residuals.shape[1]), np.nan)
-    for hat in _hats(model, residuals):
-        influence, spare = hat.gain[:, -1], np.round(len(hat.rows) - hat.leverage.sum())
-        if spare < 1 or abs(influence @ hat.centred[:, -1] - 1) > 1e-6:
-            continue
-        errors = residuals[np.ix_(hat.rows, hat.regions)]
-        sd[hat.regions] = np.sqrt(np.einsum("ij,ij->j", errors, errors) / spare)
-        cluster = np.unique(hat.rows if clusters is None else clusters[hat.rows], return_inverse=True)[1]
-        shares = np.bincount(cluster, influence**2)
-        pooled[hat.regions], spares[hat.regions] = sd[hat.regions] * np.sqrt(shares.sum()), spare
-        effective = shares.sum() ** 2 / (shares @ shares)
-        if robust and effective >= _FEWEST_FOR_OWN_VARIANCE:
-            changes = site_sums(cluster, len(shares), _left_out(hat, influence, cluster), errors)
-            se[hat.regions] = np.sqrt(np.einsum("ij,ij->j", changes, changes))
-            freedom[hat.regions] = min(effective - 1, spare)
-        else:
-            se[hat.regions], freedom[hat.regions] = pooled[hat.regions], spare
-    is_known = sd > 1e-9 * np.abs(model.centre)
-    return Estimate(*np.where(is_known, [model.slopes[-1], se, freedom, sd, pooled, spares], np.nan))
+    residuals = np.nan_to_num(model.residuals(), copy=False)
+    squares, freedom = np.einsum("ij,ij->j", residuals, residuals), model.freedom
+    # For unit noise, the slope's variance is the sum of the clusters' shares. Unevenness sums their squares.
+    variance, jackknife, unevenness, spare = np.zeros((4, len(squares)))
+    clusters = np.arange(len(residuals)) if clusters is None else clusters
+    for equations in model.equations():
+        regions, inverse = equations.regions, model.inverse(equations.gram)
+        estimable = np.einsum("rij,rij->ri", inverse, equations.gram)
+        spare[regions] = np.round(freedom[regions] - estimable.sum(axis=1))
+        variance[regions] = np.where(np.abs(estimable[:, -1] - 1) <= 1e-6, inverse[:, -1, -1], np.nan)
+        for hat in _hats(model, equations, inverse, clusters) if robust else ():
+            errors = residuals[hat.rows[..., None], regions]
+            changes = np.einsum("cir,rci->cr", errors, _left_out(hat))
+            jackknife[regions] += np.einsum("cr,cr->r", changes, changes)
+            unevenness[regions] += np.sum(np.sum(hat.influence**2, axis=2) ** 2, axis=1)
+    sd, effective = np.sqrt(ratio(squares, spare)), ratio(variance**2, unevenness)
+    pooled, is_own = sd * np.sqrt(variance), effective >= _FEWEST_FOR_OWN_VARIANCE
+    se = np.where(is_own, np.sqrt(jackknife), pooled)
+    freedom = np.where(is_own, np.minimum(effective - 1, spare), spare)
+    is_known = (sd > 1e-9 * np.abs(model.centre)) & ~np.isnan(variance)
+    return Estimate(*np.where(is_known, [model.slopes[-1], se, freedom, sd, pooled, spare], np.nan))
 
 
-def _left_out(hat: _Hat, influence: FloatArray, cluster: IntArray) -> FloatArray:
+def _left_out(hat: _Hat) -> FloatArray:
     """Weights that sum a cluster's residuals into the change from leaving it out: (I - H)⁻¹ influence."""
-    weights, sizes = influence * inflation(hat.leverage), np.bincount(cluster)
-    order = np.argsort(cluster, kind="stable")
-    for size in np.unique(sizes[sizes > 1]):
-        rows = order[sizes[cluster[order]] == size].reshape(-1, size)
-        same_site = hat.site[rows][:, :, None] == hat.site[rows][:, None]
-        block = hat.gain[rows] @ hat.centred[rows].mT + same_site * hat.share[rows][:, None]
-        spectrum, axes = np.linalg.eigh(block)
-        weights[rows] = ((axes * inflation(spectrum)[:, None]) @ axes.mT @ influence[rows][..., None])[..., 0]
-    return weights
+    size, influence = hat.rows.shape[1], hat.influence[..., None]
+    if size == 1:
+        return hat.influence * inflation(hat.within[..., 0])
+    if np.einsum("rcii->rc", hat.within).max() < 1 - _EXACT_FIT:
+        return np.linalg.solve(np.eye(size) - hat.within, influence)[..., 0]
+    spectrum, axes = np.linalg.eigh(hat.within)
+    return ((axes * inflation(spectrum)[:, :, None]) @ axes.mT @ influence)[..., 0]
 
 
 def q_values(p_values: FloatArray, families: IntArray | None = None) -> FloatArray:

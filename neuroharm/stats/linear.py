@@ -85,19 +85,37 @@ class LinearModel:
             "spr,sr->pr", lost[:, 1:], self._site_means[:, self._gappy]
         )
 
+    def equations(self) -> Iterator[NormalEquations]:
+        """Those of every region, in sets that take the same terms."""
+        for columns, grams in self._grams():
+            for terms, alike in self._terms_of(columns):
+                gram = (grams if len(grams) == 1 else grams[alike])[:, terms[:, None], terms]
+                moments = self._moments[terms[:, None], columns[alike]].T[..., None]
+                yield NormalEquations(columns[alike], terms, gram, moments)
+
     def solve(self, solver: Callable[[NormalEquations], FloatArray]) -> FloatArray:
         """Design columns x regions of slopes, from ``solver``'s solutions of the normal equations."""
         slopes = np.zeros(self.applies.shape)
-        for columns, grams in self._grams():
-            for terms, alike in self.terms_of(columns):
-                if len(terms):
-                    gram = (grams if len(grams) == 1 else grams[alike])[:, terms[:, None], terms]
-                    cells = terms[:, None], columns[alike]
-                    equations = NormalEquations(
-                        columns[alike], terms, gram, self._moments[cells].T[..., None]
-                    )
-                    slopes[cells] = solver(equations)[..., 0].T
+        for equations in self.equations():
+            if len(equations.terms):
+                slopes[equations.terms[:, None], equations.regions] = solver(equations)[..., 0].T
         return slopes
+
+    def rows_of(self, rows: IntArray, terms: IntArray, regions: IntArray) -> tuple[FloatArray, FloatArray]:
+        """Regions x rows x terms of the centred design, and regions x rows of a row's share of its site.
+
+        Both are zero where a region lacks the row. ``regions`` are those of one set of :meth:`equations`,
+        and one stands for all where they share their rows.
+        """
+        site, centred = self.site[rows], self.centred[rows[:, None], terms][None]
+        if regions[0] not in self._gappy:
+            return centred, self._means(np.ones(len(rows)), self.sizes[site])[None]
+        sites, which = np.unique(site, return_inverse=True)
+        drift = self._drift[np.ix_(sites, terms, self._gappy.searchsorted(regions))].transpose(2, 0, 1)
+        is_used = ~self._unused[rows[:, None], regions].T
+        centred = centred - drift.take(which, axis=1)
+        centred[~is_used] = 0.0
+        return centred, self._means(is_used, self.counts[site[:, None], regions].T)
 
     @cached_property
     def slopes(self) -> FloatArray:
@@ -174,7 +192,7 @@ class LinearModel:
         between = (self.design_means - self.design_means[0])[:, :n_columns] @ unseen @ unseen.T
         return np.abs(between).max(axis=0) > 1e-6
 
-    def terms_of(self, regions: IntArray) -> Iterator[tuple[IntArray, BoolArray]]:
+    def _terms_of(self, regions: IntArray) -> Iterator[tuple[IntArray, BoolArray]]:
         """Each set of design columns that some of ``regions`` take, and which of them do."""
         pending, applies = np.ones(len(regions), dtype=bool), self.applies[:, regions]
         while pending.any():
@@ -186,7 +204,7 @@ class LinearModel:
     def _sums(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
         return site_sums(self.site[rows], len(self.sizes), self.weights[rows], values)
 
-    def _means(self, sums: FloatArray, counts: FloatArray) -> FloatArray:
+    def _means(self, sums: FloatArray | BoolArray, counts: FloatArray) -> FloatArray:
         """What centring takes off: nothing where there is no site."""
         return sums / np.where((counts > 0) & self.has_sites, counts, np.inf)
 

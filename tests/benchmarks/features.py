@@ -108,8 +108,8 @@ def gp(study):
 
 
 def rates(folder):
-    study = neuroharm.load(folder / "visits.tsv")
-    return lambda: import_module("mixed_bridge").rates_of(study).against_controls(~study.is_control)
+    study, bridge = neuroharm.load(folder / "visits.tsv"), import_module("mixed_bridge")
+    return lambda: bridge.rates_of(study).against_controls(~study.is_control)
 
 
 def whole_run(source):

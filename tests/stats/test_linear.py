@@ -96,6 +96,20 @@ def test_estimates_and_errors_agree_with_statsmodels(seed):
             np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
 
 
+def test_sites_own_slopes_blank_cells_and_families_across_sites_agree_with_statsmodels(monkeypatch):
+    monkeypatch.setattr("neuroharm.stats.inference._ROWS_AT_ONCE", (8, 8))
+    base, family = unbalanced(1)
+    own_slopes = np.eye(4)[base.site, 1:] * base.design[:, :1]
+    model = LinearModel(base.values, np.hstack([own_slopes, base.design]), base.site)
+    clustered, leverage = last_slope(model, clusters=family), leverages(model)
+    for region, seen, outside in outside_fits(model):
+        families = np.unique(family[seen], return_inverse=True)[1]
+        fit = outside.fit(cov_type="cluster-crv3", cov_kwds={"groups": families, "use_correction": True})
+        se = clustered.se[region] * np.sqrt(families.max() / (families.max() + 1))
+        np.testing.assert_allclose([clustered.value[region], se], [fit.params[-1], fit.bse[-1]], rtol=1e-8)
+        np.testing.assert_allclose(leverage[seen, region], fit.get_influence().hat_matrix_diag, atol=1e-8)
+
+
 def test_weights_agree_with_statsmodels():
     model, _ = unbalanced(0)
     weights = np.random.default_rng(0).choice([1, 0.5, 1 / 3], len(model.site))
