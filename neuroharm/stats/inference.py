@@ -129,7 +129,7 @@ def _left_out(hat: _Hat) -> FloatArray:
     if size == 1:
         return hat.influence * inflation(hat.within[..., 0])
     if np.einsum("rcii->rc", hat.within).max() < 1 - _EXACT_FIT:
-        return np.linalg.solve(np.eye(size) - hat.within, influence)[..., 0]
+        return np.asarray(np.linalg.solve(np.eye(size) - hat.within, influence)[..., 0], dtype=np.float64)
     spectrum, axes = np.linalg.eigh(hat.within)
     return ((axes * inflation(spectrum)[:, :, None]) @ axes.mT @ influence)[..., 0]
 

@@ -93,3 +93,16 @@ def run_command(*arguments):
 def release_command(*arguments):
     """:func:`run_command` for release 0.1.0."""
     return run_measured(peer_program("release", "neuroharm"), *arguments, "--nprocs", "1")
+
+
+def beside_release(label, source, folder, *options):
+    """Print how a group-level run compares with the release's. Ours is left in ``folder/now``."""
+    (seconds, peak), (then, peak_then) = (
+        command(source, Path(folder, name), "group", *options)
+        for command, name in ((run_command, "now"), (release_command, "then"))
+    )
+    print(
+        f"{label}: {seconds:.1f} s, {peak:.2f} GB; the release {then:.1f} s, {peak_then:.2f} GB: "
+        f"{then / seconds:.1f} times as fast",
+        flush=True,
+    )

@@ -2,10 +2,12 @@
 
 import harness  # isort: skip
 
+import os
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 from blr_bridge import controls_of, warped_blr
 
@@ -21,16 +23,23 @@ def start_up():
 
 
 def abide1():
-    with tempfile.TemporaryDirectory() as folder:
-        table = harness.data_folder() / "tidy" / "abide1.tsv"
-        runs = [harness.run_command(table, Path(folder, "out"), "group") for _ in range(2)]
-    seconds, peak = min(runs)
-    peer = warped_blr(controls_of("abide1").assign(split="train"))
-    print(f"abide1: whole run {seconds:.1f} s, {peak:.2f} GB; one warped BLR fit {peer:.1f} s (target: less)")
+    """The first run has no compiled solver, as after installing."""
+    table = harness.data_folder() / "tidy" / "abide1.tsv"
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        (first, *ours), (first_then, *then) = (
+            [command(table, Path(folder, f"{command.__name__}{n}"), "group")[0] for n in range(4)]
+            for command in (harness.run_command, harness.release_command)
+        )
+    peer = min(warped_blr(controls_of("abide1").assign(split="train")) for _ in range(2))
+    print(
+        f"abide1: whole run {min(ours):.1f} s, one warped BLR fit {peer:.1f} s: {min(ours) / peer:.2f} of "
+        f"it (target: under 0.5). First run {first:.1f} s. The release: {min(then):.1f} s, first "
+        f"{first_then:.1f} s"
+    )
 
 
 def biobank():
-    disease, seconds = Disease("patient", {"Hippocampus": -0.3}), []
+    disease = Disease("patient", {"Hippocampus": -0.3})
     for n_scans in (5_000, 50_000):
         sizes = [(n_scans + index) // _SITES for index in range(_SITES)]
         cohorts = [
@@ -41,10 +50,8 @@ def biobank():
         with tempfile.TemporaryDirectory() as folder:
             table = Path(folder, "study.tsv")
             simulate_frame(cohorts, regions=200).round(1).to_csv(table, sep="\t", index=False)
-            taken, peak = harness.run_command(table, Path(folder, "out"), "group")
-        seconds.append(taken)
-        print(f"{n_scans} scans x 200 regions x {_SITES} sites: {taken:.0f} s, {peak:.2f} GB (target: 4)")
-    print(f"  ratio {seconds[1] / seconds[0]:.1f} (target: at most 12)")
+            harness.beside_release(f"{n_scans:,} scans x 200 regions x {_SITES} sites", table, folder)
+    print("  (targets for the larger: 3 times as fast, within 3 GB)")
 
 
 if __name__ == "__main__":

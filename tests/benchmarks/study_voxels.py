@@ -1,10 +1,7 @@
-"""500 maps of 100,000 voxels through the command: peak memory, and whether a planted lesion is found."""
+"""500 maps of 100,000 voxels through the command: time and memory beside the release, and whether a planted lesion is found."""
 
-import harness  # noqa: F401  # isort: skip
+import harness  # isort: skip
 
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -15,13 +12,9 @@ import pandas as pd
 from neuroharm.simulate import Cohort, Disease
 from neuroharm.simulate.images import Lesion, simulate_images, write_images
 
-RUNS = {
-    "gp and endevs": ["--analysis", "normative"],
-    # Folds cost time but no memory, and the first run has the usual ten.
-    "combat, gp and endevs": ["--harmonizer", "combat", "--set", "normative.folds=2"],
-}
 _VOXEL_MM = 2.47
-_LIMIT_GB = 4
+# Folds cost time but no memory, and the first run has the usual ten.
+_EVERYTHING = ["--harmonizer", "combat", "--set", "normative.folds=2"]
 
 
 def simulate(folder):
@@ -31,16 +24,6 @@ def simulate(folder):
     )
     write_images(study, folder)
     return study.grid
-
-
-def run(maps, output, options):
-    """CPU seconds and peak GB of the command, on one process."""
-    command = [sys.executable, "-m", "neuroharm", maps, output, "group", "--mask", maps / "mask.nii.gz"]
-    process = subprocess.Popen([*map(str, command), "--nprocs", "1", *options], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(map(str, process.args))} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
 
 
 def locate(output, table, column, sign, grid):
@@ -61,9 +44,10 @@ if __name__ == "__main__":
         maps = Path(scratch, "maps")
         grid = simulate(maps)
         print(f"500 maps of {grid.mask.sum():,} voxels")
-        for index, (label, options) in enumerate(RUNS.items()):
-            output = Path(scratch, f"run{index}")
-            seconds, peak = run(maps, output, options)
-            print(f"{label}: {seconds:.0f} CPU s, peak {peak:.2f} GB (target: within {_LIMIT_GB} GB)")
-            locate(output, "deviation_regions", "mean_z", -1, grid)
-            locate(output, "heterogeneity_regions", "share", 1, grid)
+        mask = "--mask", maps / "mask.nii.gz"
+        label = "gp and endevs (targets: 3 times as fast, within 3 GB)"
+        harness.beside_release(label, maps, scratch, *mask, "--analysis", "normative")
+        locate(Path(scratch, "now"), "deviation_regions", "mean_z", -1, grid)
+        locate(Path(scratch, "now"), "heterogeneity_regions", "share", 1, grid)
+        _, peak = harness.run_command(maps, Path(scratch, "all"), "group", *mask, *_EVERYTHING)
+        print(f"with compare and combat too: {peak:.2f} GB (target: within 4)")
