@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -23,7 +24,8 @@ class Option(NamedTuple):
         return self.default is not inspect.Parameter.empty
 
 
-def options_of(owner: type) -> dict[str, Option]:
+@cache
+def options_of(owner: type) -> Mapping[str, Option]:
     hints = get_type_hints(owner.__init__, include_extras=True)  # type: ignore[misc]
     options = {}
     for name, parameter in inspect.signature(owner).parameters.items():

@@ -1,4 +1,4 @@
-"""500 maps of 100,000 voxels through the command: time and memory beside the release, and whether a planted lesion is found."""
+"""500 maps of 100,000 voxels beside the release, and whether a planted lesion is found."""
 
 import harness  # isort: skip
 
