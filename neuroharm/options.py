@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
@@ -24,8 +24,7 @@ class Option(NamedTuple):
         return self.default is not inspect.Parameter.empty
 
 
-@cache
-def options_of(owner: type) -> Mapping[str, Option]:
+def _options_of(owner: type) -> Mapping[str, Option]:
     hints = get_type_hints(owner.__init__, include_extras=True)  # type: ignore[misc]
     options = {}
     for name, parameter in inspect.signature(owner).parameters.items():
@@ -35,6 +34,9 @@ def options_of(owner: type) -> Mapping[str, Option]:
             choices = get_args(info.annotation) if get_origin(info.annotation) is Literal else ()
             options[name] = Option(annotation, parameter.default, info.description or "", choices)
     return options
+
+
+options_of: Callable[[type], Mapping[str, Option]] = cache(_options_of)
 
 
 def checked_options(plugin_class: type, given: Mapping[str, Any], owner: str) -> dict[str, Any]:

@@ -108,27 +108,6 @@ class Combat(Harmonizer):
         has_centre = self.has_centre_ & ~np.isnan(state["centre_"])
         return state | {"centre_": np.nan_to_num(state["centre_"]), "has_centre_": has_centre}
 
-    def drop_sites(self, keep: BoolArray) -> None:
-        exposes, self.has_exposed_ = self.has_exposed_, False
-        if self.reference_ is not None:
-            if not keep[self.reference_]:
-                raise DesignError(
-                    "Its reference site has so few controls that its file would give them away."
-                )
-            self.reference_ = int(keep[: self.reference_].sum())
-        keep_site_rows(self, keep, "location_", "scale_", "known_", "counts_")
-        if exposes and self.reference_ is None:
-            shift = np.nan_to_num(
-                ratio(np.sum(self.counts_ * self.location_, axis=0), self.counts_.sum(axis=0))
-            )
-            self.centre_, self.location_ = (
-                self.centre_ + self.sd_ * shift,
-                self.location_ - shift * self.known_,
-            )
-        if self.scores_:
-            kept = ScoreAdjustment(**self.scores_).keep_sites(keep)
-            self.scores_ = vars(kept.about_zero(self.reference_ is not None) if exposes else kept)
-
     def learn_sites(self, study: Study) -> None:
         regression = Design.from_state(self.design_).fit(study)
         regression.slopes = self.slopes_
@@ -231,6 +210,25 @@ class Combat(Harmonizer):
             )
         # Any unit serves a region that does not vary: it is only shifted.
         self.sd_ = np.where(self.varies_, sd, 1.0)
+
+    def drop_sites(self, keep: BoolArray) -> None:
+        exposes, self.has_exposed_ = self.has_exposed_, False
+        if self.reference_ is not None:
+            if not keep[self.reference_]:
+                raise DesignError(
+                    "Its reference site has so few controls that its file would give them away."
+                )
+            self.reference_ = int(keep[: self.reference_].sum())
+        keep_site_rows(self, keep, "location_", "scale_", "known_", "counts_")
+        if exposes and self.reference_ is None:
+            shift = np.nan_to_num(
+                ratio(np.sum(self.counts_ * self.location_, axis=0), self.counts_.sum(axis=0))
+            )
+            self.centre_ = self.centre_ + self.sd_ * shift
+            self.location_ = self.location_ - shift * self.known_
+        if self.scores_:
+            kept = ScoreAdjustment(**self.scores_).keep_sites(keep)
+            self.scores_ = vars(kept.about_zero(self.reference_ is not None) if exposes else kept)
 
     def _forget_lone_levels(self, design: Design, study: Study) -> None:
         self.centre_, self.slopes_ = without_lone_levels(design, study, self.centre_, self.slopes_)
