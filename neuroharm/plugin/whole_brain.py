@@ -18,11 +18,13 @@ from neuroharm.plugin.later import Later
 from neuroharm.plugin.model import StudyModel, as_study
 from neuroharm.stats.whole_brain import Scores
 from neuroharm.study import BoolArray, FloatArray, Study
-from neuroharm.study.selection import has_unknown_level
+from neuroharm.study.selection import has_unknown_level, people_at_site
 
 _NOT_SAVED = "This model was saved by a version of neuroharm without whole-brain scores. Fit it again."
 # Each fold costs a fit, and a large sample loses little by a fifth of its people.
 _PEOPLE_FOR_FEWER_FOLDS, _FEWER_FOLDS = 30, 5
+# Adapting without a fold adds about 1 / (people x folds) to the variance of z, so large sites need few folds.
+_PEOPLE_TIMES_FOLDS, _FEWEST_SITE_FOLDS = 100, 3
 
 
 class WholeBrainModel(StudyModel):
@@ -118,12 +120,14 @@ class WholeBrainModel(StudyModel):
         """Each new control is scored by this model adapted to the other folds' controls."""
         norms = self.brain_norms
         controls = study.take(study.is_control & study.has_covariates & ~study.site.is_in(*self.sites_))
-        fold = folds_of(controls, controls.is_control)
+        folds = np.ceil(_PEOPLE_TIMES_FOLDS / people_at_site(controls, controls.is_control)).astype(np.intp)
+        fold = folds_of(controls, controls.is_control) % folds.clip(_FEWEST_SITE_FOLDS, FOLDS)
         z, falls_back = np.empty(controls.values.shape), np.empty(len(controls), dtype=bool)
         for index in np.unique(fold):
             model, scans = self, controls.take(fold == index)
+            others = (fold != index) & controls.site.is_in(*scans.site.present)
             with suppress(DesignError):
-                model = self.adapt(controls.take(fold != index)) if np.ptp(fold) else self
+                model = self.adapt(controls.take(others)) if others.any() else self
             z[fold == index], falls_back[fold == index] = model.z(scans), model.without_head_size(scans)
         return norms.with_sites(controls, z, controls.is_control, falls_back)[0]
 

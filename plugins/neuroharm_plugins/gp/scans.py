@@ -77,8 +77,9 @@ class SortedScans:
     def site_medians(self, cells: FloatArray) -> FloatArray:
         """Regions x sites, of regions x scans. They are 0 where no one's first scan has a value."""
         medians = np.zeros((len(cells), self.n_sites))
-        for site in np.unique(self.sites[self.first]):
-            medians[:, site] = median(cells[:, self.first & (self.sites == site)], axis=1)
+        for site, span in enumerate(self.spans):
+            if (first := self.first[span]).any():
+                medians[:, site] = median(cells[:, span].compress(first, axis=1), axis=1)
         return np.nan_to_num(medians)
 
     def people(self, present: BoolArray) -> FloatArray:

@@ -18,10 +18,14 @@ _PRIOR_SITES = 10.0
 def major_versions(study: Study) -> Factor:
     """``7`` for 7.3.2 or for "7 or later"."""
     column = study.columns.get(VERSION, Factor.constant(None, len(study)))
-    labels = column.labels if isinstance(column, Factor) else column
-    return Factor.of(
-        found[0] if (found := re.search(r"(?<![\d.])\d(?!\d)", str(x))) else None for x in labels
+    labels, codes = (
+        (column.levels, column.codes)
+        if isinstance(column, Factor)
+        else np.unique(column, return_inverse=True)
     )
+    majors = [found[0] if (found := re.search(r"(?<![\d.])\d(?!\d)", str(x))) else None for x in labels]
+    names = tuple(sorted(filter(None, set(majors))))
+    return Factor(np.array([names.index(x) if x else UNKNOWN for x in (*majors, None)])[codes], names)
 
 
 @dataclass(frozen=True, eq=False)
