@@ -9,12 +9,14 @@ import pandas as pd
 
 from neuroharm.errors import DesignError
 from neuroharm.regions.region import Region
-from neuroharm.stats.arrays import ratio
+from neuroharm.stats.arrays import ratio, row_blocks
+from neuroharm.stats.covariance import has_any
 from neuroharm.stats.folds import deal_folds, strata_of
 from neuroharm.stats.whole_brain import FEWEST_CONTROLS, KINDS, Scales, Scores, WholeBrain
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray, Study
 
 FOLDS = 10
+_FLUID = ("Ventricle", "Inf-Lat-Vent", "CSF")
 COLUMNS = {
     "p_value": "The share of healthy people whose whole brain is as unusual. It is empty at an unseen site.",
     "kind": f"What is most unusual. {'; '.join(f'{kind}: {text}' for kind, text in KINDS.items())}.",
@@ -39,10 +41,12 @@ class BrainNorms:
     ) -> tuple[Self, Scores]:
         """From the held-out ``z`` of the controls ``learners``. The scores are held out too, for all rows."""
         groups = conditioning_groups(study.regions)
-        learners = study.first_scans(learners & ~np.isnan(z)[:, groups >= 0].all(axis=1))
+        learners = study.first_scans(learners & has_any(z, groups >= 0))
         fold = folds_of(study, learners) if fold is None else fold
         require_enough(study, learners, fold)
-        whole, scores = WholeBrain.fit(z, learners, fold, groups, paired_sides(study.regions))
+        whole, scores = WholeBrain.fit(
+            z, learners, fold, groups, paired_sides(study.regions), atrophy_signs(study.regions)
+        )
         return cls(whole), scores
 
     def with_fallback(self, other: "BrainNorms") -> Self:
@@ -64,8 +68,10 @@ class BrainNorms:
         return replace(self, adapted=adapted), scores
 
     def scores(self, site: Factor, z: FloatArray, falls_back: BoolArray) -> Scores:
-        scores = Scores(np.empty(z.shape), np.empty((len(z), len(KINDS))), np.empty(len(z)))
         codes, scales = site.codes_in(list(self.adapted)), [*self.adapted.values(), None]
+        if len(np.unique(codes)) == 1:
+            return self.whole.scores(z, scales[codes[0]], falls_back)
+        scores = Scores(np.empty(z.shape), np.empty((len(z), len(KINDS))), np.empty(len(z)))
         for code in np.unique(codes):
             rows = codes == code
             _put(scores, rows, self.whole.scores(z[rows], scales[code], falls_back[rows]))
@@ -107,8 +113,12 @@ def abnormality_frame(
         p_values=np.where(unseen[:, None], np.nan, scores.p_values),
         p_value=np.where(unseen, np.nan, scores.p_value),
     )
-    count = np.sum(~np.isnan(scores.conditional), axis=1)
-    oddest = np.nan_to_num(np.abs(scores.conditional), nan=-1.0).argmax(axis=1)
+    (count, oddest), mean = np.empty((2, len(z)), dtype=np.intp), np.empty(len(z))
+    for rows in row_blocks(z):
+        size = np.fmax(np.abs(scores.conditional[rows]), -1.0)
+        count[rows], oddest[rows] = np.count_nonzero(size >= 0, axis=1), size.argmax(axis=1)
+        present = ~np.isnan(z[rows])
+        mean[rows] = ratio(np.sum(z[rows], axis=1, where=present), np.count_nonzero(present, axis=1))
     columns = (
         scores.p_value,
         scores.kind,
@@ -116,7 +126,7 @@ def abnormality_frame(
         count,
         [regions[region] if n else None for region, n in zip(oddest, count, strict=True)],
         scores.conditional[np.arange(len(z)), oddest],
-        ratio(np.nansum(z, axis=1), np.sum(~np.isnan(z), axis=1)),
+        mean,
         unseen,
     )
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
@@ -143,6 +153,11 @@ def paired_sides(regions: Sequence[Region]) -> IntArray:
     return np.array(
         [list(both.values()) for both in sides.values() if len(both) == 2], dtype=np.intp
     ).reshape(-1, 2)
+
+
+def atrophy_signs(regions: Sequence[Region]) -> FloatArray:
+    """Fluid spaces grow as tissue is lost, and in a plain mean of z would cancel much of that loss."""
+    return np.array([-1.0 if region.structure.endswith(_FLUID) else 1.0 for region in regions])
 
 
 def _put(scores: Scores, rows: BoolArray, new: Scores) -> None:

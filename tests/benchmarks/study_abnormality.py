@@ -14,6 +14,7 @@ import neuroharm
 from neuroharm.analyses.normative.norms import own_norms
 from neuroharm.analyses.normative.whole_brain import whole_brain_tables
 from neuroharm.plugin import Context
+from neuroharm.plugin.abnormality import atrophy_signs
 from neuroharm.plugin.stats import deal_folds
 
 FOLDS, DEALS, NULL_STUDIES = 10, 3, 200
@@ -21,19 +22,21 @@ FOLDS, DEALS, NULL_STUDIES = 10, 3, 200
 NULL_SITES = {"abide1": ("NYU", "USM", "PITT", "MAX_MUN"), "fcon1000": ("ICBM", "NewYork_a", "Leiden_2200")}
 
 
-def changes(regions):
+def changes(study):
     """How many regions are lowered, and by how many SDs."""
+    regions = len(study.regions)
     return {
         "nothing": (0, 0),
         "a tenth, by 2": (regions // 10, 2),
         "one, by 4": (1, 4),
         "all, by 1": (regions, 1),
+        "all by 1, with the ventricles raised": (regions, atrophy_signs(study.regions)),
     }
 
 
 def calibration_and_power(name, controls):
     """Each fold is scored by a plain fit to the others, as a Python caller would."""
-    rng, planted = np.random.default_rng(0), changes(len(controls.regions))
+    rng, planted = np.random.default_rng(0), changes(controls)
     p_values, conditional = {label: [] for label in planted}, []
     deals = [deal_folds(controls.family, controls.site.codes, FOLDS, rng) for _ in range(DEALS)]
     for held_out in (fold == index for fold in deals for index in range(FOLDS)):

@@ -5,7 +5,6 @@ Each target's study is left out of training, with any study that probably shares
 
 import harness  # isort: skip
 
-import os
 import pickle
 import subprocess
 import sys
@@ -23,7 +22,6 @@ from neuroharm_plugins.gp.pretraining import pretrained
 sys.path.append(str(harness.ROOT / "scripts"))
 from build_lifespan import as_study, read_scans, unrelated_controls
 
-RELEASE = "8eca69e"
 SIZES, DRAWS, SPARE = (10, 25, 50, 100), 6, 20
 ABIDE_SITES = ("NYU", "UM_1", "UCLA_1", "KKI", "YALE")
 # Each site, with the studies that probably share people with it.
@@ -87,13 +85,12 @@ def splits_of(site, rng):
             yield given, rest[rest["sex"].isin(given["sex"])]
 
 
-def released_densities(jobs, release):
-    path = release / "jobs.pickle"
-    path.write_bytes(pickle.dumps(jobs))
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (release, release / "plugins")))}
-    script = harness.HERE / "peers" / "released_adapt.py"
-    subprocess.run([sys.executable, script, path], env=environment, cwd=release, check=True)
-    return pickle.loads(path.read_bytes())
+def released_densities(jobs):
+    with tempfile.TemporaryDirectory() as folder:
+        path, script = Path(folder, "jobs.pickle"), harness.HERE / "peers" / "released_adapt.py"
+        path.write_bytes(pickle.dumps(jobs))
+        subprocess.run([harness.peer_program("release", "python"), script, path], cwd=folder, check=True)
+        return pickle.loads(path.read_bytes())
 
 
 def trial(model, regions, given, held_out, released):
@@ -103,17 +100,20 @@ def trial(model, regions, given, held_out, released):
     losses = -densities[:, ~np.isnan(densities).any(axis=0)].mean(axis=1)
     z, age = adapted.zscores(held_out).to_numpy(), held_out.numbers("age")
     person, age = (x - x.mean() for x in (np.nanmean(z, axis=1), age))
+    hippocampi = np.array(["Hippocampus" in name for name in regions])
+    shrunk = adapted.abnormality(held_out.with_values(held_out.values * (1 - 0.4 * hippocampi)))["p_value"]
     return dict(zip(("adapted", "local", "released"), losses, strict=True)) | {
         "z²": np.nanmean(z**2),
         "conditional²": np.nanmean(adapted.conditional_zscores(held_out) ** 2),
         "alarms": np.mean(adapted.abnormality(held_out)["p_value"] <= 0.05),
+        "hippocampi": np.mean(shrunk <= 0.05) if hippocampi.any() else np.nan,
         "scans": len(held_out),
         "covariance": np.sum(person * age / age.std()),
         "variance": np.sum(person**2),
     }
 
 
-def trials(cases, release):
+def trials(cases):
     rows, unadapted, rng = [], [], np.random.default_rng(0)
     for model, training, sites in cases:
         jobs, labels = [], []
@@ -129,7 +129,7 @@ def trials(cases, release):
             labels.append(measure)
             unadapted += [calibration(model, site, regions) | {"measure": measure} for site in usable]
         for measure, (_, regions, splits), answers in zip(
-            labels, jobs, released_densities(jobs, release), strict=True
+            labels, jobs, released_densities(jobs), strict=True
         ):
             for (given, held_out), released in zip(splits, answers, strict=True):
                 about = {"measure": measure, "controls": len(given), "site": given["site"].iloc[0]}
@@ -166,6 +166,7 @@ def summary(trials):
             / np.sqrt(trials["variance"].sum() * trials["scans"].sum()),
             "SD of conditional z": np.sqrt(sites["conditional²"].mean()),
             "p <= 0.05": sites["alarms"].mean(),
+            "with 40% less hippocampus": sites["hippocampi"].mean(),
         }
     )
 
@@ -181,9 +182,4 @@ def report(results, unadapted):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", neuroharm.errors.NeuroharmWarning)
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.run(
-            ["git", "archive", RELEASE], cwd=harness.ROOT, capture_output=True, check=True
-        )
-        subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
-        report(*trials(targets(), Path(folder)))
+    report(*trials(targets()))

@@ -49,6 +49,13 @@ def test_a_lesion_is_found_and_named_in_the_rows_of_the_input(model):
     assert (found["oddest_region"] == "Left-Hippocampus").mean() > 0.9
 
 
+def test_loss_in_both_hippocampi_is_found(model):
+    frame = draw(40, 1).to_frame()
+    frame[["Left-Hippocampus", "Right-Hippocampus"]] *= 0.7
+    found = model.abnormality(frame)
+    assert (found["p_value"] <= 0.05).mean() > 0.8 and (found["kind"] == "extreme").mean() > 0.8
+
+
 def test_an_unseen_site_gets_no_p_value(model):
     with pytest.warns(NeuroharmWarning, match="include the scanner's effect"):
         found = model.abnormality(draw(5, 1, "am"))

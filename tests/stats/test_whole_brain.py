@@ -33,7 +33,8 @@ def test_conditioning_matches_the_inverse_of_the_observed_block(regions, rank, s
     covariance = Covariance(rng.normal(size=(regions, rank)), rng.uniform(0.1, 1, regions))
     dense = covariance.loadings @ covariance.loadings.T + np.diag(covariance.noise)
     z = np.where(rng.random((6, regions)) < 0.3, np.nan, rng.normal(size=(6, regions)))
-    found, filled = covariance.condition(z), covariance.filled(z)
+    signs = rng.choice([-1.0, 1.0], regions)
+    found, filled = covariance.condition(z, signs), covariance.filled(z)
     assert (np.isnan(found.z) == np.isnan(z)).all()
     for row, seen in enumerate(~np.isnan(z)):
         if seen.any():
@@ -41,7 +42,8 @@ def test_conditioning_matches_the_inverse_of_the_observed_block(regions, rank, s
             precision = np.linalg.inv(block)
             pulled = precision @ z[row, seen]
             assert found.z[row, seen] == pytest.approx(pulled / np.sqrt(np.diag(precision)))
-            assert found.overall[row] == pytest.approx(z[row, seen].sum() / np.sqrt(block.sum()))
+            signed = z[row, seen] @ signs[seen] / np.sqrt(signs[seen] @ block @ signs[seen])
+            assert found.overall[row] == pytest.approx([signed, pulled.sum() / np.sqrt(precision.sum())])
             assert filled[row] == pytest.approx(dense[:, seen] @ pulled)
 
 
@@ -98,6 +100,60 @@ def test_a_pair_stands_out_from_the_rest_of_the_brain_before_either_side_is_extr
     keep = np.arange(40) != 5
     kept = paired.keep_regions(keep).scores(brains(1500, seed=2, pairing=0.8, common=0.6)[:, keep])
     assert 0.03 < np.mean(kept.p_value <= 0.05) < 0.07
+
+
+def paired_fit(z, **options):
+    pairs = np.arange(z.shape[1]).reshape(-1, 2)
+    return WholeBrain.fit(z, np.ones(len(z), dtype=bool), np.arange(len(z)) % 10, pairs=pairs, **options)[0]
+
+
+def test_knowing_the_pairs_learns_the_covariance_from_fewer_controls():
+    def unexplained(model):
+        (part,), z = model.covariance.parts, brains(500, 80, seed=1)
+        precision = np.linalg.inv(part.loadings @ part.loadings.T + np.diag(part.noise))
+        return np.var(z @ precision / np.diag(precision))
+
+    assert unexplained(paired_fit(brains(120, 80))) < 0.85 * unexplained(fitted(brains(120, 80))[0])
+
+
+@pytest.mark.parametrize(("people", "holes"), [(15, 0), (60, 0.1)])
+def test_pairs_leave_new_controls_calibrated(people, holes):
+    def draw(n, seed):
+        return np.where(np.random.default_rng(seed).random((n, 40)) < holes, np.nan, brains(n, seed=seed + 1))
+
+    scores = [paired_fit(draw(people, 2 * k)).scores(draw(100, 200 + 2 * k)) for k in range(20)]
+    assert np.nanstd([each.conditional for each in scores]) == pytest.approx(1, abs=0.05)
+    assert 0.015 < np.mean([each.p_value <= 0.05 for each in scores]) < 0.07
+
+
+def test_slips_in_a_closely_predicted_region_do_not_hide_a_lesion_elsewhere():
+    def draw(n, seed):
+        z, rng = brains(n, seed=seed), np.random.default_rng(seed + 9)
+        z[:, 1:8:2] = z[:, :8:2] + 0.2 * rng.standard_t(2, (n, 4)).clip(-8, 8)
+        return z
+
+    lesioned = draw(300, 1)
+    lesioned[:, 20] -= 3
+    assert np.mean(paired_fit(draw(1000, 0)).scores(lesioned).p_values[:, 0] <= 0.0125) > 0.6
+
+
+def test_fluid_that_grows_does_not_cancel_the_loss_of_tissue():
+    signs = np.where(np.arange(40) < 10, -1.0, 1.0)
+    controls, atrophied = brains(800, common=0.1), brains(300, seed=1, common=0.1) - signs
+    told, untold = (paired_fit(controls, signs=x).scores(atrophied).p_values[:, -1] for x in (signs, None))
+    assert np.mean(told <= 0.01) > 0.8 > 0.4 > np.mean(untold <= 0.01)
+
+
+def test_voxels_with_holes_get_nearly_the_exact_conditional_z():
+    z = brains(64, 1200)
+    (part,) = fitted(z[4:])[0].covariance.parts
+    z[0, :5], z[1, :600] = np.nan, np.nan
+    found = part.condition(z[:4], np.ones(1200)).z
+    for row, seen in enumerate(~np.isnan(z[:2])):
+        exact = Covariance(part.loadings[seen], part.noise[seen]).condition(
+            z[None, row, seen], seen[seen] * 1.0
+        )
+        assert found[row, seen] == pytest.approx(exact.z[0], rel=1e-3)
 
 
 def test_learners_and_others_are_scored_alike():

@@ -16,9 +16,10 @@ from neuroharm.plugin.report.wording import ALPHA
 
 METHODS = Methods(
     "Each region's z was also conditioned on the other regions of its measure, by the controls' covariance "
-    "with cross-validated eigenvalues. One p-value per scan combined the largest conditional z, the largest "
-    "z, the fourth moment of conditional z and the mean z, each calibrated on held-out controls. Groups were "
-    "compared on its normal score, by a linear model with site, the covariates and the curve of age."
+    "with cross-validated eigenvalues. One p-value per scan combined four tests, each calibrated on "
+    "held-out controls: of the largest conditional z, of the largest z of a region or a left and right pair, "
+    "of the fourth moment of conditional z, and of a shift in all regions. Groups were compared on its "
+    "normal score, by a linear model with site, the covariates and the curve of age."
 )
 # So that one failed segmentation cannot decide a group's mean.
 _LEAST_P = 1e-4

@@ -1,4 +1,4 @@
-"""Log densities under the first release's gp, fitted and then adapted. Run with that release on the path."""
+"""Log densities under the first release's gp, fitted and then adapted. Run it with that release's Python."""
 
 import pickle
 import sys
