@@ -61,6 +61,8 @@ def ridge_path(
 
 
 def _newton(loss: Loss, rows: FloatArray, cost: FloatArray, point: FloatArray) -> FloatArray:
+    from scipy.linalg.lapack import dposv
+
     ridge = np.append(np.ones(len(point) - 1), loss.intercept_ridge)
 
     def at(point: FloatArray) -> tuple[float, FloatArray]:
@@ -76,9 +78,8 @@ def _newton(loss: Loss, rows: FloatArray, cost: FloatArray, point: FloatArray) -
         )
         hessian = weighted.T @ weighted
         hessian.flat[:: len(ridge) + 1] += ridge
-        try:
-            step = np.linalg.solve(hessian, gradient)
-        except np.linalg.LinAlgError:
+        _, step, is_singular = dposv(hessian, gradient)
+        if is_singular:
             step = np.linalg.lstsq(hessian, gradient)[0]
         if gradient @ step <= _TOLERANCE * value:
             return point - step

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -157,3 +158,16 @@ classify(study, neuroharm.create("sequential"), None, None, Options(), Context(r
 print(sorted({"numba", "sklearn"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("ridge", [1.0, 1e-8])
+def test_repeated_and_constant_regions_do_not_upset_single_precision(ridge):
+    stack = stack_of([0.1, 0.1], n=12_000)
+    features = stack.features[..., [0, 0, 1, 2, 1, 2, *range(6, 40)]] * (np.arange(40) % 20 < 17)
+    features[..., 6] = features[..., 0] + features[..., 2]
+    model, ks = neuroharm.create("group-sparse", ridge=ridge), [{"k": 1}, {"k": 10}]
+    fitted = model.fit_stack(ks, replace(stack, features=features.astype(np.float32)))
+    for x, point in zip(features, fitted.points, strict=True):
+        (weights,), (intercept,), _ = Problem(x, stack.labels, stack.groups).solve("swap", [10])
+        ours = objective(x, stack.labels, point[:-1], point[-1])
+        assert ours == pytest.approx(objective(x, stack.labels, weights, intercept), rel=1e-3)

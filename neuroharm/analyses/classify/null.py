@@ -6,14 +6,13 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import stdtrit
 
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.threads import one_thread
 from neuroharm.analyses.classify.validation import Method, Validation
 from neuroharm.plugin import Classifier, Context, FloatArray, IntArray
-from neuroharm.plugin.linear import Design, inflation, leverages, site_slopes
+from neuroharm.plugin.linear import Design, inflation, leverages, site_slopes, site_sums
 
 _CHUNKS = 32
 _MOST_STACKED, _USUAL_CELLS, _MOST_CELLS = 50, 8_000_000, 40_000_000
@@ -62,10 +61,13 @@ class NullModel:
 
     def centred(self, site: IntArray) -> Self:
         """Without the sites' levels. What is left fits single precision, which halves the work."""
-        fitted = self.fitted - pd.DataFrame(self.fitted).groupby(site).transform("mean").to_numpy()
-        return replace(
-            self, fitted=fitted.astype(np.float32, order="C"), residuals=self.residuals.astype(np.float32)
+        ones, n_sites = np.ones(len(site)), site.max() + 1
+        sums = site_sums(site, n_sites, ones, np.nan_to_num(self.fitted))
+        levels = sums / np.maximum(site_sums(site, n_sites, ones, 1.0 - np.isnan(self.fitted)), 1)
+        fitted, residuals = (
+            part.astype(np.float32, "C") for part in (self.fitted - levels[site], self.residuals)
         )
+        return replace(self, fitted=fitted, residuals=residuals)
 
     def draw(self, streams: Sequence[np.random.Generator]) -> FloatArray:
         """Scans x streams x regions. Relatives share a sign, which keeps their likeness."""

@@ -34,7 +34,7 @@ def suits(stack: Stack, most: int) -> bool:
     n_weights = min(most * sizes.max(), len(stack.groups))
     return bool(
         sizes.max() <= _WIDEST_GROUP
-        and len(stack.groups) <= _MOST_REGIONS
+        and len(stack.groups) <= min(_MOST_REGIONS, 2 * len(stack.labels))
         and fewest >= _PEOPLE_PER_WEIGHT * n_weights
     )
 
@@ -50,7 +50,7 @@ def fit_stack(stack: Stack, ks: Sequence[int], ridge: float) -> StackFit:
     grams = _grams(stack, variances).reshape(-1, p, p)
     centres = (means * np.sqrt(sizes * variances).astype(means.dtype)[:, None]).reshape(-1, p)
     limits = np.minimum(ks, members.shape[1])
-    quadratics = Quadratics(grams, centres, slope.reshape(-1, p), ridge, members)
+    quadratics = Quadratics(grams, centres, slope.reshape(-1, p), _steady(ridge, stack), members)
     (regions, weights), shape = quadratics.path(limits.max()), (n_tables, len(sets), len(ks), -1)
     regions, weights = regions[:, limits - 1].reshape(shape), weights[:, limits - 1].reshape(shape)
 
@@ -70,6 +70,11 @@ def fit_stack(stack: Stack, ks: Sequence[int], ridge: float) -> StackFit:
     for table in np.flatnonzero(is_strong[each, -1, choices]).tolist():
         fitted[table] = _searched(stack, table, sets[-1], [ks[choices[table]]], ridge)[0]
     return StackFit(choices, fitted)
+
+
+def _steady(ridge: float, stack: Stack) -> float:
+    """A ridge that single precision does not lose beside the Gram matrix, should two regions be alike."""
+    return max(ridge, 1e-4 * len(stack.labels) * float(stack.labels.var()))
 
 
 def _training_sets(stack: Stack) -> BoolArray:
@@ -108,8 +113,8 @@ def _refitted(stack: Stack, regions: IntArray, points: FloatArray, ridge: float)
     is_real, share = regions >= 0, stack.labels.mean()
     columns = np.ones((len(points), regions.shape[1] + 1, len(stack.labels)), points.dtype)
     np.multiply(stack.features[each, :, regions], is_real[..., None], out=columns[:, :-1])
-    hessian = share * (1 - share) / ridge * (columns @ columns.mT) + np.eye(columns.shape[1])
-    inverse = np.linalg.inv(hessian).astype(points.dtype)
+    hessian = share * (1 - share) * (columns @ columns.mT) + _steady(ridge, stack) * np.eye(columns.shape[1])
+    inverse = np.linalg.inv(hessian / ridge).astype(points.dtype)
     start = np.column_stack([points[each, regions] * is_real, points[:, -1]])[:, None]
     signs, costs = 2.0 * stack.labels - 1, np.full((1, 1, len(stack.labels)), 1 / ridge)
     fitted = descend(LOGISTIC, columns[:, :-1].mT, signs, costs, start, lambda slope: slope @ inverse)[:, 0]

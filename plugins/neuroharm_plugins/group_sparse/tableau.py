@@ -39,8 +39,9 @@ class Quadratics:
             gains[np.arange(n)[:, None], tableau.chosen[:, : k - 1]] = -np.inf
             tableau.add(k, np.full(n, k - 1), gains.argmax(axis=1))
             unsettled = tableau
-            for _ in range(_MOST_SWAPS if k > 1 else 0):
-                helps, slot, group = unsettled.best_swaps(k)
+            for n_swaps in range(_MOST_SWAPS if k > 1 else 0):
+                # Until something else changes, the group just added is the best for its slot.
+                helps, slot, group = unsettled.best_swaps(k, k if n_swaps else k - 1)
                 if not len(helps):
                     break
                 unsettled = unsettled.take(helps)
@@ -136,19 +137,14 @@ class _Tableau:
         self.blocks[:] += sign * np.einsum("nrig,nrjg->nijg", left, right)
         return scaled
 
-    def best_swaps(self, k: int) -> tuple[IntArray, IntArray, IntArray]:
-        """The problems that a swap helps, and for each the slot to empty and the group to put there."""
-        (width, n_groups), size, n = (
-            self.quadratics.members.shape,
-            self.quadratics.members.size,
-            len(self.rows),
-        )
+    def best_swaps(self, n_filled: int, k: int) -> tuple[IntArray, IntArray, IntArray]:
+        """The problems that a swap in the first ``k`` slots helps, each with its slot and its new group."""
+        members, n = self.quadratics.members, len(self.rows)
+        (width, n_groups), size = members.shape, members.size
         slots = self.rows[:, : k * width].reshape(n, k, width, -1)
         # Emptying a slot gives back the outer products of its rows, whitened by its block of H⁻¹.
-        block = np.einsum(
-            "nkikj->nkij", slots[..., size + 1 : size + 1 + k * width].reshape(n, k, width, k, width)
-        )
-        whitener = _whitener(block)
+        inverse = slots[..., size + 1 : size + 1 + k * width].reshape(n, k, width, k, width)
+        whitener = _whitener(np.einsum("nkikj->nkij", inverse))
         weights = whitener @ slots[..., size : size + 1]
         costs = np.square(weights).sum(axis=(2, 3))
         mixed = np.empty((width, width + 1, n, k, n_groups), slots.dtype)
@@ -165,7 +161,7 @@ class _Tableau:
             blocks[i][j] = block
         gains = _gains(slope, blocks, self.quadratics.ridge)
         gains -= costs[..., None] * (1 + _LEAST_GAIN)
-        gains[np.arange(n)[:, None], :, self.chosen[:, :k]] = 0.0
+        gains[np.arange(n)[:, None], :, self.chosen[:, :n_filled]] = 0.0
         gains = gains.reshape(n, -1)
         best = gains.argmax(axis=1)
         helps = np.flatnonzero(gains[np.arange(n), best] > 1e-6)

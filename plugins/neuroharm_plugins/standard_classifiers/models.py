@@ -22,6 +22,8 @@ class _LinearModel(Classifier):
     ] = (0.001, 0.01, 0.1, 1.0)
 
     _loss: ClassVar[Loss]
+    _fewest_per_region: ClassVar[float]
+    """With fewer people the groups are so separable that Newton's method is faster than a stack's descent."""
 
     def _shares(self, labels: BoolArray, learnt: BoolArray) -> FloatArray:
         """Each scan's cost where C is 1, for each row of ``learnt``, which says who is learnt from."""
@@ -53,8 +55,7 @@ class _LinearModel(Classifier):
         return GridFit((weights @ new.T + intercepts[:, None])[places], weights[places])
 
     def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit | None:
-        if len(stack.labels) < 3 * len(stack.groups):
-            # The groups are then all but separable, and only Newton's method converges soon.
+        if len(stack.labels) < self._fewest_per_region * len(stack.groups):
             return None
         return fit_stack(stack, self._loss, np.array([setting["C"] for setting in settings]), self._shares)
 
@@ -69,7 +70,7 @@ class Logistic(_LinearModel):
     """Ridge logistic regression on every region."""
 
     scores_are_log_odds = True
-    _loss = LOGISTIC
+    _loss, _fewest_per_region = LOGISTIC, 0.6
 
     def methods(self) -> Methods:
         return Methods("The classifier was ridge logistic regression on all regions.")
@@ -78,7 +79,7 @@ class Logistic(_LinearModel):
 class SupportVectorMachine(_LinearModel):
     """A linear support vector machine on every region, with the two classes weighted equally."""
 
-    _loss = SQUARED_HINGE
+    _loss, _fewest_per_region = SQUARED_HINGE, 2.0
 
     def _shares(self, labels: BoolArray, learnt: BoolArray) -> FloatArray:
         second = (learnt & labels).sum(axis=-1, keepdims=True) / learnt.sum(axis=-1, keepdims=True)
