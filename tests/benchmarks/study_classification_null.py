@@ -38,6 +38,13 @@ NULLS = {
     "same-disease": (ABIDE, designs.same_disease, 400, {}),
     "prevalence": (ABIDE, designs.unequal_prevalence, 400, {}),
     "older-two-diseases": (ABIDE, designs.older_and_noisier_diseases, 400, {}),
+    "older-large": (ABIDE, designs.older_at_every_site, 400, {}),
+    "older-large-two-diseases": (
+        ABIDE,
+        partial(designs.older_at_every_site, share=1, diseases="AB"),
+        100,
+        {},
+    ),
     "older-combat": (ABIDE, designs.older_and_noisier, 100, {"harmonizer": "combat"}),
     "older-logistic": (ABIDE, designs.older_and_noisier, 100, {"classifier": "logistic"}),
     "older-svm": (ABIDE, designs.older_and_noisier, 100, {"classifier": "svm"}),

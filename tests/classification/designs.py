@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 import neuroharm
@@ -41,12 +42,12 @@ def within_site(study):
     return study.values - means[study.site.codes_in(study.site.present)]
 
 
-def plant(study, rng, groups):
-    """Shift three random groups of regions by 1.5 within-site SDs. Returns the study, and which regions."""
+def plant(study, rng, groups, size=1.5):
+    """Shift three random groups of regions by ``size`` within-site SDs. Also returns which regions."""
     pairs = study.region_groups.codes
     signs = np.zeros(pairs.max() + 1)
     signs[rng.choice(len(signs), 3, replace=False)] = rng.choice([-1, 1], 3)
-    shift = 1.5 * signs[pairs] * np.nanstd(within_site(study), axis=0)
+    shift = size * signs[pairs] * np.nanstd(within_site(study), axis=0)
     return study.with_values(study.values + np.outer(study.group.is_in(*groups), shift)), shift != 0
 
 
@@ -75,6 +76,16 @@ def older_and_noisier_diseases(pool, rng):
 
 def older_at_four_sites(pool, rng, diseases="AAAA"):
     return older_and_noisier(pool, rng, [{"control": 16, disease: 16} for disease in diseases])
+
+
+def older_at_every_site(pool, rng, share=0.6, diseases="A"):
+    """A large study: that share of the pool, half of it patients. Each site has one of ``diseases``."""
+    rows = np.flatnonzero(rng.random(len(pool)) < share)
+    site = pool.site.codes[rows]
+    seniority = pd.Series(pool.numbers("age")[rows]).groupby(site).rank(pct=True).to_numpy()
+    disease = rng.permutation(np.resize(list(diseases), site.max() + 1))[site]
+    is_ill = seniority + rng.normal(0, 0.25, len(rows)) > 0.5
+    return noisier(relabelled(pool, rows, np.where(is_ill, disease, "control").tolist()))
 
 
 def mostly_male(pool, rng):

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from neuroharm.plugin import FloatArray
+from neuroharm.plugin import FloatArray, IntArray
 
 Single = NDArray[np.float32]
 
@@ -87,6 +87,17 @@ def copy(target: FloatArray, source: FloatArray) -> None:
 def multiply(out: Single, a: Single, b: Single) -> None:
     for i in range(len(out)):
         out[i] = a[i] * b[i]
+
+
+@compiled
+def sum_by_site(out: FloatArray, bounds: IntArray, a: NDArray[Any], b: NDArray[Any]) -> None:
+    """The sum of a·b over each site's scans."""
+    for site in range(len(bounds) - 1):
+        total = 0.0
+        # Unsigned, an index needs no test for wrapping round, and the loop is vectorized.
+        for i in range(np.uint64(bounds[site]), np.uint64(bounds[site + 1])):
+            total += a[i] * b[i]
+        out[site] = total
 
 
 @compiled

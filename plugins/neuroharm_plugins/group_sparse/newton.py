@@ -24,17 +24,20 @@ from neuroharm_plugins.group_sparse.kernels import (
     logistic_loss,
     multiply,
     solve,
+    sum_by_site,
 )
 
 
 class Objective(NamedTuple):
     columns: FloatArray
-    """Parameters x scans: an indicator per offset, then the regions, group by group."""
+    """Regions x scans, group by group and site by site. Parameters are the offsets, then the weights."""
     single: Single
     """The same in single precision, for curvature, which steers the steps but not where they end."""
     y: FloatArray
+    bounds: IntArray
+    """Each offset's first scan, and last the number of scans."""
     starts: IntArray
-    """Each group's first row in ``columns``, and last the number of rows."""
+    """Each group's first parameter, and last the number of parameters."""
     stiffness: FloatArray
     """κ m_s."""
     ridge: float
@@ -76,30 +79,31 @@ def penalty(
 
 
 @compiled
-def data_loss(
-    columns: FloatArray, y: FloatArray, active: IntArray, theta: FloatArray, work: FloatArray
-) -> float:
-    """The loss at ``theta``. The rows of ``work`` receive each scan's score, slope and curvature."""
-    scores = work[0]
-    for i in range(len(y)):
-        scores[i] = 0.0
-    for a in range(len(active)):
-        add_scaled(scores, theta[a], columns[active[a]])
-    return logistic_loss(scores, y, work[1], work[2])
+def data_loss(objective: Objective, active: IntArray, theta: FloatArray, work: FloatArray) -> float:
+    """The loss at ``theta``. The rows of ``work`` receive each scan's score, slope and curvature, and 1."""
+    scores, bounds, m = work[0], objective.bounds, len(objective.stiffness)
+    for site in range(m):
+        for i in range(np.uint64(bounds[site]), np.uint64(bounds[site + 1])):
+            scores[i], work[3, i] = theta[site], 1.0
+    for a in range(m, len(active)):
+        add_scaled(scores, theta[a], objective.columns[active[a] - m])
+    return logistic_loss(scores, objective.y, work[1], work[2])
 
 
 @entry_point
 def refit(objective: Objective, active: IntArray, theta: FloatArray, rival: float) -> float:
     """Damped Newton steps on ``theta``, in place. Gives up early where it cannot get below ``rival``."""
-    columns, single, y, _, stiffness, ridge, tolerance = objective
-    d, n = len(active), len(y)
-    work, weighted = np.empty((3, n)), np.empty((d + 1, n), np.float32)
+    columns, single, y, bounds, _, stiffness, ridge, tolerance = objective
+    d, m, n = len(active), len(stiffness), len(y)
+    work, weighted = np.empty((4, n)), np.empty((d - m + 1, n), np.float32)
     gradient, step, hessian, factor = np.empty(d), np.empty(d), np.empty((d, d)), np.empty((d, d))
     best, length, decrement, is_near = np.inf, 1.0, np.inf, False
     for _ in range(200):
-        value = data_loss(columns, y, active, theta, work)
+        value = data_loss(objective, active, theta, work)
+        sum_by_site(gradient, bounds, work[1], work[3])
+        for a in range(m, d):
+            gradient[a] = dot(work[1], columns[active[a] - m])
         for a in range(d):
-            gradient[a] = dot(work[1], columns[active[a]])
             for b in range(a + 1):
                 hessian[a, b] = 0.0
         value += penalty(stiffness, ridge, theta, gradient, hessian)[0]
@@ -113,21 +117,24 @@ def refit(objective: Objective, active: IntArray, theta: FloatArray, rival: floa
 
         # After a short step the last curvature is good enough, for as long as it converges fast.
         if not is_near:
-            root = weighted[d]
+            root = weighted[-1]
             for i in range(n):
                 root[i] = np.sqrt(np.float32(work[2, i]))
-            for a in range(d):
-                multiply(weighted[a], root, single[active[a]])
-            gram = inner_products(weighted[:d], weighted[:d])
+            for a in range(m, d):
+                multiply(weighted[a - m], root, single[active[a] - m])
+                sum_by_site(factor[a], bounds, weighted[a - m], root)
+            gram = inner_products(weighted[:-1], weighted[:-1])
+            sum_by_site(step, bounds, root, root)
             for a in range(d):
                 for b in range(a + 1):
-                    factor[a, b] = hessian[a, b] + gram[a, b]
+                    own = (a == b) * step[a] if a < m else factor[a, b] if b < m else gram[a - m, b - m]
+                    factor[a, b] = hessian[a, b] + own
             cholesky(factor)
         for a in range(d):
             step[a] = gradient[a]
         solve(factor, step)
         previous, decrement = decrement, dot(step, gradient)
-        is_near = len(stiffness) == 1 and decrement < min(0.05 * value, 0.01 * previous)
+        is_near = m == 1 and decrement < min(0.05 * value, 0.01 * previous)
         if value - 1.5 * decrement > rival:
             break
         add_scaled(theta, -1.0, step)

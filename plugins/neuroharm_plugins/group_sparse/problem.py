@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neuroharm.plugin import BoolArray, FloatArray, IntArray
 from neuroharm_plugins.group_sparse.options import Solver
@@ -48,7 +50,7 @@ class Problem:
         starts = np.concatenate([[0], np.cumsum(sizes[sizes > 0])])
         limits = np.array([min(k or len(starts), len(starts) - 1) for k in ks])
         if solver == "swap":
-            solutions = self._searched(order, starts, limits, lam, ridge)
+            solutions = self._searched(starts, limits, lam, ridge)
         else:
             solutions = self._decomposed(order, starts, limits, lam)
         return solutions._replace(weights=solutions.weights[:, np.argsort(order)])
@@ -65,30 +67,32 @@ class Problem:
         fits = [decompose(residuals, y, site, levels, share, starts, k, float(lam)) for k in limits.tolist()]
         return Solutions(*map(np.array, zip(*fits, strict=True)))
 
-    def _searched(
-        self, order: IntArray, starts: IntArray, limits: IntArray, lam: float, ridge: float
-    ) -> Solutions:
+    @cached_property
+    def _by_site(self) -> tuple[IntArray, IntArray, FloatArray, NDArray[np.float32], FloatArray]:
+        """The sites with scans, and the parts of an ``Objective`` that no λ changes."""
+        n, p = self.residuals.shape
+        site = self.sites.of_scan if self.sites else np.zeros(n, dtype=np.intp)
+        scans, order, sizes = (
+            np.argsort(site, kind="stable"),
+            np.argsort(self.groups, kind="stable"),
+            np.bincount(site),
+        )
+        present, columns = np.flatnonzero(sizes), np.empty((p, n))
+        # Transposing a block at a time keeps it in the processor's cache.
+        for rows in (slice(first, first + 512) for first in range(0, n, 512)):
+            columns[:, rows] = self.residuals[scans[rows]].T[order]
+        bounds, y = np.append(0, np.cumsum(sizes[present])), 2.0 * self.labels[scans] - 1
+        return present, bounds, columns, columns.astype(np.float32), y
+
+    def _searched(self, starts: IntArray, limits: IntArray, lam: float, ridge: float) -> Solutions:
         # numba takes long to load, and a large study may never come here.
         from neuroharm_plugins.group_sparse.newton import Objective, refit
         from neuroharm_plugins.group_sparse.search import search
 
-        n, p = self.residuals.shape
-        if self.sites is None:
-            present, indicators, share = np.zeros(1, dtype=np.intp), np.ones((1, n)), np.ones(1)
-        else:
-            present = np.unique(self.sites.of_scan)
-            indicators, share = present[:, None] == self.sites.of_scan, self.sites.share[present]
-        m = len(present)
-        columns = np.empty((m + p, n))
-        columns[:m] = indicators
-        # Transposing a block at a time keeps it in the processor's cache.
-        for rows in (slice(first, first + 512) for first in range(0, n, 512)):
-            columns[m:, rows] = self.residuals[rows, order].T
-        y = np.where(self.labels, 1.0, -1.0)
+        (n, p), (present, bounds, columns, single, y) = self.residuals.shape, self._by_site
+        m, share = len(present), self.sites.share[present] if self.sites else np.ones(1)
         stiffness = lam / (1 - lam) * share
-        objective = Objective(
-            columns, columns.astype(np.float32), y, starts + m, stiffness, ridge / n, self.tolerance
-        )
+        objective = Objective(columns, single, y, bounds, starts + m, stiffness, ridge / n, self.tolerance)
 
         start = np.zeros(m + p)
         start[:m] = np.log((self.labels.sum() + 1e-9) / ((~self.labels).sum() + 1e-9))
@@ -104,7 +108,7 @@ class Problem:
         if is_free.any():
             if m > 1:
                 # The joint objective is singular at w = 0: start along the difference of the class means.
-                difference = columns[m:] @ y + 1e-12
+                difference = columns @ y + 1e-12
                 start[m:] = difference / np.linalg.norm(difference)
             refit(objective, np.arange(m + p), start, np.inf)
             fits[is_free] = start

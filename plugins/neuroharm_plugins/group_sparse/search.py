@@ -16,6 +16,7 @@ from neuroharm_plugins.group_sparse.kernels import (
     inner_products,
     multiply,
     solve,
+    sum_by_site,
 )
 from neuroharm_plugins.group_sparse.newton import Objective, data_loss, penalty, refit
 
@@ -53,24 +54,32 @@ def _screen(
 
     Row ``len(chosen)`` is for dropping nothing.
     """
-    columns, single, y, starts, stiffness, ridge, _ = objective
+    _, single, y, bounds, starts, stiffness, ridge, _ = objective
     active = _rows_of(starts, chosen)
-    d, (p, n), k, n_groups = len(active), single.shape, len(chosen), len(starts) - 1
-    theta, work = np.empty(d), np.empty((3, n))
+    d, m, n, p, k, n_groups = len(active), starts[0], len(y), starts[-1], len(chosen), len(starts) - 1
+    theta, work = np.empty(d), np.empty((4, n))
     for a in range(d):
         theta[a] = point[active[a]]
-    data_loss(columns, y, active, theta, work)
-    weighted = np.empty((d + 2, n), np.float32)
+    data_loss(objective, active, theta, work)
+    weighted = np.empty((d - m + 2, n), np.float32)
+    scan_curvature = weighted[-1]
     for i in range(n):
-        weighted[d, i], weighted[d + 1, i] = work[1, i], work[2, i]
-    for a in range(d):
-        multiply(weighted[a], weighted[d + 1], single[active[a]])
-    products = inner_products(single, weighted[: d + 1])
+        weighted[-2, i], scan_curvature[i] = work[1, i], work[2, i]
+    for a in range(m, d):
+        multiply(weighted[a - m], scan_curvature, single[active[a] - m])
+    products = inner_products(single, weighted[:-1])
 
-    factor, inverse, cross = np.empty((d, d)), np.empty((d, d)), np.empty((d + 1, p))
-    for a in range(d + 1):
-        for j in range(p):
-            cross[a, j] = products[j, a]
+    # The Hessian's active rows, and last the gradient.
+    factor, inverse, cross, sums = np.empty((d, d)), np.empty((d, d)), np.empty((d + 1, p)), np.empty(m)
+    for j in range(m, p):
+        sum_by_site(sums, bounds, scan_curvature, single[j - m])
+        for a in range(d + 1):
+            cross[a, j] = sums[a] if a < m else products[j - m, a - m]
+    sum_by_site(sums, bounds, work[2], work[3])
+    sum_by_site(cross[d], bounds, work[1], work[3])
+    for a in range(d):
+        for site in range(m):
+            cross[a, site] = (a == site) * sums[a] if a < m else cross[site, active[a]]
     for a in range(d):
         for b in range(d):
             factor[a, b], inverse[a, b] = cross[a, active[b]], a == b
@@ -90,7 +99,7 @@ def _screen(
             for t in range(j - starts[group] + 1):
                 own = np.float32(0.0)
                 for i in range(n):
-                    own += weighted[d + 1, i] * single[j, i] * single[j - t, i]
+                    own += scan_curvature[i] * single[j - m, i] * single[j - m - t, i]
                 rest = own + (shrinkage if t == 0 else 0.0)
                 for a in range(d):
                     rest -= cross[a, j] * regression[a, j - t]

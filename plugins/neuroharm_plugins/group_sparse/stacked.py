@@ -20,7 +20,7 @@ _PEOPLE_PER_WEIGHT = 10
 """With fewer, chance alone often explains that much."""
 _FEWEST_TO_SHARE = 10_000
 """Resamples differ in signs, which reach a Gram matrix only through the adjustment. From this many
-people up, that moves a correlation by under 0.01, and one resample's matrix chooses groups for the stack."""
+people up, that hardly moves a correlation, and one resample's matrix chooses groups for the stack."""
 _WIDEST_GROUP, _MOST_REGIONS = 4, 1000
 """Beyond these the exact search is faster."""
 
