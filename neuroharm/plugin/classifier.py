@@ -89,12 +89,13 @@ class Classifier(ClassifierMixin, Plugin, ABC):
                 weights.append(checked_finite(self, found, groups.shape))
         return GridFit(np.array(scores), np.array(weights) if weights else None)
 
-    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit | None:
-        """A linear classifier may tune and learn many resamples of a fold here, which can be much faster.
+    def takes_stack(self, stack: Stack) -> bool:
+        """Whether :meth:`fit_stack` replaces :meth:`fit_grid`. Of the features, read only their shape."""
+        return False
 
-        With ``None``, each goes through :meth:`fit_grid`.
-        """
-        return None
+    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit:
+        """A linear classifier may tune and learn many resamples of a fold at once, to save time."""
+        raise NotImplementedError
 
     def fit(self, X: Measures, y: ArrayLike | None = None, families: ArrayLike | None = None) -> Self:
         """Standardize the measures, choose among :meth:`settings` by the plain AUC, and learn.

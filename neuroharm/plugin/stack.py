@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from neuroharm.study import BoolArray, FloatArray, IntArray
 
 
@@ -19,15 +17,10 @@ class Stack:
     groups: IntArray
     inner_rows: IntArray
     """The scans that choose among the settings. There are none if the first setting is to be used."""
-    inner_fold: IntArray
-    """The fold of each of those, from 0."""
+    inner_training: BoolArray
+    """Inner folds x those scans: who is learnt from. Each scan is left out of one fold."""
     choose: Callable[[FloatArray], IntArray]
-    """Each table's best setting, from tables x folds x settings of points, each learnt without its fold."""
-
-    @property
-    def inner_training(self) -> BoolArray:
-        """Folds x ``inner_rows``: who is learnt from."""
-        return np.arange(self.inner_fold.max(initial=-1) + 1)[:, None] != self.inner_fold
+    """Each table's best setting, from the points that the inner folds learnt: tables x folds x settings."""
 
 
 class StackFit(NamedTuple):

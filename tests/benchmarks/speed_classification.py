@@ -1,7 +1,9 @@
-"""The solvers beside abess and a SciPy transcription of Algorithm 1, and two whole classifications."""
+"""The solvers beside abess and a SciPy transcription of Algorithm 1, and whole runs beside the release."""
 
 import sys
-import time
+import tempfile
+from itertools import product
+from pathlib import Path
 
 import harness
 import numpy as np
@@ -10,8 +12,7 @@ from abess_bridge import abess
 sys.path.insert(0, str(harness.ROOT))
 
 import neuroharm
-from neuroharm.analyses.classify import Options, classify
-from neuroharm.execution import Context
+from neuroharm.simulate import Cohort, Disease, simulate_frame
 from neuroharm_plugins.group_sparse.problem import Problem
 from tests.classification import designs
 from tests.classification.algorithm1 import algorithm_1, as_problem, paper_arrays
@@ -77,14 +78,29 @@ def beside_scipy(pool):
     )
 
 
-if __name__ == "__main__":
-    tidy = harness.data_folder() / "tidy"
-    abide = neuroharm.load(tidy / "abide1.tsv")
-    two_diseases = neuroharm.load(tidy / "autism_adhd.tsv")
+def solvers():
+    abide = neuroharm.load(harness.data_folder() / "tidy" / "abide1.tsv")
     beside_abess("abide1", abide)
-    beside_abess("autism_adhd", two_diseases)
+    beside_abess("autism_adhd", neuroharm.load(harness.data_folder() / "tidy" / "autism_adhd.tsv"))
     beside_scipy(abide)
-    for name, study in {"abide1": abide, "autism_adhd": two_diseases}.items():
-        start = time.process_time()
-        classify(study, neuroharm.create("sequential"), None, None, Options(), Context())
-        print(f"Classifying {name} with 199 resamples: {time.process_time() - start:.1f} CPU-seconds")
+
+
+def runs():
+    """The command with ``--analysis classify`` and 199 resamples. logistic and svm must gain twofold."""
+    ill, tidy = Disease("ill", {"Putamen": 1.5}), harness.data_folder() / "tidy"
+    with tempfile.TemporaryDirectory() as folder:
+        small = Path(folder, "small.tsv")
+        cohorts = [Cohort(site, 20, who) for site in "ab" for who in (None, ill)]
+        simulate_frame(cohorts).to_csv(small, sep="\t", index=False)
+        for table, name in (
+            *product((small, tidy / "abide1.tsv"), ("group-sparse", "logistic", "svm")),
+            (tidy / "autism_adhd.tsv", "group-sparse"),
+        ):
+            options = "--analysis", "classify", "--classifier", name
+            harness.beside_release(f"{table.stem}, {name}", table, Path(folder, table.stem + name), *options)
+
+
+if __name__ == "__main__":
+    for part in (solvers, runs):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

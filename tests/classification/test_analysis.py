@@ -105,7 +105,7 @@ def test_workers_and_the_order_of_rows_and_columns_change_nothing():
     order = rng.permutation(32)
     shuffled = replace(study, values=study.values[:, order], regions=tuple(study.regions[i] for i in order))
     shuffled = shuffled.take(rng.permutation(len(study)))
-    first, second = run(study, resamples=4), run(shuffled, resamples=4, nprocs=2)
+    first, second = run(study, resamples=12), run(shuffled, resamples=12, nprocs=2)
     for name in ("classification", "classification_null", "pattern", "pattern_folds"):
         one, other = first.tables[name].frame, second.tables[name].frame
         # The comparison, which gives the effects, sums in the order of the rows.

@@ -64,7 +64,7 @@ def test_a_stack_gives_the_scores_and_the_null_of_one_fit_at_a_time(name, diseas
         return validation.run(method, validation.design.study.values), null_aucs(validation, method, context)
 
     together, null = outcome()
-    monkeypatch.setattr(type(method.model), "fit_stack", Classifier.fit_stack)
+    monkeypatch.setattr(type(method.model), "takes_stack", Classifier.takes_stack)
     alone, own_null = outcome()
     assert [fold.setting for fold in together.folds] == [fold.setting for fold in alone.folds]
     np.testing.assert_allclose(together.scores, alone.scores, atol=1e-5)
@@ -119,7 +119,12 @@ def stack_of(shifts, n=600):
     features = rng.standard_normal((len(shifts), n, 40)) + rng.standard_normal((len(shifts), n, 1))
     features += np.multiply.outer(shifts, np.outer(labels, groups < 2))
     return Stack(
-        features, labels, groups, np.arange(n), np.arange(n) % 3, lambda points: np.ones(len(points), int)
+        features,
+        labels,
+        groups,
+        np.arange(n),
+        np.arange(n) % 3 != [[0], [1], [2]],
+        lambda points: np.ones(len(points), int),
     )
 
 
@@ -144,7 +149,7 @@ def test_a_strong_difference_or_a_small_study_gets_the_exact_search():
     stack, model, ks = stack_of([0.0, 2.0]), neuroharm.create("group-sparse"), [{"k": 1}, {"k": 4}]
     exact = Problem(stack.features[1], stack.labels, stack.groups).solve("swap", [4])
     np.testing.assert_array_equal(model.fit_stack(ks, stack).points[1, :-1], exact.weights[0])
-    assert model.fit_stack(ks, stack_of([0.0], n=100)) is None
+    assert model.takes_stack(stack) and not model.takes_stack(stack_of([0.0], n=100))
 
 
 def test_a_large_study_is_classified_without_the_slow_imports():
@@ -171,3 +176,11 @@ def test_repeated_and_constant_regions_do_not_upset_single_precision(ridge):
         (weights,), (intercept,), _ = Problem(x, stack.labels, stack.groups).solve("swap", [10])
         ours = objective(x, stack.labels, point[:-1], point[-1])
         assert ours == pytest.approx(objective(x, stack.labels, weights, intercept), rel=1e-3)
+
+
+def test_an_inner_fold_may_hold_nobody_but_controls():
+    cohorts = [Cohort("x", 30), Cohort("x", 5, Disease("C", {})), Cohort("y", 30), Cohort("y", 5, B)]
+    validation = designs.validation_of(simulate_study(cohorts, regions=4), inner_folds=12)
+    method = designs.method_of(validation, classifier="logistic")
+    assert validation.can_stack(method)
+    assert np.isfinite(validation.run(method, validation.design.study.values).scores).all()

@@ -43,10 +43,14 @@ class Fold:
     def held(self) -> IntArray:
         return self.preparation.adjustment.rows[len(self.training) :]
 
+    def is_stacked_by(self, model: Model) -> bool:
+        with blamed_on(model):
+            return isinstance(model, Classifier) and model.takes_stack(self._stack)
+
     def tuned(self, model: Model, settings: Sequence[Setting]) -> list[tuple[FloatArray, FoldFit]]:
         """For each table."""
-        if isinstance(model, Classifier) and (outcomes := self._together(model, settings)):
-            return outcomes
+        if isinstance(model, Classifier) and self.is_stacked_by(model):
+            return self._together(model, settings)
         return [self._alone(model, settings, table) for table in range(self.features.shape[1])]
 
     def by_accuracy(self, model: Model, settings: Sequence[Setting]) -> tuple[FloatArray, FoldFit]:
@@ -64,26 +68,30 @@ class Fold:
         largest = tied[np.count_nonzero(weights[tied], axis=1).argmax()]
         return scores[np.ix_(tied, self.held)].mean(axis=0), FoldFit(settings[largest], weights[largest])
 
-    def _together(self, model: Classifier, settings: Sequence[Setting]) -> list[tuple[FloatArray, FoldFit]]:
-        labels, tables = self.design.labels[self.training], self.features.swapaxes(0, 1)
-        n_labelled, nobody = np.count_nonzero(labels >= 0), np.empty(0, dtype=np.intp)
-        rows, fold = (
-            (self.preparation.places[self.inner.rows], self.inner.fold) if self.inner else (nobody, nobody)
-        )
-        stack = Stack(
-            tables[:, :n_labelled],
+    @cached_property
+    def _stack(self) -> Stack:
+        labels = self.design.labels[self.training]
+        n_labelled = np.count_nonzero(labels >= 0)
+        rows, is_learnt = np.empty(0, dtype=np.intp), np.empty((0, 0), dtype=bool)
+        if self.inner:
+            rows = self.preparation.places[self.inner.rows]
+            is_learnt = np.arange(self.inner.n_folds)[:, None] != self.inner.fold
+        return Stack(
+            self.features[:n_labelled].swapaxes(0, 1),
             labels[:n_labelled] == 1,
             self.design.study.region_groups.codes,
             rows[rows < n_labelled],
-            fold[rows < n_labelled],
+            is_learnt[:, rows < n_labelled],
             self._choose,
         )
+
+    def _together(self, model: Classifier, settings: Sequence[Setting]) -> list[tuple[FloatArray, FoldFit]]:
+        tables = self.features.swapaxes(0, 1)
         with blamed_on(model):
-            if (fitted := model.fit_stack(settings, stack)) is None:
-                return []
+            fitted = model.fit_stack(settings, self._stack)
             points = checked_finite(model, fitted.points, (len(tables), tables.shape[2] + 1))
             chosen = [settings[choice] for choice in fitted.choices]
-        scores = _scores(points[:, None], tables[:, len(labels) :])[:, 0]
+        scores = _scores(points[:, None], tables[:, len(self.training) :])[:, 0]
         return [
             (own, FoldFit(setting, point[:-1]))
             for own, setting, point in zip(scores, chosen, points, strict=True)

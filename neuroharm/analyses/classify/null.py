@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.threads import one_thread
 from neuroharm.analyses.classify.validation import Method, Validation
-from neuroharm.plugin import Classifier, Context, FloatArray, IntArray
+from neuroharm.plugin import Context, FloatArray, IntArray
 from neuroharm.plugin.linear import Design, inflation, leverages, site_slopes, site_sums
 
 _CHUNKS = 32
@@ -64,10 +64,9 @@ class NullModel:
         ones, n_sites = np.ones(len(site)), site.max() + 1
         sums = site_sums(site, n_sites, ones, np.nan_to_num(self.fitted))
         levels = sums / np.maximum(site_sums(site, n_sites, ones, 1.0 - np.isnan(self.fitted)), 1)
-        fitted, residuals = (
-            part.astype(np.float32, "C") for part in (self.fitted - levels[site], self.residuals)
-        )
-        return replace(self, fitted=fitted, residuals=residuals)
+        parts = {"fitted": self.fitted - levels[site], "residuals": self.residuals}
+        single: dict[str, Any] = {name: part.astype(np.float32, "C") for name, part in parts.items()}
+        return replace(self, **single)
 
     def draw(self, streams: Sequence[np.random.Generator]) -> FloatArray:
         """Scans x streams x regions. Relatives share a sign, which keeps their likeness."""
@@ -113,12 +112,10 @@ def null_aucs(
 
 
 def _stack_size(validation: Validation, method: Method) -> int:
-    """How many reruns are made together. That saves little where a plugin takes them one by one."""
-    model = method.model
-    can_stack = isinstance(model, Classifier) and type(model).fit_stack is not Classifier.fit_stack
+    """How many reruns are made together. If a plugin takes them one by one, few suit the workers better."""
     cells = validation.design.study.values.size
     most = min(max(_USUAL_CELLS // cells, 4), _MOST_CELLS // cells, _MOST_STACKED)
-    return max(most if can_stack and method.harmonizer.only_shifts_sites else most // 10, 1)
+    return max(most if validation.can_stack(method) else most // 5, 1)
 
 
 def _rerun(

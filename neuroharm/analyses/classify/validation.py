@@ -99,6 +99,11 @@ class Validation:
             fits.append([fit for _, fit in outcomes])
         return [HeldOut(own, folds) for own, folds in zip(scores, zip(*fits, strict=True), strict=True)]
 
+    def can_stack(self, method: Method) -> bool:
+        """Whether both the harmonizer and the model deal with many tables at once."""
+        fold = Fold(self.design, self.preparations[0], self.design.study.values[:, None], self.split.inner[0])
+        return method.harmonizer.only_shifts_sites and fold.is_stacked_by(method.model)
+
     def figures(self, method: Method, held_out: HeldOut) -> tuple[PluginFigure, ...]:
         """The model's own figures, if it draws any, once it is fitted to everyone."""
         if type(method.model).figures is Plugin.figures:

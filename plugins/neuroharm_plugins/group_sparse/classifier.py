@@ -54,11 +54,12 @@ class GroupSparse(Classifier):
         solved = Problem(features, labels, groups).solve(self.solver, limits, ridge=self.ridge)
         return GridFit(solved.weights @ new.T + solved.intercepts[:, None], solved.weights)
 
-    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit | None:
-        limits = [setting["k"] for setting in settings]
-        if self.solver != "swap" or None in limits or not stacked.suits(stack, max(limits)):
-            return None
-        return stacked.fit_stack(stack, limits, self.ridge)
+    def takes_stack(self, stack: Stack) -> bool:
+        most = options.limits_of(self.k)[-1]
+        return self.solver == "swap" and most is not None and stacked.suits(stack, most)
+
+    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit:
+        return stacked.fit_stack(stack, [setting["k"] for setting in settings], self.ridge)
 
     def methods(self) -> Methods:
         return Methods(f"The classifier was {options.describe(self.k, self.solver)}", (ZHANG,))

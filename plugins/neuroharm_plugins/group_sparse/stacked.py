@@ -97,8 +97,8 @@ def _grams(stack: Stack, factors: FloatArray) -> FloatArray:
     features, n_folds = stack.features, len(stack.inner_training)
     (n_tables, n, p), is_whole = features.shape, len(stack.inner_rows) == features.shape[1]
     parts = np.empty((n_tables, n_folds + (not is_whole), p, p), features.dtype)
-    for fold in range(n_folds):
-        own = features.swapaxes(0, 1)[stack.inner_rows[stack.inner_fold == fold]].swapaxes(0, 1)
+    for fold, is_learnt in enumerate(stack.inner_training):
+        own = features.swapaxes(0, 1)[stack.inner_rows[~is_learnt]].swapaxes(0, 1)
         np.matmul(own.mT, own, out=parts[:, fold])
     mixing = 1 - np.eye(n_folds + 1, parts.shape[1])
     if not is_whole:

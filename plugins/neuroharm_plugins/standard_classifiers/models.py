@@ -54,9 +54,10 @@ class _LinearModel(Classifier):
         weights, intercepts = self._path(features, labels, Cs)
         return GridFit((weights @ new.T + intercepts[:, None])[places], weights[places])
 
-    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit | None:
-        if len(stack.labels) < self._fewest_per_region * len(stack.groups):
-            return None
+    def takes_stack(self, stack: Stack) -> bool:
+        return len(stack.labels) >= self._fewest_per_region * len(stack.groups)
+
+    def fit_stack(self, settings: Sequence[Setting], stack: Stack) -> StackFit:
         return fit_stack(stack, self._loss, np.array([setting["C"] for setting in settings]), self._shares)
 
     def scores(self, features: FloatArray) -> FloatArray:
