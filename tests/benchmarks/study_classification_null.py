@@ -38,6 +38,7 @@ NULLS = {
     "same-disease": (ABIDE, designs.same_disease, 400, {}),
     "prevalence": (ABIDE, designs.unequal_prevalence, 400, {}),
     "older-two-diseases": (ABIDE, designs.older_and_noisier_diseases, 400, {}),
+    "older-middling": (ABIDE, partial(designs.older_at_every_site, share=0.28), 400, {}),
     "older-large": (ABIDE, designs.older_at_every_site, 400, {}),
     "older-large-two-diseases": (
         ABIDE,

@@ -39,7 +39,7 @@ def auc_and_recall(validation, planted):
 
 def quadratic_model(studies=100):
     pool = neuroharm.load(harness.data_folder() / "tidy" / "abide1.tsv")
-    for share, size in ((0.42, 0.3), (0.42, 0.6), (0.9, 0.3)):
+    for share, size in ((0.26, 0.5), (0.26, 1.0), (0.42, 0.6), (0.9, 0.3)):
         rows = []
         for seed in range(studies):
             rng = np.random.default_rng(seed)

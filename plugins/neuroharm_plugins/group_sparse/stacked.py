@@ -14,9 +14,9 @@ from neuroharm.plugin.stack import Stack, StackFit
 from neuroharm_plugins.group_sparse.problem import Problem
 from neuroharm_plugins.group_sparse.tableau import Quadratics
 
-_MOST_EXPLAINED = 0.4
-"""The quadratic model is trusted up to this share of the labels' variance, and less for unequal groups."""
-_PEOPLE_PER_WEIGHT = 10
+_MOST_EXPLAINED_IN_TUNING, _MOST_EXPLAINED = 0.6, 0.4
+"""The quadratic model is trusted up to these shares of the labels' variance, and less for unequal groups."""
+_PEOPLE_PER_WEIGHT = 6
 """With fewer, chance alone often explains that much."""
 _FEWEST_TO_SHARE = 10_000
 """Resamples differ in signs, which reach a Gram matrix only through the adjustment. From this many
@@ -59,15 +59,15 @@ def fit_stack(stack: Stack, ks: Sequence[int], ridge: float) -> StackFit:
     np.put_along_axis(points, regions, weights, axis=3)
     explained = (points[..., :-1] @ slope[..., None])[..., 0] / sizes[:, None]
     # So scaled, least squares gives the linear discriminant, which estimates the same log odds.
-    points /= 1 - np.minimum(explained, _MOST_EXPLAINED)[..., None]
+    points /= 1 - np.minimum(explained, _MOST_EXPLAINED_IN_TUNING)[..., None]
     points[..., -1] = np.log(shares / (1 - shares))[:, None] - (points[..., :-1] @ means[..., None])[..., 0]
 
-    is_strong = explained > _MOST_EXPLAINED * 4 * variances[:, None]
-    for table, fold in np.argwhere(is_strong[:, :-1].any(axis=2)):
+    strength = explained / (4 * variances[:, None])
+    for table, fold in np.argwhere(strength[:, :-1].max(axis=2) > _MOST_EXPLAINED_IN_TUNING):
         points[table, fold] = _searched(stack, table, sets[fold], ks, ridge)
     choices, each = stack.choose(points[:, :-1]), np.arange(n_tables)
     fitted = _refitted(stack, regions[each, -1, choices], points[each, -1, choices], ridge)
-    for table in np.flatnonzero(is_strong[each, -1, choices]).tolist():
+    for table in np.flatnonzero(strength[each, -1, choices] > _MOST_EXPLAINED).tolist():
         fitted[table] = _searched(stack, table, sets[-1], [ks[choices[table]]], ridge)[0]
     return StackFit(choices, fitted)
 
