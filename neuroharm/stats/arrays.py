@@ -39,6 +39,8 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> FloatArray:
 
 
 def column_means(cells: FloatArray) -> FloatArray:
+    if not np.isnan(totals := cells.sum(axis=0)).any():
+        return ratio(totals, len(cells))
     return ratio(np.nansum(cells, axis=0), np.sum(~np.isnan(cells), axis=0))
 
 

@@ -9,7 +9,7 @@ from neuroharm.analyses.heterogeneity.permutation import Comparison, Test
 from neuroharm.analyses.heterogeneity.scoring import detrended
 from neuroharm.plugin import FloatArray, IntArray, Study
 from neuroharm.plugin.linear import group_differences, with_quality
-from neuroharm.plugin.stats import by_region, column_means, median, ratio, scans_only
+from neuroharm.plugin.stats import by_region, column_means, median, ratio, row_blocks, scans_only
 
 
 class Shift(NamedTuple):
@@ -33,7 +33,7 @@ class Tests(NamedTuple):
 
 def shifts_of(z: Study, groups: dict[str, IntArray]) -> dict[str, Shift]:
     """Each group's mean and spread of z. The controls come first."""
-    means = column_means(z.values.T)
+    means = np.concatenate([column_means(z.values[rows].T) for rows in row_blocks(z.values)])
     people = replace(scans_only(z), values=means[:, None], size_covariate=None)
     shifts = {}
     for name, rows in groups.items():

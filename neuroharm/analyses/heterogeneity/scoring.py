@@ -15,6 +15,7 @@ from neuroharm.plugin.normative import NormativeModel
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.stats import (
     Selection,
+    by_region,
     column_means,
     deal_folds,
     has_unknown_level,
@@ -120,7 +121,7 @@ def _ranks(family: IntArray, strata: IntArray) -> IntArray:
 def detrended(z: Study) -> Study:
     """z without their trends by site and covariates, over everyone. Each region keeps its mean."""
     values = Design.curved(z).fit(z).residuals()
-    values += column_means(z.values)
+    values += by_region(column_means, z.values, np.ones(len(z), dtype=bool))
     # The fit passes over a region that is constant in a site.
     np.copyto(values, z.values, where=np.isnan(values))
     return z.with_values(values)
