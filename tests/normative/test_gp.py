@@ -13,7 +13,7 @@ from neuroharm.simulate import Cohort, simulate_study
 from neuroharm.study import Factor, Study
 from neuroharm_plugins.gp.mixed import SortedDesign, System
 from neuroharm_plugins.gp.tails import Tails
-from neuroharm_plugins.gp.warp import Warp
+from neuroharm_plugins.gp.warp import Warp, skew_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 HIPPOCAMPUS, VENTRICLE = "Left-Hippocampus", "Left-Lateral-Ventricle"
@@ -85,6 +85,12 @@ def test_the_tails_rise_and_invert(low, high, damping, residual):
     assert_allclose(tails.invert(z, slice(None)), residuals, atol=1e-8)
 
 
+def test_a_piloted_fit_on_torch_agrees_with_numpy(monkeypatch, training):
+    monkeypatch.setattr("neuroharm_plugins.gp.fitting._PILOT_REGIONS", 4)
+    monkeypatch.setattr("neuroharm_plugins.gp.tails._MOST_UNTALLIED", 0)
+    assert_allclose(fit(training, device="cpu:0").z(training), fit(training).z(training), atol=1e-6)
+
+
 def test_tallied_residuals_give_the_tails_that_the_residuals_do(monkeypatch):
     rng = np.random.default_rng(0)
     residuals = np.vstack([rng.standard_t(5, (20, 400)), rng.gamma(6, 0.4, (20, 400)) - 2.4])
@@ -97,15 +103,28 @@ def test_tallied_residuals_give_the_tails_that_the_residuals_do(monkeypatch):
     assert 0 < np.abs(tallied - exact)[counts > 0].max() < 0.003
 
 
-def test_a_pilot_fit_stands_in_for_half_of_the_sweeps(monkeypatch):
-    training, held_out = (
-        simulate_study([Cohort(site, 60) for site in "abc"], regions=200, seed=seed) for seed in (0, 1)
-    )
+@pytest.mark.parametrize("kind", ["volumes", "densities", "unequal spreads"])
+def test_a_pilot_fit_stands_in_for_most_sweeps(monkeypatch, kind):
+    both = simulate_study([Cohort(site, 200) for site in "abc"], regions=200)
+    standard = stats.zscore(both.values)
+    maps = {
+        "densities": 1 / (1 + np.exp(np.linspace(-3, 3, 200) - standard)),
+        "unequal spreads": standard * np.array([[1], [2.5], [0.5]])[both.site.codes],
+    }
+    both = both.with_values(maps.get(kind, both.values))
+    training, held_out = both.take(slice(0, None, 2)), both.take(slice(1, None, 2))
     whole = fit(training)
-    monkeypatch.setattr("neuroharm_plugins.gp.fitting._PILOT_REGIONS", 20)
+    monkeypatch.setattr("neuroharm_plugins.gp.fitting._PILOT_REGIONS", 40)
     piloted = fit(training)
-    assert 0 < np.std(piloted.z(held_out) - whole.z(held_out)) < 0.04
-    assert (whole.log_density(held_out) - piloted.log_density(held_out)).mean(axis=None) < 0.002
+    assert 0 < np.std(piloted.z(held_out) - whole.z(held_out)) < 0.06
+    assert (whole.log_density(held_out) - piloted.log_density(held_out)).mean(axis=None) < 0.003
+
+
+@given(st.floats(-0.5, 1.4).filter(lambda skew: abs(skew) >= 1e-6))
+def test_quantiles_find_a_planted_skew(skew):
+    warp = Warp(np.array([5.0]), np.array([2.0]), np.array([skew]))
+    ordered = warp.invert(stats.norm.ppf(np.linspace(0, 1, 20_003)[None, 1:-1]) / 2, slice(None))
+    assert abs(skew_of(ordered, np.array([[20_001]]), warp.centre, warp.scale)[0] - skew) < 0.015
 
 
 def test_new_controls_are_standard_normal_at_every_site_and_age(model, held_out):

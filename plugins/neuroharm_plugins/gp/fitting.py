@@ -1,23 +1,24 @@
 """Fits mean, warp and spread in turn, a block of regions at a time. Blocks share only their priors."""
 
 import copy
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
-from neuroharm.plugin import Block, FloatArray
+from neuroharm.plugin import Block, FloatArray, IntArray
 from neuroharm.plugin.stats import region_blocks, robust_sd
 from neuroharm_plugins.gp.arrays import Array, columns_of, namespace, row_dots, to_numpy
 from neuroharm_plugins.gp.basis import Basis
 from neuroharm_plugins.gp.mixed import System
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
 from neuroharm_plugins.gp.posterior import Posterior
-from neuroharm_plugins.gp.regression import Hyperprior, Regression
+from neuroharm_plugins.gp.regression import Hyperprior, Regions, Regression
 from neuroharm_plugins.gp.scans import SortedScans, measure_groups, trust
 from neuroharm_plugins.gp.site_priors import SitePriors
 from neuroharm_plugins.gp.tails import Tails
 from neuroharm_plugins.gp.travellers import offset_corrections
-from neuroharm_plugins.gp.warp import NO_SKEW, Warp, skew_derivatives, skew_step, warp_of
+from neuroharm_plugins.gp.warp import NO_SKEW, Warp, skew_derivatives, skew_of, skew_step, warp_of
 
 # The mean's variances are in units of the region's noise variance, and the spread's are of log SD.
 _MEAN_TERM, _MEAN_SITE = Hyperprior(0.3, 15.0), Hyperprior(0.25, 5.0)
@@ -27,8 +28,9 @@ _FARTHEST_SDS = 1e6
 _MOST_LEVERAGE = 0.95
 # In a large study, a sample brings the fit near enough for the last sweeps to finish it.
 _SAMPLE_SCANS, _SAMPLE_PER_SITE, _FULL_SWEEPS = 8000, 20, 2
-# Half of the sweeps go on settling the priors that all regions share. Among voxels, a pilot fit finds those.
-_PILOT_REGIONS, _FEWEST_PILOTS = 1000, 5
+# Most sweeps go on settling the shared priors and the skew. Among voxels, a pilot fit finds the first and
+# quantiles give a start for the second, so a voxel rests once a sweep has moved it this little.
+_PILOT_REGIONS, _FEWEST_PILOTS, _SETTLED = 1000, 5, 0.15
 _REGIONS_FOR_SITE_PRIORS, _GROSS_SDS = 100, 3.0
 _MIDDLE_VALUES = 5
 
@@ -44,14 +46,15 @@ def fit_norms(
     # Once glibc has freed a block this large it keeps smaller ones for reuse, which nearly halves the time.
     np.empty(30_000_000, dtype=np.uint8)
     basis = Basis.of(scans.study, block.covariates, ranges)
-    fit = _Fit(scans, block, basis, device)
+    pilot = None
     if (step := len(block.regions) // _PILOT_REGIONS) >= _FEWEST_PILOTS:
-        pilot = _Fit(scans, block._replace(regions=block.regions[::step]), basis, device)
+        pilot = _Fit(scans, block._replace(regions=block.regions[::step]), basis, device, guess_skew=warp)
         pilot.run(sweeps, warp=warp)
+    fit = _Fit(scans, block, basis, device, guess_skew=warp and pilot is not None)
+    if pilot:
         fit.mean.start_like(pilot.mean)
         fit.spread.start_like(pilot.spread)
-        sweeps = max((sweeps + 1) // 2, _FULL_SWEEPS)
-    fit.run(sweeps, warp=warp)
+    fit.run(sweeps, warp=warp, tolerance=_SETTLED if pilot else None)
     mean, spread = (part.posterior(scans, fit.people) for part in (fit.mean, fit.spread))
     # A median is one person's own value.
     kept_warp, shift = Warp(fit.centre, fit.scale, to_numpy(fit.skew)).centred_at(fit.middle)
@@ -76,7 +79,9 @@ class _Fit:
     cells: Array
     """Regions x scans of standardized values. The last sweep puts leave-one-out residuals in their place."""
 
-    def __init__(self, scans: SortedScans, block: Block, basis: Basis, device: str) -> None:
+    def __init__(
+        self, scans: SortedScans, block: Block, basis: Basis, device: str, *, guess_skew: bool
+    ) -> None:
         n_regions, n_scans = len(block.regions), len(scans.order)
         self.scans, self.blocks = scans, region_blocks(n_regions, n_scans)
         self.features = basis.for_mean(scans.study)
@@ -92,14 +97,19 @@ class _Fit:
         # Exact for whole numbers, and ample for a weight.
         self.counts = self.mean.array(np.empty((n_regions, n_scans), dtype=np.float32))
         for regions in self.blocks:
-            self._start(regions, scans.cells(block.regions[regions]))
+            self._start(regions, scans.cells(block.regions[regions]), guess_skew)
 
-    def run(self, sweeps: int, *, warp: bool) -> None:
-        sample = self.sample()
+    def run(self, sweeps: int, *, warp: bool, tolerance: float | None = None) -> None:
+        """A region that moves by less than ``tolerance`` waits for the last sweep."""
+        sample, moved = self.sample(), np.full(len(self.cells), np.inf)
         for remaining in reversed(range(sweeps)):
             current = sample if remaining >= _FULL_SWEEPS else self
-            for regions in current.blocks:
-                current.sweep(regions, warp=warp, last=not remaining)
+            blocks: Sequence[Regions] = current.blocks
+            if tolerance and remaining:
+                moving = np.flatnonzero(moved > tolerance)
+                blocks = [moving[block] for block in current.blocks if block.start < len(moving)]
+            for regions in blocks:
+                moved[regions] = to_numpy(current.sweep(regions, warp=warp, last=not remaining))
             if remaining:
                 self.mean.pool()
                 self.spread.pool()
@@ -117,17 +127,20 @@ class _Fit:
         sample.blocks = region_blocks(len(self.cells), len(rows))
         return sample
 
-    def _start(self, block: slice, values: FloatArray) -> None:
+    def _start(self, block: slice, values: FloatArray, guess_skew: bool) -> None:
         """From medians, so that neither a gross error nor a far-off site sets the first weights."""
         present, first, array = ~np.isnan(values), self.scans.first, self.mean.array
         self.people[block] = self.scans.people(present)
-        self.centre[block], self.middle[block] = _middles(values[:, first])
+        ordered, count = np.sort(values[:, first], axis=1), present[:, first].sum(axis=1, keepdims=True)
+        self.centre[block], self.middle[block] = _middles(ordered, count)
         values -= self.centre[block, None]
         scale = np.nan_to_num(robust_sd(values[:, first], axis=1))
         # Where most values are equal, as at the edge of a map, the others are not errors.
         tied = scale == 0
         scale[tied] = np.sqrt(np.nanmean(values[tied] ** 2, axis=1))
         self.scale[block] = np.where(scale > 0, scale, np.abs(self.centre[block]) + (self.centre[block] == 0))
+        if guess_skew:
+            self.skew[block] = array(skew_of(ordered, count, self.centre[block], self.scale[block]))
         u = (values / self.scale[block, None]).clip(-_FARTHEST_SDS, _FARTHEST_SDS)
         offsets = self.scans.site_medians(u)
         offsets[self.people[block] < _FEWEST_FOR_A_MEDIAN] = 0.0
@@ -140,7 +153,9 @@ class _Fit:
         self.mean.variances[block, -1] += array(np.mean(offsets**2, axis=1) / within**2)
         self.spread.coefficients[block, 0] = array(np.log(within))
 
-    def sweep(self, block: slice, *, warp: bool, last: bool) -> None:
+    def sweep(self, block: Regions, *, warp: bool, last: bool) -> Array:
+        """Returns how far each region moved, in its skew and in the ups and downs of its log SD."""
+        skew = self.skew[block] + 0
         u, counts, xp = self.cells[block], self.counts[block], namespace(self.cells)
         warped, slope = warp_of(u, self.skew[block, None])
         log_sd = self.spread.predict(block).clip(*LOG_SD_RANGE)
@@ -161,16 +176,26 @@ class _Fit:
         target = _log_sd_target(log_sd, residual * residual * precision / unexplained, information)
         spread_system = self.spread.system(block, information)
         self.spread.keep(block, spread_system, *spread_system.solve(target))
+        fitted = self.spread.predict(block)
         if last:
             offsets = offsets + offset_corrections(self.scans, residual, system.weights)
             variance = spread_system.variance()
             leverage = (2 * variance * trusted * unexplained).clip(0, _MOST_LEVERAGE)
-            held_out = ((self.spread.predict(block) - leverage * target) / (1 - leverage)).clip(*LOG_SD_RANGE)
+            held_out = ((fitted - leverage * target) / (1 - leverage)).clip(*LOG_SD_RANGE)
             self.cells[block] = residual / xp.sqrt(unexplained) * xp.exp(-held_out - variance)
         self.mean.keep(block, system, coefficients, offsets, self._noise(block))
+        change = fitted - log_sd
+        unevenness = row_dots(change, change) / u.shape[1] - change.mean(axis=1) ** 2
+        return xp.sqrt(unevenness.clip(min=0) + (self.skew[block] - skew) ** 2)
 
     def _move_skew(
-        self, block: slice, system: System, solution: list[Array], warped: Array, slope: Array, counts: Array
+        self,
+        block: Regions,
+        system: System,
+        solution: list[Array],
+        warped: Array,
+        slope: Array,
+        counts: Array,
     ) -> list[Array]:
         """The solution is linear in its targets, so it follows the step without a new system."""
         change, log_slope_change = skew_derivatives(self.cells[block], self.skew[block, None], warped, slope)
@@ -184,13 +209,12 @@ class _Fit:
         self.skew[block] += step
         return [part + step[:, None] * shift for part, shift in zip(solution, moved, strict=True)]
 
-    def _noise(self, block: slice) -> Array:
+    def _noise(self, block: Regions) -> Array:
         return namespace(self.cells).exp(2 * self.spread.coefficients[block, :1].clip(*LOG_SD_RANGE))
 
 
-def _middles(values: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each row's median, and the mean of its middle few values. They are 0 where it has none."""
-    ordered, count = np.sort(values, axis=1), np.sum(~np.isnan(values), axis=1, keepdims=True)
+def _middles(ordered: FloatArray, count: IntArray) -> tuple[FloatArray, FloatArray]:
+    """Each sorted row's median, and the mean of its middle few values. They are 0 where it has none."""
     reach = np.minimum(np.arange(_MIDDLE_VALUES // 2 + 1), ((count - 3) // 2).clip(min=count > 2))
     low, high = (
         np.take_along_axis(ordered, place, 1) for place in ((count - 1) // 2 - reach, count // 2 + reach)

@@ -1,7 +1,7 @@
 """One regression while it is being fitted, with its prior variances learnt by empirical Bayes."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from neuroharm_plugins.gp.basis import Features
 from neuroharm_plugins.gp.mixed import SortedDesign, System
 from neuroharm_plugins.gp.posterior import Posterior
 from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, SortedScans
+
+Regions: TypeAlias = slice | IntArray
 
 _FLAT = 1e10
 
@@ -58,17 +60,17 @@ class Regression:
     def array(self, array: np.ndarray) -> Array:
         return on_device_of(self.design.matrix, array)
 
-    def predict(self, block: slice) -> Array:
+    def predict(self, block: Regions) -> Array:
         return self.design.predict(self.coefficients[block], self.offsets[block])
 
-    def system(self, block: slice, weights: Array, unit: Array = 1.0) -> System:
+    def system(self, block: Regions, weights: Array, unit: Array = 1.0) -> System:
         """Prior variances are multiples of ``unit``, so that regions can share them."""
         priors = unit * self.variances[block] @ self.membership.T
         priors[:, 0] = _FLAT
         return System(self.design, weights, priors)
 
     def keep(
-        self, block: slice, system: System, coefficients: Array, offsets: Array, unit: Array = 1.0
+        self, block: Regions, system: System, coefficients: Array, offsets: Array, unit: Array = 1.0
     ) -> None:
         self.coefficients[block], self.covariance[block] = coefficients, system.covariance
         self.offsets[block], self.offset_variances[block] = offsets, system.offset_variances

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray
+from neuroharm.plugin import FloatArray, IntArray
 from neuroharm_plugins.gp.arrays import Array, namespace, row_dots
 
 # Saved models depend on these: the range of 1 + skew * u over which the warp is a logarithm.
@@ -19,6 +19,8 @@ _PRIOR_SCALE = 0.1
 _LONGEST_STEP = 0.3
 NO_SKEW = 1e-6
 """The formulas divide by the skew, so it keeps this far from zero."""
+# The quantiles that give a first guess, and the standard error of that guess times the root of the count.
+_TAIL, _ERROR_OF_A_GUESS, _SHORTEST_TAIL = 0.05, 1.3, 0.1
 # Its square is finite.
 _FARTHEST = 1e100
 # In SDs. It lies within the logarithm at any skew.
@@ -31,6 +33,16 @@ def warp_of(u: Array, skew: Array) -> tuple[Array, Array]:
     curved = line.clip(_LEAST - 1, _MOST - 1)
     slope = 1 / (1 + curved)
     return (namespace(u).log1p(curved) + (line - curved) * slope) / skew, slope
+
+
+def skew_of(ordered: FloatArray, count: IntArray, centre: FloatArray, scale: FloatArray) -> FloatArray:
+    """The skew that makes each sorted row's two tails equally long, less its standard error."""
+    place = np.ceil(_TAIL * (count - 1)).astype(np.intp)
+    ends = np.take_along_axis(ordered, np.hstack([place, count - 1 - place]), 1)
+    below, above = np.fmax(np.abs(ends.T - centre) / scale, _SHORTEST_TAIL)
+    guess, error = 1 / below - 1 / above, _ERROR_OF_A_GUESS / np.sqrt(count[:, 0].clip(min=1))
+    guess = (guess - guess.clip(-error, error)).clip(*_SKEW_RANGE)
+    return np.where(np.abs(guess) < NO_SKEW, NO_SKEW, guess)
 
 
 def skew_derivatives(u: Array, skew: Array, warped: Array, slope: Array) -> tuple[Array, Array]:
