@@ -6,7 +6,6 @@ Voxels outside the mask are zero, and missing ones NaN.
 """
 
 import re
-import zlib
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from xopen import xopen
 
 from neuroharm.results import Table
 from neuroharm.study import IntArray, VoxelGrid
@@ -24,7 +24,7 @@ VOLUME = "image_volume"
 EVERY_VOXEL = "every voxel"
 """The ``region`` of a row that stands for a whole map."""
 _ENDING = ".nii.gz"
-_DATA_OFFSET, _GZIP = 352, 16 + zlib.MAX_WBITS
+_DATA_OFFSET = 352
 
 
 def write_image_table(name: str, table: Table, grid: VoxelGrid, folder: Path) -> pd.DataFrame:
@@ -82,14 +82,11 @@ def _write_volumes(values: NDArray[np.float32], grid: VoxelGrid, path: Path) -> 
     # Where each voxel lies in a volume as NIfTI stores it.
     places = np.ravel_multi_index(np.nonzero(grid.mask), grid.mask.shape, order="F")
     volume = np.zeros(grid.mask.size, np.float32)
-    # Measurements do not repeat and only the background runs, so a search for more would be wasted.
-    packer = zlib.compressobj(wbits=_GZIP, strategy=zlib.Z_RLE)
-    with path.open("wb") as stream:
-        stream.write(packer.compress(header.binaryblock.ljust(_DATA_OFFSET, b"\0")))
+    with xopen(path, "wb", compresslevel=1, threads=0) as stream:
+        stream.write(header.binaryblock.ljust(_DATA_OFFSET, b"\0"))
         for row in values:
             volume[places] = row
-            stream.write(packer.compress(volume.tobytes()))
-        stream.write(packer.flush())
+            stream.write(volume.tobytes())
 
 
 def _label_columns(frame: pd.DataFrame) -> list[str]:

@@ -298,8 +298,12 @@ class NormativeModel(WholeBrainModel, ChangeModel):
     def log_density(self, data: Study | pd.DataFrame) -> pd.DataFrame:
         """The log of φ(z) dz/dy at each value, laid out as :meth:`zscores`."""
         study = self.aligned(data)
+        return self.labelled(self.log_density_given(study, self.z(study)), data)
+
+    def log_density_given(self, study: Study, z: FloatArray) -> FloatArray:
+        """:meth:`log_density` as an array, for a caller who already has these scans' z."""
         slope = np.maximum(self.cells(self.slope, study), np.finfo(np.float64).tiny)
-        return self.labelled(np.log(slope) - (self.z(study) ** 2 + np.log(2 * np.pi)) / 2, data)
+        return np.log(slope) - (z**2 + np.log(2 * np.pi)) / 2
 
     def flags(self, data: Study | pd.DataFrame) -> pd.DataFrame:
         """Why to trust a scan's z less: ``unseen_site``, and ``<name>_out_of_range`` for each number."""

@@ -60,4 +60,4 @@ def checked(comparison: Comparison, test: Test) -> Tests:
     adjusted = with_quality(z, z.has_covariates, ~z.is_control)
     if adjusted is None:
         return Tests(comparison.n, test, None)
-    return Tests(comparison.n, test, replace(comparison, z=detrended(adjusted)).test())
+    return Tests(comparison.n, test, replace(comparison, z=detrended(adjusted), measure=None).test())

@@ -14,6 +14,7 @@ from neuroharm.analyses.heterogeneity.sampling import Families
 from neuroharm.analyses.heterogeneity.scoring import Scored, group_rows, measurable, standardized
 from neuroharm.plugin import Caution, Context, History, Metric, Table
 from neuroharm.plugin.blame import blamed_on
+from neuroharm.plugin.metric import Measurer
 
 _CURVE_POINTS = 12
 
@@ -45,12 +46,9 @@ def measured(
     reported = {name: options.n or (n if is_paper else min(sizes.values())) for name, n in sizes.items()}
 
     def estimates(
-        purpose: str, of: Sequence[Metric], at: Mapping[str, Sequence[int]], draws: int
+        purpose: str, measure: Measurer, at: Mapping[str, Sequence[int]], draws: int
     ) -> dict[str, dict[int, Estimate]]:
-        measure, estimate = (
-            checked_measurer(z.values, of),
-            bootstrap_estimate if is_paper else equal_n_estimate,
-        )
+        estimate = bootstrap_estimate if is_paper else equal_n_estimate
         return {
             name: {
                 n: estimate(
@@ -65,15 +63,17 @@ def measured(
             for name, rows in groups.items()
         }
 
-    values = estimates("value", variants, {name: [n] for name, n in reported.items()}, options.draws)
-    curves = estimates(
-        "curve", main, {name: _curve_sizes(n) for name, n in sizes.items()}, options.draws // 4
-    )
+    curve_sizes = {name: _curve_sizes(n) for name, n in sizes.items()}
+    curves = estimates("curve", checked_measurer(z.values, main), curve_sizes, options.draws // 4)
+    measure = checked_measurer(z.values, variants)
+    values = estimates("value", measure, {name: [n] for name, n in reported.items()}, options.draws)
     shifts, (controls, *patient_groups) = shifts_of(z, groups), groups
     tests, notes = {}, []
     for name in () if is_paper else patient_groups:
         pair = given if len(groups) == 2 else given.take(np.concatenate([groups[controls], groups[name]]))
-        comparison = Comparison(pair, scored.restandardize, variants, name, context)
+        comparison = Comparison(
+            pair, scored.restandardize, variants, name, context, measure if pair is z else None
+        )
         if not comparison.shuffler.can_shuffle:
             why = "no control is like them in site, sex, other covariates and size of family"
             notes.append(

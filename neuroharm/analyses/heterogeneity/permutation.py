@@ -64,6 +64,8 @@ class Comparison:
     variants: Sequence[Metric]
     name: str
     context: Context
+    measure: Measurer | None = None
+    """That of ``z`` as they are, if the caller has it."""
 
     @cached_property
     def shuffler(self) -> Shuffler:
@@ -122,7 +124,7 @@ class Comparison:
 
     @cached_property
     def _fixed_measure(self) -> Measurer:
-        return checked_measurer(self.z.values, self.variants)
+        return self.measure or checked_measurer(self.z.values, self.variants)
 
 
 def _tested(differences: FloatArray) -> Test:

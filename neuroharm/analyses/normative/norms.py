@@ -232,7 +232,8 @@ def score(model: NormativeModel, study: Study, unjudged: BoolArray) -> Scores:
     with _unwarned():
         z[scored] = model.z(usable)
         parts = np.array_split(np.arange(len(controls)), 1 + controls.values.size // _LOSSES_AT_ONCE)
-        losses = np.sum([_losses(model, controls.take(rows)) for rows in parts], axis=0)
+        places = np.flatnonzero(scored & study.is_control)
+        losses = np.sum([_losses(model, controls.take(rows), z[places[rows]]) for rows in parts], axis=0)
     flags, beyond = (
         pd.DataFrame(part, index=range(len(usable)))
         .set_axis(np.flatnonzero(scored))
@@ -242,11 +243,11 @@ def score(model: NormativeModel, study: Study, unjudged: BoolArray) -> Scores:
     return Scores(z, flags, scored, beyond, losses, model.without_head_size(study))
 
 
-def _losses(model: NormativeModel, controls: Study) -> FloatArray:
+def _losses(model: NormativeModel, controls: Study, z: FloatArray) -> FloatArray:
     """The log loss is less that of a normal with the training mean and SD (Rasmussen and Williams 2006)."""
     with suppress(DesignError):
         errors = controls.values - model.values_at(controls, 0.0).to_numpy()
-        loss = _log_normal(controls.values, *model.moments_) - model.log_density(controls).to_numpy()
+        loss = _log_normal(controls.values, *model.moments_) - model.log_density_given(controls, z)
         return np.stack([np.nansum(part, axis=0) for part in (~np.isnan(errors), errors, errors**2, loss)])
     return np.full((4, len(controls.regions)), np.nan)
 
