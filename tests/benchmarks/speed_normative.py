@@ -1,11 +1,17 @@
-"""gp's fit beside PCNtoolkit's warped BLR, on a biobank, and on voxels. Each is on one thread."""
+"""gp's fit beside PCNtoolkit's warped BLR and R's gamlss, on a biobank, and on voxels, on one thread.
+
+Name any of blr, gamlss and scaling to run only those.
+"""
 
 import harness  # isort: skip
 
 import resource
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+import gamlss_bridge
+import numpy as np
 from blr_bridge import as_study, controls_of, regions_of, warped_blr, with_few_regions
 
 import neuroharm
@@ -30,10 +36,23 @@ def fit_seconds(study, repeats):
     return harness.best_time(lambda: neuroharm.create("gp").fit(study), repeats)[0]
 
 
-def beside_peer(name):
+def beside_blr(name):
     table = controls_of(name)
     ours, theirs = fit_seconds(as_study(table[table["split"] == "train"]), 5), warped_blr(table)
     print(f"{name}: gp {ours:.3f} s, BLR {theirs:.1f} s, {theirs / ours:.0f} times as fast (target: 100)")
+
+
+def beside_gamlss(name):
+    """gamlss fits one region at a time, so a sample stands for all."""
+    table = controls_of(name)
+    few = gamlss_bridge.with_sampled_regions(table, _TIMED_REGIONS)
+    whole, same = (fit_seconds(as_study(t[t["split"] == "train"]), 5) for t in (table, few))
+    each, regions = np.nanmean(gamlss_bridge.gamlss(few)[0]), len(regions_of(table))
+    print(
+        f"{name}: gamlss {each:.1f} s a region. On the same {_TIMED_REGIONS}, gp takes {same:.3f} s, "
+        f"{each * _TIMED_REGIONS / same:,.0f} times as fast; on all {regions}, {whole:.3f} s, "
+        f"{each * regions / whole:,.0f} times as fast"
+    )
 
 
 def biobank(n_scans):
@@ -67,6 +86,10 @@ def scaling():
 
 
 if __name__ == "__main__":
-    beside_peer("abide1")
-    beside_peer("fcon1000")
-    scaling()
+    parts = sys.argv[1:] or ["blr", "gamlss", "scaling"]
+    for name in ("abide1", "fcon1000") * ("blr" in parts):
+        beside_blr(name)
+    for name in ("abide1", "fcon1000") * ("gamlss" in parts and gamlss_bridge.is_installed()):
+        beside_gamlss(name)
+    if "scaling" in parts:
+        scaling()

@@ -1,7 +1,10 @@
-"""Held-out fit of gp beside PCNtoolkit's warped BLR: the benchmark splits, other splits, and single sites."""
+"""Held-out fit of gp beside PCNtoolkit's warped BLR and R's gamlss. Name blr or gamlss to run only that."""
 
 import harness  # noqa: F401  # isort: skip
 
+import sys
+
+import gamlss_bridge
 import numpy as np
 import pandas as pd
 from blr_bridge import as_study, controls_of, warped_blr, with_few_regions
@@ -10,6 +13,7 @@ from scipy import stats
 import neuroharm
 from neuroharm.simulate import Cohort, simulate_frame
 
+_GAMLSS_REGIONS = 20
 _TARGETS = {"abide1": -0.165, "fcon1000": -0.208}
 _SINGLE_SITES = {
     "abide1": ("NYU", "UM_1"),
@@ -55,7 +59,42 @@ def compare(label, table):
     )
 
 
+def gamlss_tables():
+    yield from ((name, controls_of(name)) for name in _TARGETS)
+    yield "autism_adhd", split(controls_of("autism_adhd"), 0.2)
+    yield "ICBM alone", split(controls_of("fcon1000").query("site == 'ICBM'"), 0.3)
+    yield "NYU alone", split(controls_of("abide1").query("site == 'NYU'"), 0.3)
+
+
+def compare_gamlss(label, table):
+    """Over the regions that gamlss could fit. gp gets the same few regions, and so has fewer to pool over."""
+    table = gamlss_bridge.with_sampled_regions(table, _GAMLSS_REGIONS)
+    train, test = (as_study(table[table["split"] == part]) for part in ("train", "test"))
+    model, (_, z, density) = neuroharm.create("gp").fit(train), gamlss_bridge.gamlss(table)
+    densities = np.stack([model.log_density(test).to_numpy(), density])
+    is_fitted = np.isfinite(density).all(axis=0)
+    cells = np.isfinite(densities[0]).any(axis=1)[:, None] & is_fitted
+    baseline = stats.norm.logpdf(test.values, train.values.mean(axis=0), train.values.std(axis=0))
+    ours, theirs = ((baseline - own)[cells].reshape(-1, is_fitted.sum()) for own in densities)
+    gaps = np.mean(ours - theirs, axis=1)
+    tails = (np.mean(np.abs(own[cells]) > 1.96) for own in (model.z(test), z))
+    print(
+        f"| {label} | {len(train)} + {len(gaps)} | {is_fitted.sum()} of {len(is_fitted)} | "
+        f"{ours.mean():.3f} / {theirs.mean():.3f} | {gaps.mean():+.3f} ± {1.96 * stats.sem(gaps):.3f} | "
+        f"{np.mean(ours.mean(axis=0) < theirs.mean(axis=0)):.0%} | {' / '.join(f'{x:.1%}' for x in tails)} |",
+        flush=True,
+    )
+
+
 if __name__ == "__main__":
-    print("| gp / warped BLR | train + test x regions | MSLL | regions won | abs. skew | abs. kurtosis |")
-    for label, table in tables():
-        compare(label, table)
+    peers = sys.argv[1:] or ["blr", "gamlss"]
+    if "blr" in peers:
+        print("| gp / warped BLR | train + test x regions | MSLL | regions won | abs. skew | abs. kurtosis |")
+        for label, table in tables():
+            compare(label, table)
+    if "gamlss" in peers and gamlss_bridge.is_installed():
+        print(
+            "| gp / gamlss | train + test | regions fitted | MSLL | difference | regions won | beyond 1.96 |"
+        )
+        for label, table in gamlss_tables():
+            compare_gamlss(label, table)
