@@ -1,19 +1,16 @@
 """``--exclude``: leaves out the scans that the user's rules match."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from neuroharm.errors import Caution, NothingSelectedError, UsageError, count, suggestion
+from neuroharm.errors import Caution, NothingSelectedError, UsageError, suggestion
 from neuroharm.readers.audit.quality import flagged_scans
 from neuroharm.study import BoolArray, Exclusion, Study
 from neuroharm.study.rules import matching, without_ids
 
 
-def excluded(study: Study, rules: Sequence[str]) -> Study:
+def excluded(study: Study, rules: list[str]) -> Study:
     """Every rule is judged on the whole study. A scan is listed under the first that matches it."""
-    keep, notes = np.ones(len(study), dtype=bool), []
-    exclusions: list[Exclusion] = []
+    keep, notes, exclusions = np.ones(len(study), dtype=bool), [], list[Exclusion]()
     for rule in rules:
         if (matched := _flagged(study, rule)) is None:
             matched, rule = matching(study, rule, "--exclude"), without_ids(study, rule)
@@ -22,9 +19,7 @@ def excluded(study: Study, rules: Sequence[str]) -> Study:
             notes.append(Caution(f"--exclude {rule} matches no scan."))
         keep &= ~matched
     if not keep.any():
-        raise NothingSelectedError(
-            f"--exclude leaves none of the {count(len(study), 'scan')}. Its rules say whom to leave out."
-        )
+        raise NothingSelectedError("--exclude leaves none of the scans. Its rules say whom to leave out.")
     return (study if keep.all() else study.take(keep)).with_history(exclusions, notes)
 
 

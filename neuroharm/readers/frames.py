@@ -8,18 +8,17 @@ from typing import Any
 import pandas as pd
 
 from neuroharm.errors import NeuroharmWarning, listing
-from neuroharm.readers import headers
 from neuroharm.readers.assembly import assemble
 from neuroharm.readers.dialects.headings import headings_of
 from neuroharm.readers.dialects.region_columns import recognised
 from neuroharm.readers.files.table import RawTable
+from neuroharm.readers.headers import role_of
 from neuroharm.readers.layouts.inputs import FRAME_NAME, open_input
+from neuroharm.readers.ledger import Ledger
 from neuroharm.readers.measures.choice import choose_regions
 from neuroharm.readers.measures.wanted import for_regions
-from neuroharm.readers.option_check import OptionCheck
 from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.names import describe
-from neuroharm.regions.region import Region
 from neuroharm.study import Study
 from neuroharm.study.roles import Roles
 
@@ -28,22 +27,18 @@ REGIONS = "neuroharm_regions"
 
 
 def read_by_roles(
-    frame: pd.DataFrame,
-    roles: Roles,
-    covariates: Iterable[str],
-    measured: bool,
-    regions: Iterable[Region] = (),
+    frame: pd.DataFrame, roles: Roles, covariates: Iterable[str], measured: bool, regions: Iterable = ()
 ) -> Study:
     """``frame`` as a study, with a model's ``regions`` if ``measured``. ``roles`` are read as before."""
     options = for_regions(ReadOptions(covariates=list(covariates)), regions)
-    opened = open_input(frame, ReadOptions())
+    opened = open_input(frame, Ledger(ReadOptions()))
     for column, reading in roles.items():
         if opened.tables[0].named(column) is not None:
             own: dict[str, Any] = {name: value for name, value in reading.items() if value}
             own["recode"] = options.recode | ({column: own["recode"]} if "recode" in own else {})
             options = replace(options, **own)
-    # New scans need not have every group that the training scans had, so this check is never finished.
-    study = assemble(opened, FRAME_NAME, options, OptionCheck(is_deferred=True), measured)
+    # New scans need not have every group that the training scans had, so no option's demand is enforced.
+    study = assemble(replace(opened, ledger=Ledger(options, demands={})), FRAME_NAME, measured)
     assert study is not None
     return study
 
@@ -53,11 +48,11 @@ def feature_columns(frame: pd.DataFrame) -> list[str]:
     table = RawTable.of_frame(frame, "X")
     numeric = {str(name).strip() for name in frame.infer_objects().select_dtypes("number")}
     named = zip(table.names, table.keys, strict=True)
-    chosen = numbers = [name for name, key in named if name in numeric and not headers.describes_scans(key)]
+    chosen = numbers = [name for name, key in named if name in numeric and not role_of(key)]
     if marked := set(frame.attrs.get(REGIONS, "").split("\t")).intersection(table.names) - {""}:
         chosen = [name for name in table.names if name in marked]
     elif recognised(table, headings_of(table), guess=False):
-        chosen = [table.names[offer.column] for offer in choose_regions([table], ReadOptions()).used]
+        chosen = [table.names[offer.column] for offer in choose_regions([table], Ledger(ReadOptions()))[0]]
     elif columns := recognised(table, headings_of(table), guess=True):
         chosen = [table.names[column] for column in columns]
     if others := sorted(set(numbers) - set(chosen)):

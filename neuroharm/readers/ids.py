@@ -1,54 +1,60 @@
 """Who each row is: a person and a session, from columns or from a name such as ``sub-01_ses-2``."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
 from string import digits
 from typing import NamedTuple
 
 import numpy as np
 
 from neuroharm.errors import DataError, pasteable
-from neuroharm.readers import headers
 from neuroharm.readers.files.entities import entity_in
 from neuroharm.readers.files.table import RawTable
-from neuroharm.readers.files.text import factor_of, label_key, relabelled, words_of
+from neuroharm.readers.files.text import factor_of, label_key, relabelled
+from neuroharm.readers.headers import HEADINGS, has_corner, has_other_meaning, role_of, words_of
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
 from neuroharm.regions.names import describe
-from neuroharm.study import BoolArray, Factor
+from neuroharm.study import BoolArray, Factor, IntArray
 from neuroharm.study.sessions import is_follow_up
 
 _IMAGE_ENDING = re.compile(r"(?i)\.(nii(\.gz)?|mg[zh])$")
-_BIDS_NAME = re.compile(
-    r"(?i)(sub-[a-z0-9+]+)((?:_[a-z]+-[a-z0-9+]+)*)(?:_(?:T[12]w|FLAIR)\w*)?(?:\.(?:nii(?:\.gz)?|mg[zh]))?"
-)
-_WITH_SESSION = re.compile(r"(?i)(.+?)[_/](ses-[a-z0-9+]+(?:_[a-z]+-[a-z0-9+]+)*)")
+_ENTITIES = r"(?:_[a-z]+-[a-z0-9+]+)*"
+_BIDS_NAME = re.compile(rf"(?i)(sub-[a-z0-9+]+)({_ENTITIES})(_(T[12]w|FLAIR)\w*)?(\.nii(\.gz)?|\.mg[zh])?")
+_WITH_SESSION = re.compile(rf"(?i)(.+?)[_/](ses-[a-z0-9+]+{_ENTITIES})")
 _MAY_BE_COMPOUND = re.compile(r"(?i)[./\\]|sub-[^_\n]*_|_ses-")
 _VISIT_WORD = re.compile(r"^(?:v|visit|tp?|time(?:point)?|wave|session)?[-_ ]?0*(?=\d+$)")
-_WHOLE_FLOAT = re.compile(r"(\d+)\.0")
 
 
-class ScanName(NamedTuple):
-    person: str
-    session: str | None = None
+class Ids(NamedTuple):
+    person: Factor
+    session: Factor
     """With any run or other entities, so that each scan has its own."""
-    template: str | None = None
-    """The template that FreeSurfer's longitudinal stream made this from."""
+    dataset: Factor
+
+    def take(self, rows: IntArray | BoolArray) -> "Ids":
+        return Ids(*(part[rows] for part in self))
+
+    def labels(self) -> list[tuple]:
+        return list(zip(*(part.labels for part in self), strict=True))
+
+    def name(self, row: int | np.intp) -> str:
+        return " ".join(part.levels[part.codes[row]] for part in self[:2] if part.codes[row] >= 0)
 
 
-def parse_name(name: str) -> ScanName:
+def parse_name(name: str) -> tuple[str, str | None]:
+    """The person and the session."""
     # pandas writes whole numbers so when their column has a blank.
-    if whole := _WHOLE_FLOAT.fullmatch(name):
-        return ScanName(whole[1])
-    is_path = name.startswith(("/", "./", "../")) or name.endswith("/") or _IMAGE_ENDING.search(name)
-    if is_path and (found := name_from_path(re.split(r"[/\\]", name.rstrip("/")))):
-        name = found
+    if name.endswith(".0") and name[:-2].isdecimal():
+        return name[:-2], None
+    if name.startswith(("/", "./", "../")) or name.endswith("/") or _IMAGE_ENDING.search(name):
+        name = name_from_path(re.split(r"[/\\]", name.rstrip("/"))) or name
     scan, _, template = name.rstrip("/").partition(".long.")
     if bids := _BIDS_NAME.fullmatch(scan):
-        return ScanName(bids[1], bids[2][1:] or None, template or None)
+        return bids[1], bids[2][1:] or None
     parts = _WITH_SESSION.fullmatch(scan)
     if template and scan:
-        return ScanName(template, parts[2] if parts and parts[1] == template else scan, template)
-    return ScanName(parts[1], parts[2]) if parts else ScanName(name.rstrip("/") or name)
+        return template, parts[2] if parts and parts[1] == template else scan
+    return (parts[1], parts[2]) if parts else (name.rstrip("/") or name, None)
 
 
 def name_from_path(parts: list[str] | tuple[str, ...]) -> str | None:
@@ -75,41 +81,22 @@ def spelt_like(sessions: Factor, model: Factor) -> Factor:
     """``V1`` and ``V2`` as the model's ``1`` and ``2``, if the two share no name and start at one number."""
     own, other = ({x: session_key(x) for x in factor.present} for factor in (sessions, model))
     ours, theirs = ({_VISIT_WORD.sub("", key): x for x, key in side.items()} for side in (own, other))
-    is_numbered = all(map(str.isdecimal, ours | theirs)) and (len(ours), len(theirs)) == (
-        len(own),
-        len(other),
-    )
+    is_numbered = all(map(str.isdecimal, ours | theirs)) and len(ours) + len(theirs) == len(own) + len(other)
     if not (ours and theirs and is_numbered and set(own.values()).isdisjoint(other.values())):
         return sessions
     new = {x: theirs.get(number, x) for number, x in ours.items()}
     return relabelled(sessions, new.get) if min(map(int, ours)) == min(map(int, theirs)) else sessions
 
 
-@dataclass(frozen=True, eq=False)
-class Identities:
-    person: Factor
-    session: Factor
-    dataset: Factor
-    superseded: BoolArray
-    """Templates, and cross-sectional runs of scans that have a longitudinal one."""
-
-
 def id_column_of(table: RawTable, options: ReadOptions) -> int | None:
     """The column that the options name, or the one with the most usual heading."""
     if options.id_column == NO_COLUMN or not table.names:
         return None
-    if options.id_column and (named := table.named(options.id_column)) is not None:
-        return named
-    is_stats_table = headers.is_stats_corner(table.names[0]) and not describe(table.names[0]).atlas
-    if is_stats_table and "participantid" not in table.keys:
-        return 0
-    if (usual := table.find(headers.ID_KEYS)) is not None:
-        return usual
-    if moved := [column for column, name in enumerate(table.names) if headers.is_moved_corner(name)]:
-        return moved[0]
-    if headers.is_row_number(table.keys[0]):
-        # SynthSeg and R leave the ids' heading empty; pandas does so with row numbers.
-        return None if counts_rows(table, 0) else 0
+    corner = 0 if has_corner(table.names) and "participantid" not in table.keys else None
+    moved = (column for column, name in enumerate(table.names) if HEADINGS.moved_corner.fullmatch(name))
+    for column in (table.named(options.id_column), corner, table.find(HEADINGS.id), *moved):
+        if column is not None:
+            return column
     return 0 if _names_its_rows(table) else None
 
 
@@ -118,98 +105,74 @@ def counts_rows(table: RawTable, column: int) -> bool:
     return any(labels == [str(row + start) for row in range(len(table))] for start in (0, 1))
 
 
-def check_copies(table: RawTable, column: int, options: ReadOptions, by_value: bool = False) -> None:
-    """Tables pasted side by side keep their ids, which show whether their rows were in one order.
+def _names_its_rows(table: RawTable) -> bool:
+    """Whether the first column, under a heading of the user's own, holds ids."""
+    if HEADINGS.row_number.fullmatch(table.keys[0]):
+        # SynthSeg and R leave the ids' heading empty; pandas does so with row numbers.
+        return not counts_rows(table, 0)
+    if has_other_meaning(table.keys[0]) or describe(table.names[0]).atlas:
+        return False
+    labels = table.text(0).levels
+    is_named = table.cells(0).dtype == object and all(re.search(r"[^\W\deE]", label) for label in labels)
+    return "id" in words_of(table.names[0]) or (is_named and len(labels) == len(table))
 
-    With ``by_value``, a column of the same ids under another usual heading is a copy too.
-    """
-    name = table.names[column]
-    copy, is_corner = re.compile(rf"(?i){re.escape(name)}(\.\d+|_[xy])?"), headers.is_moved_corner(name)
+
+def _check_copies(table: RawTable, column: int, options: ReadOptions) -> None:
+    """Tables pasted side by side keep their ids, which show whether their rows were in one order."""
+    name, ids, is_corner = table.names[column], table.text(column), HEADINGS.moved_corner.fullmatch
+    copy = re.compile(rf"(?i){re.escape(name)}(\.\d+|_[xy])?")
     for other, own in enumerate(table.names if name else ()):
-        is_copy = copy.fullmatch(own) or (is_corner and headers.is_moved_corner(own))
-        if by_value and (
-            table.keys[other].rstrip(digits) in headers.PERSON_KEYS or headers.is_moved_corner(own)
-        ):
-            is_copy = is_copy or table.text(other).levels == table.text(column).levels
+        is_id = table.keys[other].rstrip(digits) in HEADINGS.person or is_corner(own)
+        is_copy = copy.fullmatch(own) or (is_corner(name) and is_corner(own))
+        is_copy = is_copy or (is_id and table.kind == "measures" and table.text(other).levels == ids.levels)
         if other != column and is_copy and (own == name or not options.id_column):
             one, two = (relabelled(table.text(c), person_key) for c in (column, other))
-            for row in np.flatnonzero((one.labels != two.labels) & (two.codes >= 0) & (one.codes >= 0))[:1]:
-                remedy = (
-                    ""
-                    if own == name
-                    else f", or if the rows are right, give {pasteable('--id-column', name)}"
-                )
+            remedy = f", or if the rows are right, give {pasteable('--id-column', name)}" * (own != name)
+            for row in np.flatnonzero((one.labels != two.labels) & (two.codes >= 0) & (one.codes >= 0)):
                 raise DataError(
                     f"{table.place(row)}: the id columns {name!r} and {own!r} disagree ({one.labels[row]} "
                     f"and {two.labels[row]}). Line up the rows and remove one column{remedy}."
                 )
 
 
-def _names_its_rows(table: RawTable) -> bool:
-    """Whether the first column, under a heading of the user's own, holds ids."""
-    if headers.has_other_meaning(table.keys[0]) or describe(table.names[0]).atlas:
-        return False
-    if "id" in words_of(table.names[0]):
-        return True
-    if table.columns[0].dtype.kind in "fiu":
-        return False
-    labels = table.text(0).levels
-    return len(labels) == len(table) and all(re.search(r"[^\W\deE]", label) for label in labels)
+def naming_columns(table: RawTable, options: ReadOptions) -> dict[str, int | None]:
+    """Those that, with the id, name a scan."""
+    named, is_wanted = table.named(options.session_column), options.session_column != NO_COLUMN
+    session = (table.find(HEADINGS.session) if named is None else named) if is_wanted else None
+    return {"run": table.find(HEADINGS.run), "data set": table.find(HEADINGS.dataset), "session": session}
 
 
-def session_column_of(table: RawTable, options: ReadOptions) -> int | None:
-    if options.session_column == NO_COLUMN:
-        return None
-    named = table.named(options.session_column) if options.session_column else None
-    return table.find(headers.SESSION_KEYS) if named is None else named
-
-
-def identify(table: RawTable, id_column: int | None, options: ReadOptions) -> Identities:
-    n = len(table)
+def identify(table: RawTable, id_column: int | None, options: ReadOptions) -> tuple[Ids, BoolArray]:
+    """Who each row is, and which are templates or cross-sectional runs of a scan with a longitudinal one."""
+    n, (run, dataset, visit) = len(table), naming_columns(table, options).values()
+    person, session, superseded = table.text(id_column), table.text(visit), np.zeros(n, dtype=bool)
     if id_column is None:
         person = Factor(np.arange(n), tuple(f"row-{row:0{len(str(n))}}" for row in range(1, n + 1)))
     else:
-        check_copies(table, id_column, options)
-        person = table.text(id_column)
-    session, superseded = Factor.constant(None, n), np.zeros(n, dtype=bool)
+        _check_copies(table, id_column, options)
+    if visit is not None and role_of(table.keys[visit]) == "age":
+        session = relabelled(session, lambda age: f"age-{label_key(age)}")
     if _MAY_BE_COMPOUND.search("\n".join(person.levels)):
-        names = [parse_name(level) for level in person.levels]
-        superseded = np.array([*_superseded(person.levels, names), False])[person.codes]
-        session = factor_of(person.codes, [name.session for name in names])
-        person = factor_of(person.codes, [name.person for name in names])
-    if (column := session_column_of(table, options)) is not None:
-        own = table.text(column)
-        own = (
-            relabelled(own, lambda age: f"age-{label_key(age)}")
-            if headers.is_age(table.keys[column])
-            else own
-        )
-        session = _joined(own, relabelled(session, _without_session)) if session.levels else own
-    if (column := table.find(headers.RUN_KEYS)) is not None and column != session_column_of(table, options):
-        session = _joined(
-            session, relabelled(table.text(column), lambda run: f"run-{run.removeprefix('run-')}")
-        )
-    column = table.find(headers.DATASET_KEYS)
-    return Identities(
-        person, session, Factor.constant(None, n) if column is None else table.text(column), superseded
-    )
+        names = {level: parse_name(level) for level in person.levels}
+        superseded = person.is_in(*_superseded(names))
+        person, rest = (factor_of(person.codes, part) for part in zip(*names.values(), strict=True))
+        # A column of sessions wins over the ids' own, but not over their runs.
+        session = _joined(session, rest, lambda x: x if visit is None else re.sub("(?i)^ses-[^_]*_?", "", x))
+    if run not in (None, visit):
+        session = _joined(session, table.text(run), lambda x: f"run-{x.removeprefix('run-')}")
+    return Ids(person, session, table.text(dataset)), superseded
 
 
-def _without_session(entities: str) -> str | None:
-    return re.sub(r"(?i)^ses-[^_]*_?", "", entities) or None
-
-
-def _joined(first: Factor, second: Factor) -> Factor:
-    pairs = zip(first.labels, second.labels, strict=True)
+def _joined(first: Factor, second: Factor, spelling: Callable[[str], str]) -> Factor:
+    if not second.levels:
+        return first
+    pairs = zip(first, relabelled(second, spelling), strict=True)
     return Factor.of("_".join(dict.fromkeys(filter(None, pair))) or None for pair in pairs)
 
 
-def _superseded(spellings: tuple[str, ...], names: list[ScanName]) -> list[bool]:
+def _superseded(names: dict[str, tuple[str, str | None]]) -> set[str]:
     """A bare ``s01`` beside ``s01_ses-1`` is a template, but beside follow-ups alone it is the baseline."""
-    replaced = {part for spelling in spellings if ".long." in spelling for part in spelling.split(".long.")}
-    sessions = (name for name in names if (name.session or "").startswith("ses-"))
-    has_baseline = {name.person for name in sessions if replaced or not is_follow_up(name.session or "")}
-    return [
-        spelling in replaced or (name.session is None and name.person in has_baseline)
-        for spelling, name in zip(spellings, names, strict=True)
-    ]
+    replaced = {part for spelling in names if ".long." in spelling for part in spelling.split(".long.")}
+    visits = ((person, session) for person, session in names.values() if session and session[:4] == "ses-")
+    templates = {(person, None) for person, session in visits if replaced or not is_follow_up(session)}
+    return replaced | {spelling for spelling, name in names.items() if name in templates}

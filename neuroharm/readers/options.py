@@ -10,10 +10,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from neuroharm.regions.region import Measure
+from neuroharm.regions.names import key_of
+from neuroharm.regions.region import Measure, Region
 
+TimeUnit = Literal["years", "months", "weeks", "days"]
 NO_COLUMN = "none"
 PERSON_ROLES = ("site", "group", "age", "sex", "family")
 ROLES = ("id", "session", *PERSON_ROLES)
@@ -49,14 +51,9 @@ class ReadOptions:
     sex_column: str | None = _one("NAME", "the column of sexes")
     family_column: str | None = _one("NAME", "the column of family ids; family_id needs no option")
     session_order: list[str] | None = _many("NAME", "the sessions in time order, where the files do not say")
-    repeats: Literal["yes", "no"] | None = _one(
-        "ANSWER",
-        "yes or no: whether ids such as s01_tp1 and s01_tp2 are one person's, where that is in doubt",
-    )
+    repeats: Literal["yes", "no"] | None = _one("ANSWER", "yes or no: whether s01_1 and s01_2 are one person")
     group_from_id: str | None = _one("REGEX", "finds the group within each id, such as '[A-Z]+' in CTL01")
-    age_unit: Literal["years", "months", "weeks", "days"] | None = _one(
-        "UNIT", "years, months, weeks or days, where the files do not say"
-    )
+    age_unit: TimeUnit | None = _one("UNIT", "years, months, weeks or days, where the files do not say")
     age_unit_at: list[str] = _many("SITE=UNIT", "the unit of age at sites that differ from the rest", list)
     age_at: Literal["scan", "baseline"] | None = _one(
         "WHEN", "scan, or baseline to add the time since then to an age that never changes"
@@ -88,23 +85,29 @@ class ReadOptions:
     mask: Path | None = _one("FILE", "read one NIfTI map per scan, within this mask")
     image_pattern: str | None = _one("GLOB", "which maps to read, such as '*label-GM_probseg.nii.gz'")
 
+    wanted: ClassVar[tuple[Region, ...]] = ()
+    """A saved model's regions, if the input is read for one."""
+
     def for_added_input(self) -> Self:
         """These options without what belongs to one input alone."""
         return replace(self, participants=None, freesurfer_dir=None, name=None)
 
+    def column_for(self, role: str) -> str | None:
+        return getattr(self, f"{role}_column", None)
+
+    def recode_of(self, column: str) -> dict[str, str]:
+        return next((levels for name, levels in self.recode.items() if key_of(name) == key_of(column)), {})
+
     def columns(self, roles: tuple[str, ...] = PERSON_ROLES) -> list[str]:
         """The columns named as covariates or for these roles, by default those that describe people."""
-        named = [getattr(self, f"{role}_column") for role in roles]
-        return [name for name in (*named, *(self.covariates or ())) if name]
+        return [name for name in (*map(self.column_for, roles), *(self.covariates or ())) if name]
 
     @classmethod
     def checked(cls, given: Mapping[str, Any], owner: str = "load") -> Self:
         """Options from keywords. One value may stand for a list, and numbers for labels."""
         from neuroharm.options import checked_options
 
-        tidy = {
-            key: _as_due(key.replace("-", "_"), value) for key, value in given.items() if value is not None
-        }
+        tidy = {key: _as_due(key.replace("-", "_"), x) for key, x in given.items() if x is not None}
         return cls(**checked_options(cls, tidy, owner))
 
 
@@ -113,14 +116,9 @@ _LISTS = [option.name for option in fields(ReadOptions) if option.metadata.get("
 
 def _as_due(name: str, value: Any) -> Any:
     if name in _LISTS:
-        is_list = hasattr(value, "__len__") and not isinstance(value, str)
-        return list(map(str, value if is_list else [value]))
+        return list(map(str, value if hasattr(value, "__len__") and not isinstance(value, str) else [value]))
     if name == "recode" and isinstance(value, Mapping):
-        return {str(column): _as_levels(levels) for column, levels in value.items()}
+        return {str(old): _as_due(name, new) for old, new in value.items()}
+    if name == "recode":
+        return "n/a" if value is None else str(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _as_levels(levels: Any) -> Any:
-    if not isinstance(levels, Mapping):
-        return levels
-    return {str(old): "n/a" if new is None else str(new) for old, new in levels.items()}

@@ -125,6 +125,7 @@ def test_one_table_per_person(write, tmp_path, name, header, regions):
     assert study.factor("session_id").present == ("ses-1",)
     assert "truncated" in reasons(study)["sub-03", None]
     assert "empty" in reasons(study)["sub-04", None]
+    assert load(tmp_path, participant_label="02").values.tolist() == [[4002, 902]]
 
 
 def test_doubtful_numbers_ask_for_the_decimal_mark(write):

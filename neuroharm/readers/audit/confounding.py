@@ -1,14 +1,12 @@
 """Whether each patient group differs from the controls in something besides diagnosis."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, stdtr
 
 from neuroharm.errors import Caution, listing
 from neuroharm.results import Table
-from neuroharm.study import AGE, SEX, BoolArray, Column, Factor, FloatArray, IntArray, Study
+from neuroharm.study import AGE, SEX, Column, Factor, Study
 from neuroharm.study.columns import EULER, VERSION, is_missing
 
 FEWEST_DESCRIBED = 5
@@ -24,50 +22,33 @@ _COLUMNS = {
 }
 
 
-def confounding(people: Study) -> tuple[Table, list[str]]:
-    """``people`` has one scan per person."""
-    frame = pd.DataFrame(_comparisons(people), columns=["group", *_COLUMNS])
-    notes: list[str] = []
-    for group, rows in frame[frame["confounded"].astype(bool)].groupby("group"):
-        sizes = listing(f"{row.variable} ({row.statistic} {row.value:.2f})" for row in rows.itertuples())
-        notes.append(Caution(f"Group {group} is confounded: it differs from the controls in {sizes}."))
-    return Table(frame, "Each group against the controls.", _COLUMNS), notes
-
-
-def _comparisons(people: Study) -> Iterator[tuple[str, str, str, float, float, bool]]:
-    names = dict.fromkeys(("site", AGE, SEX, *people.covariates, EULER, VERSION))
+def confounding(people: Study, notes: list[str]) -> Table:
+    """``people`` has one scan per person. Warnings are added to ``notes``."""
+    names, rows = dict.fromkeys(("site", AGE, SEX, *people.covariates, EULER, VERSION)), []
     for group in people.group[~people.is_control].present:
-        is_patient = people.group.is_in(group) & ~people.is_control
-        for name in (name for name in names if name in people.columns):
-            rows = (is_patient | people.is_control) & ~is_missing(people.columns[name])
-            if compared := _compare(people.columns[name][rows], is_patient[rows]):
+        sides, sizes = (people.group.is_in(group) & ~people.is_control, people.is_control), []
+        for name, column in ((name, people.columns[name]) for name in names if name in people.columns):
+            both = [column[side & ~is_missing(column)] for side in sides]
+            if min(map(len, both)) >= FEWEST_DESCRIBED and (compared := _compare(*both)):
                 statistic, value, p = compared
-                yield group, name, statistic, value, p, bool(p < 0.05 and abs(value) >= _NOTABLE[statistic])
+                rows.append((group, name, *compared, bool(p < 0.05 and abs(value) >= _NOTABLE[statistic])))
+                sizes += [f"{name} ({statistic} {value:.2f})"] if rows[-1][-1] else []
+        warning = Caution(f"Group {group} is confounded: it differs from the controls in {listing(sizes)}.")
+        notes += [warning] if sizes else []
+    frame = pd.DataFrame(rows, columns=["group", *_COLUMNS])
+    return Table(frame, "Each group against the controls.", _COLUMNS)
 
 
-def _compare(column: Column, is_patient: BoolArray) -> tuple[str, float, float] | None:
-    if min(is_patient.sum(), (~is_patient).sum()) < FEWEST_DESCRIBED:
+def _compare(patients: Column, controls: Column) -> tuple[str, float, float] | None:
+    """The statistic, its value and its p value. scipy.stats has these tests, but is slow to import."""
+    sizes = np.array([len(patients), len(controls)])
+    if isinstance(patients, Factor) or isinstance(controls, Factor):
+        counts = pd.crosstab(np.concatenate([patients, controls]), np.repeat([0, 1], sizes)).to_numpy()
+        expected = np.outer(counts.sum(axis=1), sizes) / sizes.sum()
+        chi2, freedom = ((counts - expected) ** 2 / expected).sum(), len(counts) - 1
+        return (_CRAMER, np.sqrt(chi2 / sizes.sum()), chdtrc(freedom, chi2)) if freedom else None
+    gap, variances = patients.mean() - controls.mean(), np.array([patients.var(ddof=1), controls.var(ddof=1)])
+    if not (errors := variances / sizes).any():
         return None
-    if isinstance(column, Factor):
-        return _association(column.codes, is_patient)
-    return _difference(column[is_patient], column[~is_patient])
-
-
-def _association(codes: IntArray, is_patient: BoolArray) -> tuple[str, float, float] | None:
-    levels, codes = np.unique(codes, return_inverse=True)
-    if len(levels) < 2:
-        return None
-    counts = np.bincount(2 * codes + is_patient, minlength=2 * len(levels)).reshape(-1, 2)
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(codes)
-    chi_squared = ((counts - expected) ** 2 / expected).sum()
-    return _CRAMER, np.sqrt(chi_squared / len(codes)), chdtrc(len(levels) - 1, chi_squared)
-
-
-def _difference(patients: FloatArray, controls: FloatArray) -> tuple[str, float, float] | None:
-    variances = np.array([patients.var(ddof=1), controls.var(ddof=1)])
-    if not variances.any():
-        return None
-    sizes, gap = np.array([len(patients), len(controls)]), patients.mean() - controls.mean()
-    errors = variances / sizes
     freedom = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum()
     return _SMD, gap / np.sqrt(variances.mean()), 2 * stdtr(freedom, -abs(gap) / np.sqrt(errors.sum()))

@@ -7,36 +7,24 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from neuroharm.errors import DataError
-from neuroharm.readers import headers, limits
+from neuroharm.errors import DataError, listing
+from neuroharm.readers import limits
 from neuroharm.readers.dialects.headings import headings_of
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.tables import measure_named_in
-from neuroharm.readers.files.text import label_key, relabelled
+from neuroharm.readers.files.text import agreed, combinations, relabelled
+from neuroharm.readers.headers import HEADINGS, roles_among
 from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.names import MEASURES, SIDES, describe, key_of
-from neuroharm.regions.region import Measure
 from neuroharm.study import Factor, IntArray
-
-_NAME_KEYS = (
-    "labelname", "structname", "region", "regionname", "roi", "roiname", "structure", "parcel", "name",
-    "brainregion", "variable", "feature", "label",
-)  # fmt: skip
-_VALUE_KEYS = ("labelvalue", "value")
-_SIDE_KEYS = ("hemisphere", "hemi", "side")
-_MEASURE_KEYS = ("measure", "metric")
-_ATLAS_KEYS = ("atlas", "parcellation")
 
 
 def widened(table: RawTable, options: ReadOptions) -> list[RawTable]:
     """A long table gives one table for each measure and atlas in it."""
     if other := other_measure(table):
-        raise DataError(
-            f"{table.label} holds {other!r}, not volumes. Run asegstats2table with --meas volume."
-        )
-    name = table.find(_NAME_KEYS)
-    keys = enumerate(re.sub(r"mm[23]?$", "", key) for key in table.keys)
-    values = {column: MEASURES.get(key) for column, key in keys if key in MEASURES or key in _VALUE_KEYS}
+        raise DataError(f"{table.label} holds {other!r}, not volumes. Run asegstats2table --meas volume.")
+    name, keys = table.find(HEADINGS.region), (re.sub("mm[23]?$", "", key) for key in table.keys)
+    values = {column: key for column, key in enumerate(keys) if key in MEASURES or key in HEADINGS.value}
     if name is not None and values and len(table) and not any(describe(x).atlas for x in table.names):
         return list(_pivoted(table, name, values, options)) or [table]
     return [table.transposed() if _is_transposed(table) else table]
@@ -48,57 +36,43 @@ def other_measure(table: RawTable) -> str | None:
     return corner[1] if corner and not measure_named_in(corner[1]) else None
 
 
-def layout_of(table: RawTable) -> tuple[str, ...]:
-    """The regions that one scan's file lists, whether or not it has their values."""
-    name = table.find(_NAME_KEYS)
-    return table.names if name is None else tuple(table.columns[name].tolist())
-
-
 def _is_transposed(table: RawTable) -> bool:
-    is_lookup = table.find(("color", "colour", "abbreviation", "index", "mapping")) is not None
-    if len(table.names) < 2 or table.columns[0].dtype.kind in "fiu" or is_lookup:
+    if len(table.names) < 2 or table.find(HEADINGS.look_up) is not None:
         return False
     found = headings_of(replace(table, names=tuple(filter(None, table.text(0).labels[:20])), atlas=""))
     known = sum(heading.role == "region" for heading in found)
-    if headers.is_stats_corner(table.names[0]) or table.keys[0] in _NAME_KEYS:
+    if HEADINGS.corner.fullmatch(table.names[0]) or table.keys[0] in HEADINGS.region:
         return known > 0 or 2 * sum(bool(heading.region.hemisphere) for heading in found) > len(found)
     return 2 * known > len(found) and not any(heading.role == "region" for heading in headings_of(table))
 
 
-def _pivoted(
-    table: RawTable, name: int, values: dict[int, Measure | None], options: ReadOptions
-) -> Iterator[RawTable]:
-    side, measure, atlas = (table.find(keys) for keys in (_SIDE_KEYS, _MEASURE_KEYS, _ATLAS_KEYS))
-    given = [table.named(column) for column in (options.id_column, options.session_column) if column]
-    keys = (headers.ID_KEYS, headers.SESSION_KEYS, headers.RUN_KEYS, headers.DATASET_KEYS)
-    scan = _combined(table, [*given, *map(table.find, keys)])
-    regions = _region_names(table, name, side, scan)
-    first = np.unique(scan, return_index=True)[1]
+def _pivoted(table: RawTable, name: int, values: dict[int, str], options: ReadOptions) -> Iterator[RawTable]:
+    side, measure, atlas = map(table.find, (HEADINGS.side, HEADINGS.measure, HEADINGS.atlas))
+    usual = map(table.find, (HEADINGS.id, HEADINGS.session, HEADINGS.run, HEADINGS.dataset))
+    named = map(table.named, (options.id_column, options.session_column))
+    scan = combinations(*map(table.text, (*named, *usual)))
+    regions, first = _region_names(table, name, side, scan), np.unique(scan, return_index=True)[1]
     limits.check_shape(table.label, len(first), len(regions.levels))
-    carried = _per_scan_columns(table, scan, first, {name, side, measure, atlas, *values})
+    carried = []
+    for column in sorted(set(range(len(table.names))) - {name, side, measure, atlas, *values}):
+        rows, odd = agreed(scan, table.text(column))
+        if len(odd) and roles_among([table.keys[column]]):
+            raise _conflict(table, column, table.names[column], rows[scan[odd[0]]], odd[0])
+        carried += [] if len(odd) else [(table.names[column], table.cells(column)[rows])]
     faults = {int(scan[row]): fault for row, fault in table.faults.items()}
+    by_scan = replace(table, lines=[table.lines[row] for row in first], faults=faults)
 
-    part = _combined(table, [measure, atlas])
+    part = combinations(table.text(measure), table.text(atlas))
     for rows in (np.flatnonzero(part == code) for code in np.unique(part)):
-        said_measure, said_atlas = (
-            "" if c is None else str(table.columns[c][rows[0]]) for c in (measure, atlas)
-        )
-        if said_measure and not measure_named_in(said_measure) and len(rows) < len(table):
+        said, source = (table.text(column).labels[rows[0]] or "" for column in (measure, atlas))
+        if said and not measure_named_in(said) and len(rows) < len(table):
             continue  # Curvature and the like, beside the measures.
-        for column, own_measure in values.items():
-            measured = own_measure or measure_named_in(said_measure) or table.measure
-            wide = _spread(table, column, rows, scan, regions)
-            if own_measure:
-                wide = {n: cells for n, cells in wide.items() if describe(n).measure in (None, own_measure)}
-            yield replace(
-                table,
-                names=(*(table.names[c] for c in carried), *wide),
-                columns=[*carried.values(), *wide.values()],
-                lines=table.lines[first],
-                faults=faults,
-                atlas=said_atlas or table.atlas,
-                measure=measured,
-            )
+        for column, key in values.items():
+            own, wide = MEASURES.get(key), _spread(table, column, rows, scan, regions)
+            kept = carried + [x for x in wide.items() if not own or describe(x[0]).measure in (None, own)]
+            names, columns = tuple(name for name, _ in kept), [cells for _, cells in kept]
+            own = own or measure_named_in(said) or table.measure
+            yield replace(by_scan, names=names, columns=columns, atlas=source or table.atlas, measure=own)
 
 
 def _region_names(table: RawTable, name: int, side: int | None, scan: IntArray) -> Factor:
@@ -115,50 +89,20 @@ def _region_names(table: RawTable, name: int, side: int | None, scan: IntArray) 
     return Factor.of(f"{s[0]}h_{x}" if s and x and not describe(x).hemisphere else x for s, x in pairs)
 
 
-def _combined(table: RawTable, columns: list[int | None]) -> IntArray:
-    """A number for each distinct combination of these columns, in order of appearance."""
-    codes = np.zeros(len(table), dtype=np.intp)
-    for text in (table.text(column) for column in columns if column is not None):
-        codes = pd.factorize(codes * (len(text.levels) + 1) + text.codes + 1)[0]
-    return codes
-
-
-def _per_scan_columns(
-    table: RawTable, scan: IntArray, first: IntArray, used: set[int | None]
-) -> dict[int, np.ndarray]:
-    carried = {}
-    for column in (column for column in range(len(table.names)) if column not in used):
-        text = table.text(column)
-        codes = relabelled(text, label_key).codes
-        known = np.flatnonzero(codes >= 0)
-        rows = first.copy()
-        rows[scan[known]] = known
-        differs = known[codes[known] != codes[rows[scan[known]]]]
-        if not len(differs):
-            carried[column] = table.columns[column][rows]
-        elif (
-            headers.describes_people(table.keys[column])
-            and table.keys[column] not in headers.VAGUE_GROUP_KEYS
-        ):
-            raise DataError(
-                f"{table.place(differs[0])}: {table.names[column]!r} is both {text.labels[differs[0]]} and "
-                f"{text.labels[rows[scan[differs[0]]]]} for one scan. Name the ids with --id-column, or "
-                "if these are repeat scans, name the column that tells them apart with --session-column."
-            )
-    return carried
-
-
-def _spread(
-    table: RawTable, column: int, rows: IntArray, scan: IntArray, regions: Factor
-) -> dict[str, np.ndarray]:
+def _spread(table: RawTable, column: int, rows: IntArray, scan: IntArray, regions: Factor) -> dict:
     numbers, _ = table.numbers(column)
     rows = rows[(regions.codes[rows] >= 0) & ~np.isnan(numbers[rows])]
-    wide = np.full((len(regions.levels), scan.max(initial=0) + 1), np.nan)
-    wide[regions.codes[rows], scan[rows]] = numbers[rows]
-    for row in rows[wide[regions.codes[rows], scan[rows]] != numbers[rows]][:1]:
-        raise DataError(
-            f"{table.place(row)}: one scan has two values for {regions.labels[row]}, {numbers[row]:g} and "
-            f"{wide[regions.codes[row], scan[row]]:g}. Remove one, or name the columns that tell the scans "
-            "apart with --id-column and --session-column."
-        )
+    source = np.full((len(regions.levels), scan.max() + 1), -1)
+    source[regions.codes[rows], scan[rows]] = rows
+    for row in rows[numbers[source[regions.codes[rows], scan[rows]]] != numbers[rows]]:
+        raise _conflict(table, column, regions.labels[row], source[regions.codes[row], scan[row]], row)
+    wide = np.where(source < 0, np.nan, numbers[source])
     return {regions.levels[code]: wide[code] for code in pd.unique(regions.codes[rows])}
+
+
+def _conflict(table: RawTable, column: int, what: str, first: int, second: int) -> DataError:
+    return DataError(
+        f"{table.place(second)} and row {table.lines[first]}: one scan has two values for {what} "
+        f"({listing(table.text(column).labels[[second, first]])}). Remove one, or tell the scans apart "
+        "with --id-column and --session-column."
+    )

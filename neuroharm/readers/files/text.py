@@ -1,21 +1,20 @@
-"""Labels as people type them."""
+"""Labels as people type them, and columns of them."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 
-from neuroharm.readers.headers import HINTS
-from neuroharm.study import Factor, IntArray
+from neuroharm.readers.headers import LABELS
+from neuroharm.study import Column, Factor, IntArray
 
-_BLANKS = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "nat", ".", "-", "--", "—", "?"})
-_PLAIN = re.compile(r"(?a)[\w.-]+")
+SEPARATOR = "\x1f"
+"""Stands between cells that may hold any other character."""
 # No-break spaces, and the full-width letters and digits of East Asian keyboards.
 _PLAIN_FORMS = {0xA0: 0x20} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-_GUARD = re.compile(r"'+[=+\-@]")
 _WHOLE = re.compile(r"(-?)0*(\d+)(?:[.,]0*)?")
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 
 
 def cleaned(text: str) -> str | None:
@@ -23,21 +22,13 @@ def cleaned(text: str) -> str | None:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS).strip("\ufeff\u200b")
     text = text.strip()
-    if len(text) < 5 and text.lower() in _BLANKS:
+    if len(text) < 5 and text.lower() in LABELS.blank:
         return None
-    return text[1:] if text[0] == "'" and _GUARD.match(text) else text
-
-
-def all_cleaned(texts: list[str]) -> Sequence[str | None]:
-    """Thousands of ids seldom need cleaning, which one search shows."""
-    is_plain = _PLAIN.fullmatch("".join(texts)) and min(map(len, texts)) > 4
-    return texts if is_plain else list(map(cleaned, texts))
+    return text[1:] if text[0] == "'" and re.match(r"'+[=+\-@]", text) else text
 
 
 def text_of(cell: object) -> str:
     """Whole numbers lose the ``.0`` that a blank cell in their column gave them."""
-    if isinstance(cell, str):
-        return cell
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if cell is None else str(cell)
@@ -53,34 +44,17 @@ def is_code(label: str) -> bool:
     return bool(re.fullmatch(r"(?i)-?\d+([.,]\d*)?|true|false|yes|no", label))
 
 
-def words_of(name: str) -> list[str]:
-    return [word.casefold() for word in _WORD.findall(name)]
-
-
-def hints_at(name: str, *roles: str) -> bool:
-    return bool(re.search("|".join(HINTS[role] for role in roles), " ".join(words_of(name))))
-
-
 def factor_of(codes: IntArray, labels: Sequence[str | None]) -> Factor:
     """From codes into labels that may repeat, be out of order or be None."""
     levels = sorted(label for label in dict.fromkeys(labels) if label is not None)
-    position: dict[str | None, int] = dict(zip(levels, range(len(levels)), strict=True))
-    position[None] = -1
+    position = dict(zip([None, *levels], range(-1, len(levels)), strict=True))
     return Factor(np.array([*map(position.get, labels), -1], dtype=np.intp)[codes], tuple(levels))
 
 
 def relabelled(factor: Factor, rename: Callable[[str], str | None]) -> Factor:
     """With each level that occurs renamed, and no others."""
-    used = (factor.counts > 0).tolist()
-    return factor_of(
-        factor.codes, [rename(x) if u else None for x, u in zip(factor.levels, used, strict=True)]
-    )
-
-
-def divides(by: IntArray, codes: IntArray) -> bool:
-    """Whether rows that share a code differ ``by`` the other codes. Missing ones do not count."""
-    pairs = np.unique(np.stack([codes, by])[:, (codes >= 0) & (by >= 0)], axis=1)
-    return len(set(pairs[0])) < pairs.shape[1]
+    levels = zip(factor.levels, factor.counts.tolist(), strict=True)
+    return factor_of(factor.codes, [rename(level) if n else None for level, n in levels])
 
 
 def with_one_spelling(factor: Factor) -> Factor:
@@ -88,3 +62,30 @@ def with_one_spelling(factor: Factor) -> Factor:
     commonest_last = (factor.levels[code] for code in np.argsort(factor.counts, kind="stable"))
     spelling = {label_key(level): level for level in commonest_last}
     return relabelled(factor, lambda level: spelling[label_key(level)])
+
+
+def stacked(factors: Sequence[Factor]) -> Factor:
+    return Factor.of(np.concatenate([x.labels for x in factors])) if len(factors) > 1 else factors[0]
+
+
+def combinations(*factors: Factor) -> IntArray:
+    """A number for each distinct combination of their labels, in order of appearance."""
+    codes = np.zeros(len(factors[0]), dtype=np.intp)
+    for factor in factors:
+        codes = pd.factorize(codes * (len(factor.levels) + 1) + factor.codes + 1)[0]
+    return codes
+
+
+def agreed(groups: IntArray, values: Column, n: int = 0) -> tuple[IntArray, IntArray]:
+    """For each of ``n`` or more groups, its first row with a value; and the rows that contradict theirs."""
+    is_known = values.codes >= 0 if isinstance(values, Factor) else np.isfinite(values)
+    cells = relabelled(values, label_key).codes if isinstance(values, Factor) else values
+    first, known = np.full(max(n, groups.max(initial=-1) + 1), -1), np.flatnonzero(is_known)
+    for rows in (np.arange(len(groups)), known):
+        first[groups[rows[::-1]]] = rows[::-1]
+    return first, known[cells[known] != cells[first[groups[known]]]]
+
+
+def divides(by: Column, groups: IntArray) -> bool:
+    """Whether rows of one group differ ``by`` these labels. Missing ones do not count."""
+    return len(agreed(groups[groups >= 0], by[groups >= 0])[1]) > 0

@@ -1,205 +1,161 @@
 """FreeSurfer subject folders, as one table."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from neuroharm.errors import DataError, listing
-from neuroharm.readers import limits
-from neuroharm.readers.dialects.region_columns import atlas_named, wanted_by
-from neuroharm.readers.files.stats import StatsError, cut_short, read_stats
+from neuroharm.readers.dialects.region_columns import atlas_named
+from neuroharm.readers.files.stats import StatsError, read_stats
 from neuroharm.readers.files.table import RawTable
-from neuroharm.readers.ids import parse_name, person_key
+from neuroharm.readers.headers import FILES
+from neuroharm.readers.layouts.stacking import Block, cut_short, selected, table_of
+from neuroharm.readers.ledger import Ledger
 from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.region import Measure
-from neuroharm.study import Account, FloatArray
+from neuroharm.study.columns import VERSION
 
-_FASTSURFER = ("aseg+DKT.VINN.stats", "aseg+DKT.stats")
-_ASEG = ("aseg.stats", *_FASTSURFER, "aseg.VINN.stats")
-_SYNTHSEG = ("synthseg.vol.csv",)
-_SUBFIELDS = re.compile(r"((?:hipposubfields|amygdalar-nuclei|thalamic-nuclei)\.([lr]h)|brainstem)\..*stats")
-_WMPARC = ("wmparc.stats", "wmparc.DKTatlas.mapped.stats")
 _OF_A_SIDE = (b"MeanThickness", b"WhiteSurfArea")
-_OTHER_FILE = "another atlas or measure"
-_SURFACES = {
-    "desikan": ("aparc",),
-    "dkt": ("aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped"),
-    "destrieux": ("aparc.a2009s",),
-}
 
 
 class Subject(NamedTuple):
     name: str
-    stats_folder: str
+    folder: str
     files: frozenset[str]
+    """Those in its stats folder."""
+
+    def first_of(self, files: list[str]) -> str | None:
+        return next((file for file in files if file in self.files), None)
 
 
 @dataclass
 class _Part:
-    """One file of every subject. Subjects whose files list the same rows are converted together."""
+    """One file of every subject, under any of its names."""
 
-    spellings: tuple[str, ...]
+    files: list[str]
     measures: tuple[Measure, ...] = ("volume",)
     side: str = ""
     prefix: str = ""
-    only: str = ""
-    """The start of the rows to take, from a file that also holds aseg's."""
-    by_layout: dict[tuple[bytes, ...], dict[int, Sequence[float]]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
+    is_cortex: bool = False
+    """FastSurfer's one file holds both the cortex and aseg."""
+    by_layout: dict[tuple, dict[int, list[float]]] = field(default_factory=lambda: defaultdict(dict))
 
-    def file_of(self, subject: Subject) -> str | None:
-        return next((name for name in self.spellings if name in subject.files), None)
+    def add(self, row: int, values: dict[bytes, float]) -> None:
+        self.by_layout[tuple(values)][row] = list(values.values())
 
-    def names(self, layout: tuple[bytes, ...]) -> list[str]:
-        rows = [name.decode(errors="replace") for name in layout]
-        if self.side:
-            return [f"{self.side}_{row}_{measure}" for measure in self.measures for row in rows]
-        if self.prefix:
-            return [self.prefix + row.removeprefix(self.prefix) for row in rows]
-        return [row if row.startswith("ctx-") == (self.only == "ctx-") else "" for row in rows]
+    def blocks(self) -> Iterator[Block]:
+        for layout, by_row in sorted(self.by_layout.items(), key=lambda item: -len(item[1])):
+            rows = [name.decode(errors="replace").removeprefix(self.prefix) for name in layout]
+            if self.side:
+                yield [f"{self.side}_{row}_{measure}" for measure in self.measures for row in rows], by_row
+            else:
+                yield [self.prefix + x if (x[:4] == "ctx-") == self.is_cortex else "" for x in rows], by_row
 
 
-def read_subjects(
-    subjects: Sequence[Subject], label: str, options: ReadOptions
-) -> tuple[RawTable, list[str]]:
-    """The chosen atlas and aseg, and notes. A subject with a damaged file is a faulty row."""
-    limits.check_shape(label, len(subjects), 1)
-    atlas, notes = _atlas(subjects, label, options)
-    totals = {side: _Part(()) for side in ("", "lh", "rh")}
-    parts = _parts(atlas, subjects, options)
+def read_subjects(subjects: list[Subject], label: str, ledger: Ledger) -> RawTable:
+    """The chosen atlas and aseg. A subject with a damaged file is a faulty row."""
+    options, atlas = ledger.options, _atlas(subjects, label, ledger)
     # recon-all-clinical has SynthSeg's volumes in place of aseg's. One study takes one kind.
     needed = _count(subjects, _files(atlas)) or 1
-    parts[:0] = [_Part(files) for files in (_ASEG, _SYNTHSEG) if 2 * _count(subjects, files) >= needed][:1]
-    subjects = _with_templates(subjects)
-    if labels := {person_key(label) for label in options.participant_label}:
-        subjects = [subject for subject in subjects if person_key(parse_name(subject.name).person) in labels]
+    parts = [_Part(x) for x in (FILES.aseg, FILES.synthseg) if 2 * _count(subjects, x) >= needed][:1]
+    parts += _parts(atlas, subjects, options)
+    for subject in subjects:
+        ledger.account(f"{subject.folder}/stats", None, "stats files")
+    by_name = _with_templates(subjects)
+    subjects = [by_name[name] for name in selected(by_name, options)]
 
-    faults: dict[int, str] = {}
-    versions: list[str | None] = [None] * len(subjects)
-    for row, subject in enumerate(subjects):
-        for part in parts:
-            file = part.file_of(subject)
-            try:
-                if file is None:
-                    hint = " (FastSurfer has only DKT: use --atlas dkt)"
-                    raise StatsError("is missing" + hint * (atlas == "desikan" and _is_fastsurfer(subject)))
-                stats = read_stats(f"{subject.stats_folder}/{file}", part.measures)
-                if part is parts[0]:
-                    header = stats.totals()
-                    totals[""].by_layout[tuple(header)][row] = list(header.values())
-                    versions[row] = "FastSurfer" if _is_fastsurfer(subject) else stats.version()
-                if part.side and (options.totals or options.regions or wanted_by(options)):
-                    own = {part.side.encode() + k: x for k, x in stats.totals().items() if k in _OF_A_SIDE}
-                    totals[part.side].by_layout[tuple(own)][row] = list(own.values())
-            except StatsError as problem:
-                faults[row] = f"{file or part.spellings[0]} {problem}"
-                break
+    totals = {side: _Part([], prefix=side) for side in ("", "lh", "rh")}
+    faults, versions = dict[int, str](), np.full(len(subjects), None)
+    for (row, subject), part in product(enumerate(subjects), parts):
+        file = subject.first_of(part.files)
+        try:
+            if file is None:
+                is_dkt = atlas == "desikan" and subject.first_of(FILES.fastsurfer)
+                raise StatsError("is missing" + " (FastSurfer has only DKT: use --atlas dkt)" * bool(is_dkt))
+            stats = read_stats(f"{subject.folder}/stats/{file}", part.measures)
             part.by_layout[stats.structures][row] = stats.values
-
+            if part is parts[0]:
+                totals[""].add(row, stats.totals())
+                versions[row] = "FastSurfer" if subject.first_of(FILES.fastsurfer) else stats.version()
+            if part.side and (options.totals or options.regions or options.wanted):
+                totals[part.side].add(row, {k: x for k, x in stats.totals().items() if k in _OF_A_SIDE})
+        except StatsError as problem:
+            faults.setdefault(row, f"{file or part.files[0]} {problem}")
     for part in parts:
-        for layout in cut_short(Counter({layout: len(rows) for layout, rows in part.by_layout.items()})):
-            for row in part.by_layout.pop(layout):
-                faults.setdefault(row, f"{part.file_of(subjects[row])} is truncated")
-    columns: dict[str, np.ndarray] = {"participant_id": np.array([s.name for s in subjects], dtype=object)}
-    for part in (*parts, *totals.values()):
-        columns |= _columns(part, len(subjects), faults)
-    if any(versions):
-        columns["freesurfer_version"] = np.array(versions, dtype=object)
-    lines = np.arange(1, len(subjects) + 1)
-    used = {part.file_of(subject) for part in parts for subject in subjects}
-    accounts = tuple(
-        Account(f"{label}/*/stats/{file}", None, "stats file", file in used, _OTHER_FILE * (file not in used))
-        for file in sorted({file for subject in subjects for file in subject.files})
-    )
-    table = RawTable(label, tuple(columns), list(columns.values()), lines, faults=faults, atlas=atlas)
-    return replace(table, accounts=accounts), notes
+        for row in cut_short(part.by_layout):
+            faults.setdefault(row, f"{subjects[row].first_of(part.files)} is truncated")
+
+    used = {subject.first_of(part.files) for part in parts for subject in subjects}
+    for file in sorted({file for subject in subjects for file in subject.files}):
+        unused = "" if file in used else "another atlas or measure"
+        ledger.account(f"{label}/*/stats/{file}", None, "stats file", unused)
+    blocks = (block for part in (*parts, *totals.values()) for block in part.blocks())
+    table = replace(table_of(label, [subject.name for subject in subjects], blocks, faults), atlas=atlas)
+    columns = [*map(table.cells, range(len(table.names))), versions]
+    return replace(table, names=(*table.names, VERSION), columns=columns) if any(versions) else table
 
 
-def _with_templates(subjects: Sequence[Subject]) -> list[Subject]:
+def _with_templates(subjects: list[Subject]) -> dict[str, Subject]:
     """FastSurfer's time points, which each template lists, under FreeSurfer's longitudinal names."""
-    by_folder = {Path(subject.stats_folder).parent: subject for subject in subjects}
+    by_folder = {Path(subject.folder): subject for subject in subjects}
     for folder in list(by_folder):
         with suppress(OSError):
             for name in (folder / "base-tps.fastsurfer").read_text(errors="replace").split():
                 visit = by_folder.get(folder.parent / name) or Subject(name, "", frozenset())
                 by_folder[folder.parent / name] = visit._replace(name=f"{name}.long.{folder.name}")
-    return list({subject.name: subject for subject in by_folder.values()}.values())
+    return {subject.name: subject for subject in by_folder.values()}
 
 
-def _columns(part: _Part, n: int, faults: dict[int, str]) -> dict[str, FloatArray]:
-    columns: dict[str, FloatArray] = {}
-    for layout, by_row in sorted(part.by_layout.items(), key=lambda item: -len(item[1])):
-        if by_row.keys() <= faults.keys():
-            continue
-        rows, values = np.array(list(by_row)), np.array(list(by_row.values()))
-        for name, column in zip(part.names(layout), values.T, strict=True):
-            if name and name != "participant_id":
-                if name not in columns:
-                    columns[name] = np.full(n, np.nan)
-                columns[name][rows] = column
-    return columns
+def _surfaces(atlas: str, side: str) -> list[str]:
+    return [f"{side}.{name}.stats" for name in FILES.surfaces.get(atlas, (atlas, f"aparc.{atlas}"))]
 
 
-def _surface_files(atlas: str, side: str) -> tuple[str, ...]:
-    return tuple(f"{side}.{name}.stats" for name in _SURFACES.get(atlas, (atlas, f"aparc.{atlas}")))
+def _files(atlas: str) -> list[str]:
+    cortex = _surfaces(atlas, "lh") + _surfaces(atlas, "rh") + FILES.aseg_with_dkt * (atlas == "dkt")
+    return getattr(FILES, atlas) if atlas in ("aseg", "wmparc") else cortex
 
 
-def _files(atlas: str) -> tuple[str, ...]:
-    if atlas in ("aseg", "wmparc"):
-        return _ASEG if atlas == "aseg" else _WMPARC
-    return (*_surface_files(atlas, "lh"), *_surface_files(atlas, "rh"), *_FASTSURFER * (atlas == "dkt"))
-
-
-def _count(subjects: Sequence[Subject], files: tuple[str, ...]) -> int:
+def _count(subjects: list[Subject], files: list[str]) -> int:
     return sum(not subject.files.isdisjoint(files) for subject in subjects)
 
 
-def _is_fastsurfer(subject: Subject) -> bool:
-    return not subject.files.isdisjoint((*_FASTSURFER, "aseg.VINN.stats", "lh.aparc.DKTatlas.mapped.stats"))
-
-
-def _atlas(subjects: Sequence[Subject], label: str, options: ReadOptions) -> tuple[str, list[str]]:
-    counts = {atlas: _count(subjects, _files(atlas)) for atlas in (*_SURFACES, "aseg", "wmparc")}
-    offered = [atlas for atlas, count in counts.items() if count]
-    if options.atlas == "subfields" and _parts("subfields", subjects, options):
-        return options.atlas, []
-    if options.atlas or not offered:
+def _atlas(subjects: list[Subject], label: str, ledger: Ledger) -> str:
+    options = ledger.options
+    counts = {x: n for x in (*FILES.surfaces, "aseg", "wmparc") if (n := _count(subjects, _files(x)))}
+    if options.atlas or not counts:
         atlas = atlas_named(options.atlas) or options.atlas or "desikan"
-        if not _count(subjects, _files(atlas)):
-            others = f" Give --atlas one of: {listing(offered)}." if offered else ""
+        if not (_count(subjects, _files(atlas)) or (atlas == "subfields" and _subfields(subjects))):
+            others = f" Give --atlas one of: {listing(counts)}." if counts else ""
             raise DataError(f"No subject in {label} has {_files(atlas)[0]}, for the atlas {atlas!r}.{others}")
-        return atlas, []
-    wanted = {region.atlas for region in wanted_by(options)} - {"aseg"}
-    usual = [name for name in offered if 2 * counts[name] >= max(counts.values())]
-    atlas = next((name for name in offered if name in wanted), usual[0])
-    if atlas in ("aseg", "wmparc") and any(counts[name] for name in _SURFACES):
-        return atlas, ["Under half of the subjects have cortical stats files. To use those, give --atlas."]
-    return atlas, []
+        return atlas
+    wanted = {region.atlas for region in options.wanted} - {"aseg"}
+    usual = (name for name, n in counts.items() if 2 * n >= max(counts.values()))
+    atlas = [*(name for name in counts if name in wanted), *usual][0]
+    if atlas not in FILES.surfaces and counts.keys() & FILES.surfaces:
+        ledger.note("Under half of the subjects have cortical stats files. To use those, give --atlas.")
+    return atlas
 
 
-def _parts(atlas: str, subjects: Sequence[Subject], options: ReadOptions) -> list[_Part]:
-    if atlas in ("aseg", "wmparc"):
-        return [_Part(_WMPARC)] if atlas == "wmparc" else []
-    if atlas == "subfields":
-        kinds = defaultdict(list)
-        for file in filter(None, map(_SUBFIELDS.fullmatch, sorted({x for s in subjects for x in s.files}))):
-            kinds[file[1], {"lh": "Left-", "rh": "Right-"}.get(file[2], "")].append(file[0])
-        return [_Part(tuple(files), prefix=prefix) for (_, prefix), files in kinds.items()]
-    every = get_args(Measure)
-    is_narrow = not (options.measure or options.regions or wanted_by(options))
-    measures = every[:1] if is_narrow else every
-    sides = [_Part(_surface_files(atlas, side), measures, side) for side in ("lh", "rh")]
-    sides = [part for part in sides if _count(subjects, part.spellings)]
+def _subfields(subjects: list[Subject]) -> list[_Part]:
+    kinds, names = defaultdict(list), sorted({name for subject in subjects for name in subject.files})
+    for file in filter(None, map(FILES.subfields.fullmatch, names)):
+        kinds[file[1], {"lh": "Left-", "rh": "Right-"}.get(file[2], "")].append(file[0])
+    return [_Part(files, prefix=prefix) for (_, prefix), files in kinds.items()]
+
+
+def _parts(atlas: str, subjects: list[Subject], options: ReadOptions) -> list[_Part]:
+    if atlas in ("aseg", "wmparc", "subfields"):
+        return _subfields(subjects) if atlas == "subfields" else [_Part(FILES.wmparc)] * (atlas == "wmparc")
+    measures = get_args(Measure) if options.measure or options.regions or options.wanted else ("volume",)
+    sides = [_Part(_surfaces(atlas, side), measures, side) for side in ("lh", "rh")]
+    sides = [part for part in sides if _count(subjects, part.files)]
     # Voxel counts and surface volumes differ, so one study takes one kind.
-    if atlas == "dkt" and (
-        not sides or 2 * _count(subjects, sides[0].spellings) < _count(subjects, _FASTSURFER)
-    ):
-        return [_Part(_FASTSURFER, only="ctx-")]
-    return sides
+    n_surfaces = _count(subjects, sides[0].files) if sides else 0
+    has_voxels = atlas == "dkt" and 2 * n_surfaces < _count(subjects, FILES.aseg_with_dkt)
+    return [_Part(FILES.aseg_with_dkt, is_cortex=True)] if has_voxels else sides

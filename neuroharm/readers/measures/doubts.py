@@ -1,29 +1,25 @@
 """Stops where the regions are in doubt. Values are a reason to ask, and never decide."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby, takewhile
 from string import digits
 
 import numpy as np
 
-from neuroharm.errors import DataError, NeuroharmError, NoInputError, listing
-from neuroharm.readers import headers
-from neuroharm.readers.dialects import words
+from neuroharm.errors import DataError, NeuroharmError, NoInputError, listing, pasteable
 from neuroharm.readers.dialects.headings import Heading
 from neuroharm.readers.dialects.region_columns import coded, side_form
 from neuroharm.readers.files.table import RawTable
-from neuroharm.readers.files.text import words_of
+from neuroharm.readers.headers import REGIONS, describe_people, words_of
 from neuroharm.regions.names import MEASURES, SIDES, describe, key_of
 
-_SAMPLE = 64
+_SAMPLE, _MARGIN = 64, 1.5
 _HIGHEST_RATING, _HIGHEST_SCORE = 30, 300
-_MARGIN = 1.5
 _SMALLEST_BRAIN, _LARGEST_ATLAS = 9e5, 300
 _COPY = "named like a copy of a region"
+_TURN = "\nIf each row is a region and each column a scan, give --transpose"
 _RENAME = "say what they are with --column-names FILE, a table of old and new headings"
 
 
@@ -41,16 +37,14 @@ def with_copies(table: RawTable, found: list[Heading], chosen: list[int]) -> lis
             if not any(word in SIDES for word in affix) and not (len(affix) == 1 and affix[0] in MEASURES):
                 by_affix[affix].append((column, sources[source]))
     # In another atlas, one region's name may well start with another's.
-    systematic = (
-        own
-        for affix, own in by_affix.items()
-        if own[0][1] or 3 * len(own) >= max(4, len(chosen)) or words.VERSION.fullmatch("_" + "".join(affix))
-    )
-    copies = {column for own in systematic for column, _ in own}
+    copies, many = set[int](), max(4, len(chosen)) / 3
+    for affix, alike in by_affix.items():
+        if alike[0][1] or len(alike) >= many or REGIONS.version.fullmatch("_" + "".join(affix)):
+            copies.update(column for column, _ in alike)
     # Of versions that have no original, as after a merge or in a table of visits, the first stands for it.
     first: dict[str, int] = {}
     for column in (column for column in chosen if column in parts):
-        stem = words.VERSION.sub("", table.names[column])
+        stem = REGIONS.version.sub("", table.names[column])
         if stem != table.names[column] and describe(stem).atlas and first.setdefault(stem, column) != column:
             copies.add(column)
     return [h._replace(role="repeat", reason=_COPY) if c in copies else h for c, h in enumerate(found)]
@@ -69,7 +63,6 @@ def check_left_over(found: dict[RawTable, list[Heading]], chosen: dict[RawTable,
             unknown.append(_ranges(table, alike))
             has_codes |= not set(alike).isdisjoint(coded(table, found[table]))
         lines += [f"{table.label}: {listing(table.names[c] for c in own)}: {x}." for x, own in doubts.items()]
-        _check_orientation(table, found[table], columns)
         _check_numbered(table, found[table], columns)
     if lines:
         more = f"To analyse the unknown ones too, give --regions known {' '.join(dict.fromkeys(unknown))}"
@@ -78,18 +71,15 @@ def check_left_over(found: dict[RawTable, list[Heading]], chosen: dict[RawTable,
         raise DataError("\n".join(["Some columns may be regions, or copies of them.", *lines]))
 
 
-def no_regions(table: RawTable, found: Sequence[Heading]) -> NeuroharmError:
+def no_regions(table: RawTable, found: list[Heading]) -> NeuroharmError:
     numbers = [c for c, h in enumerate(found) if h.role in ("unknown", "other", "unused") and _size(table, c)]
     numeric = dict.fromkeys([column for column in numbers if found[column].role == "unknown"] or numbers)
     start = f"{table.label} has no column that is known as a brain region ({listing(table.names, most=10)})."
-    turn = "\nIf each row is a region and each column a scan, give --transpose"
-    turn *= not any(map(headers.describes_people, table.keys))
+    turn = "" if describe_people(*table.keys) else _TURN
     if codes := coded(table, found):
-        return DataError(
-            f"{start} Headings such as {table.names[codes[-1]]} may be codes for age or head size as well as "
-            f"for regions, so {_RENAME}, or name the regions with --regions.{turn}"
-        )
-    likely = [column for column in numeric if words.ANATOMY.search(table.keys[column])]
+        why = f"Headings such as {table.names[codes[-1]]} may be codes for age or head size too"
+        return DataError(f"{start} {why}, so {_RENAME}, or name the regions with --regions.{turn}")
+    likely = [column for column in numeric if REGIONS.anatomy.search(table.keys[column])]
     if not likely and sum(_size(table, column, _HIGHEST_SCORE) > 0 for column in numeric) < 4:
         return NoInputError(f"{start} It holds no measures, unless you name them with --regions.")
     likely = [*likely, *_left_over(table, found, likely)] if likely else list(numeric)
@@ -104,20 +94,20 @@ def _ranges(table: RawTable, columns: list[int]) -> str:
         names = [table.names[column] for _, column in run]
         is_range = len(names) > 2 and ".." not in f"{names[0]}. .{names[-1]}"
         entries += [f"{names[0]}..{names[-1]}"] if is_range else names
-    return shlex.join(entries)
+    return pasteable(*entries)
 
 
 def _size(table: RawTable, column: int, highest: float = 0) -> float:
     """A column's typical size; 0 if it is text, or whole numbers up to ``highest`` as a score is."""
     with suppress(DataError):
-        numbers, text = table.numbers(column)
+        numbers, is_text = table.numbers(column)
         numbers = np.abs(numbers[np.isfinite(numbers)][:1000])
-        if len(numbers) > len(text) and (np.median(numbers) > highest or (numbers % 1).any()):
+        if len(numbers) > is_text.sum() and (np.median(numbers) > highest or (numbers % 1).any()):
             return float(np.median(numbers))
     return 0
 
 
-def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> set[int]:
+def _left_over(table: RawTable, found: list[Heading], chosen: list[int]) -> set[int]:
     """Columns named as the regions are, or that have their size and lie among them or sound like them."""
     regions, taken = [found[column].region for column in chosen], set(chosen)
     rest = [c for c, h in enumerate(found) if h.role in ("unknown", "other") and c not in taken]
@@ -135,23 +125,21 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
     forms = {side_form(table.names[column]) for column in chosen} - {()}
     structures = {key_of(region.structure) for region in regions if region.hemisphere}
     twins = Counter(name[1:] for name in table.names if re.match("[LlRr]", name))
-    is_inferred = any(
-        found[c].role != "region" and (r.hemisphere or not r.structure[-1:].isdigit())
-        for c, r in zip(chosen, regions, strict=True)
-    )
+    guessed = (found[column].region for column in chosen if found[column].role != "region")
+    is_inferred = any(region.hemisphere or not region.structure[-1:].isdigit() for region in guessed)
     left, unknown, codes = set(), set(), set(coded(table, found))
     for column in rest:
         name, region = table.names[column], found[column].region
         is_among, has_form = chosen[0] < column < chosen[-1], side_form(name) in forms
-        whole = describe(f"left {region.structure}")
+        whole, barred = describe(f"left {region.structure}"), set(words_of(name)) & set(REGIONS.not_a_region)
         # A word such as "mean" keeps a column out only if the regions' own headings lack it.
-        if found[column].role == "other" and not set() < words.NOT_A_REGION & set(words_of(name)) <= usual:
+        if found[column].role == "other" and not (barred and barred <= usual):
             left |= {column} if is_inferred and is_among and has_form and is_alike(column) else set()
         elif region.hemisphere or structures.isdisjoint(map(key_of, (region.structure, whole.structure))):
             unknown.add(column)
-            sounds_alike = words.ANATOMY.search(table.keys[column]) or region.hemisphere
+            sounds_alike = REGIONS.anatomy.search(table.keys[column]) or region.hemisphere
             is_near = is_among or sounds_alike or twins[name[1:]] > 1 or column in codes
-            if has_form or whole.atlas or key_of(region.structure).rstrip(digits) in words.PARCEL_STEMS:
+            if has_form or whole.atlas or key_of(region.structure).rstrip(digits) in REGIONS.parcel_stems:
                 left |= {column} if _size(table, column, _HIGHEST_RATING) else set()
             elif (is_near and is_alike(column)) or (sounds_alike and _size(table, column) > _HIGHEST_SCORE):
                 left.add(column)
@@ -162,27 +150,17 @@ def _left_over(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> 
     return left
 
 
-def _check_numbered(table: RawTable, found: Sequence[Heading], chosen: list[int]) -> None:
-    """An atlas's numbers may include the whole head, as MUSE's 702 does."""
-    numbered = (c for c in chosen if found[c].role == "unknown" and table.names[c][-1:].isdigit())
-    if len(chosen) < _LARGEST_ATLAS and (heads := [c for c in numbered if _size(table, c) > _SMALLEST_BRAIN]):
-        rest = [column for column in chosen if column not in heads] or chosen
-        raise DataError(
-            f"{table.label}: {listing(table.names[c] for c in heads)} may be the whole head or brain, so "
-            f"{_RENAME}.\nOr else give --regions {_ranges(table, rest)}"
-        )
-
-
-def _check_orientation(table: RawTable, found: Sequence[Heading], chosen: Iterable[int]) -> None:
-    """A bare matrix, as neuroCombat takes it, has a column for each scan."""
+def _check_numbered(table: RawTable, found: list[Heading], chosen: list[int]) -> None:
+    """Numbered columns may be scans, as in neuroCombat's matrix, or include the head, as MUSE's 702 does."""
     names = [table.names[column] for column in chosen]
     is_bare = all(h.role == "unknown" or not name for name, h in zip(table.names, found, strict=True))
-    if not (is_bare and len(names) > 2 and all(re.fullmatch(r"[VX]?\d+", x) for x in names)):
-        return
-    cells = np.array([table.numbers(column)[0] for column in chosen])
-    if not names[0].isdigit() or np.nanvar(cells - cells.mean(axis=0)) < 0.05 * np.nanvar(cells):
-        raise DataError(
-            f"{table.label} has only numbered columns, which may be scans or regions.\n"
-            f"If each row is a region, give --transpose\n"
-            f"If each row is a scan, give --regions {_ranges(table, list(chosen))}"
-        )
+    if is_bare and len(names) > 2 and all(re.fullmatch(r"[VX]?\d+", x) for x in names):
+        cells = np.array([table.numbers(column)[0] for column in chosen])
+        if not names[0].isdigit() or np.nanvar(cells - cells.mean(axis=0)) < 0.05 * np.nanvar(cells):
+            said = f"{table.label} has only numbered columns, which may be scans or regions.{_TURN}"
+            raise DataError(f"{said}\nIf each row is a scan, give --regions {_ranges(table, chosen)}")
+    numbered = (c for c in chosen if found[c].role == "unknown" and table.names[c][-1:].isdigit())
+    if len(chosen) < _LARGEST_ATLAS and (heads := [c for c in numbered if _size(table, c) > _SMALLEST_BRAIN]):
+        said = f"{table.label}: {listing(table.names[c] for c in heads)} may be the whole head or brain"
+        rest = [column for column in chosen if column not in heads] or chosen
+        raise DataError(f"{said}, so {_RENAME}.\nOr else give --regions {_ranges(table, rest)}")

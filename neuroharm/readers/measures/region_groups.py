@@ -11,31 +11,19 @@ from neuroharm.study import Study
 
 def with_region_groups(study: Study, path: Path) -> Study:
     """A row may name a region, or a structure to mean both its sides. Unlisted regions keep their pairs."""
-    table = read_tables(path)[0]
-    if len(table.names) < 2:
-        raise DataError(f"{path} needs two columns, region and group, but has only {listing(table.names)}.")
-    region_column = table.find(("region", "name", "roi"))
-    group_column = table.find(("group", "network", "lobe"))
-    is_headed = region_column is not None and group_column is not None
-    columns = (region_column or 0, 1 if group_column is None else group_column)
-    rows = list(zip(*(table.text(column).labels for column in columns), strict=True))
-    groups: dict[str, str] = {}
-    for name, group in rows if is_headed else [(table.names[0], table.names[1]), *rows]:
-        if name and group and groups.setdefault(key_of(describe(name).name), group) != group:
-            earlier = groups[key_of(describe(name).name)]
-            raise DataError(f"{path} puts {name} in two groups, {earlier} and {group}. A region has one.")
-
-    regions, unlisted = [], []
-    for region in study.regions:
-        spellings = (region.name, region.name.removesuffix(f"_{region.measure}"), region.structure)
-        group = next((groups[key] for key in map(key_of, spellings) if key in groups), None)
-        regions.append(replace(region, group=group or region.group))
-        unlisted += [] if group else [region.name]
-    if len(unlisted) == len(regions):
-        raise DataError(
-            f"{path} names none of the regions ({listing(unlisted)}). It needs the columns region and group."
-        )
-    note = (
-        f"--region-groups leaves {count(len(unlisted), 'region')} in left/right pairs: {listing(unlisted)}."
-    )
-    return replace(study, regions=tuple(regions)).with_history(notes=[note] if unlisted else [])
+    table, groups = read_tables(path)[0], dict[str, str]()
+    names, labels = table.find(("region", "name", "roi")), table.find(("group", "network", "lobe"))
+    if len(table.names) > 1:
+        rows: list[tuple] = [table.names[:2]] if names is None or labels is None else []
+        rows += zip(table.text(names or 0), table.text(1 if labels is None else labels), strict=True)
+        for name, group in filter(all, rows):
+            if (earlier := groups.setdefault(key_of(describe(name).name), group)) != group:
+                raise DataError(f"{path} puts {name} in two groups, {earlier} and {group}. A region has one.")
+    spellings = {x: (x.name, x.name.removesuffix(f"_{x.measure}"), x.structure) for x in study.regions}
+    found = {x: next(filter(None, map(groups.get, map(key_of, own))), None) for x, own in spellings.items()}
+    unlisted = [region.name for region, group in found.items() if not group]
+    if not any(found.values()):
+        raise DataError(f"{path} needs the columns region and group, and names none of {listing(unlisted)}.")
+    note = f"--region-groups leaves {count(len(unlisted), 'region')} in pairs: {listing(unlisted)}."
+    regions = tuple(replace(region, group=group or region.group) for region, group in found.items())
+    return replace(study, regions=regions).with_history(notes=[note] if unlisted else [])

@@ -9,7 +9,7 @@ from neuroharm.regions.region import Region
 
 @dataclass(frozen=True)
 class _ForModel(ReadOptions):
-    wanted: tuple[Region, ...] = ()
+    wanted: tuple[Region, ...] = ()  # type: ignore[misc]
 
 
 def for_regions(options: ReadOptions, regions: Iterable[Region]) -> ReadOptions:

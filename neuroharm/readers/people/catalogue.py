@@ -1,220 +1,186 @@
 """Every column that describes the scans, from whichever table. Each role takes its own."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from neuroharm.errors import Caution, DataError, count, listing, pasteable
-from neuroharm.readers.files.text import cleaned, hints_at, label_key, relabelled
-from neuroharm.readers.headers import SITE_KEYS
-from neuroharm.readers.options import NO_COLUMN, PERSON_ROLES, ReadOptions
+from neuroharm.errors import Caution, DataError, count, listing, suggestion
+from neuroharm.readers.dialects.headings import headings_of
+from neuroharm.readers.files.text import label_key, relabelled, stacked
+from neuroharm.readers.headers import ABOUT_PEOPLE, hints_at, role_of
+from neuroharm.readers.ids import Ids, naming_columns
+from neuroharm.readers.ledger import Ledger, either
+from neuroharm.readers.options import NO_COLUMN, PERSON_ROLES, ROLES, ReadOptions
 from neuroharm.readers.people.fields import Field, Link
-from neuroharm.readers.people.scans import ScanIds, stacked
-from neuroharm.regions.names import key_of
-from neuroharm.study import Account, BoolArray, Exclusion, Factor, FloatArray, History
+from neuroharm.regions.names import describe, key_of
+from neuroharm.study import AGE, BoolArray, Factor, FloatArray
 from neuroharm.study.columns import is_missing
-from neuroharm.study.history import Question
-from neuroharm.study.roles import Roles
 
 C = TypeVar("C", Factor, FloatArray)
+_KINDS = {"more": "people", "spare": "people, for what the others lack"}
+_REMEMBERED = {AGE: ("age_unit", "age_unit_at", "age_at"), "group": ("control_label",)}
 
 
 @dataclass
 class Catalogue:
-    links: Sequence[Link]
+    links: list[Link]
     fields: list[Field]
-    scans: ScanIds
+    scans: Ids
     options: ReadOptions
-    notes: list[str] = field(default_factory=list)
-    exclusions: list[Exclusion] = field(default_factory=list)
+    ledger: Ledger
     roles: dict[str, str] = field(default_factory=dict)
     """The role that took each key."""
-    has_no_groups: bool = False
-    """Whether nothing says who is a control."""
-    questions: list[Question] = field(default_factory=list)
-    accounts: list[Account] = field(default_factory=list)
 
-    @property
-    def history(self) -> History:
-        return History(
-            (),
-            tuple(self.exclusions),
-            tuple(self.notes),
-            tuple(self.accounts),
-            questions=tuple(self.questions),
-        )
+    @classmethod
+    def of(cls, links: list[Link], regions: set[tuple], scans: Ids, ledger: Ledger) -> Self:
+        """With the columns that are neither ``regions``, by table and position, nor part of a scan's name."""
+        options, fields = ledger.options, []
+        named = set(map(key_of, options.columns(("site", "group", "family"))))
+        for link in links:
+            table, headings = link.table, headings_of(link.table)
+            naming = {c: role for role, c in naming_columns(table, options).items()} | {link.id_column: "id"}
+            ledger.account(table.label, None, f"table of {_KINDS.get(table.kind, table.kind)}")
+            for c, (name, key) in enumerate(zip(table.names, table.keys, strict=True)):
+                if (table, c) in regions:
+                    continue
+                unused = "" if c in naming else "a row number, or what another column gives"
+                ledger.account(table.label, name, naming.get(c, "other"), unused)
+                one = Field(link, c, name, key, headings[c], options.recode_of(name))
+                is_region = one.is_fallback and describe(name).atlas
+                if key in named or ((c not in naming or role_of(key) == AGE) and not is_region):
+                    fields.append(one)
+        _check_named_columns([link.table for link in links], ledger)
+        return cls(links, fields, scans, options, ledger)
 
-    def account(self, fields: Iterable[Field], role: str, is_used: bool = True, reason: str = "") -> None:
-        self.accounts += [Account(one.link.table.label, one.name, role, is_used, reason) for one in fields]
+    def trial(self) -> Self:
+        """One in which a column can be read without a word in the ledger."""
+        return replace(self, ledger=Ledger(self.options), roles={})
 
     def unexplained(self, *roles: str) -> Iterator[Field]:
         """The columns that no role or option has claimed; with ``roles``, those that hint at one."""
         claimed = self.roles.keys() | set(map(key_of, self.options.columns()))
         for one in self.fields:
-            if one.key not in claimed and (not roles or hints_at(one.name, *roles)):
-                with suppress(DataError):  # Its repeated rows disagree, so it is not about the scan.
-                    if one.text.levels:
-                        yield one
+            with suppress(DataError):  # Its repeated rows disagree, so it is not about the scan.
+                if one.key not in claimed and (not roles or hints_at(one.name, *roles)) and one.text.levels:
+                    yield one
 
-    def find(self, role: str, named: str | None, usual: Sequence[str]) -> list[Field]:
+    def named(self, role: str) -> list[Field]:
+        """From each table, the column that the role's option names."""
+        name = self.options.column_for(role) or NO_COLUMN
+        alike = (one for one in self.fields if name != NO_COLUMN and one.key == key_of(name))
+        return self.for_role(role, (x for x in alike if x.name == name or x.column == x.table.named(name)))
+
+    def find(self, role: str, usual: list[str]) -> list[Field]:
         """From each table, the named column, or else the first of the usual ones."""
-        if named == NO_COLUMN:
-            return []
-        alike = [f for f in self.fields if f.key == key_of(named)] if named else []
-        if found := [f for f in alike if f.name == named or f.column == f.link.table.named(named or "")]:
-            return self.recoded(role, found)
-        claimed = (getattr(self.options, f"{other}_column") for other in PERSON_ROLES)
-        spoken_for = {key_of(name) for name in claimed if name} | self.roles.keys()
-        best: dict[object, str] = {}
-        ranked = sorted(
-            (f for f in self.fields if f.key in usual and f.key not in spoken_for),
-            key=lambda f: usual.index(f.key),
-        )
-        return self.recoded(role, [f for f in ranked if best.setdefault(f.link, f.key) == f.key])
+        name = self.options.column_for(role)
+        if name and ((named := self.named(role)) or name == NO_COLUMN):
+            return named
+        claimed = self.roles.keys() | {key_of(self.options.column_for(x) or "") for x in PERSON_ROLES}
+        ranked = [one for key in usual if key not in claimed for one in self.fields if one.key == key]
+        best = {one.link: one.key for one in reversed(ranked)}
+        return self.for_role(role, (one for one in ranked if best[one.link] == one.key))
 
-    def recoded(self, role: str, fields: Iterable[Field]) -> list[Field]:
-        """With ``--recode`` given under the role's name, and without phenotype files if others will do."""
-        recode, is_lasting = self._recode_of(role), role in PERSON_ROLES and role != "age"
-        fields = [
-            replace(f, recode={**recode, **f.recode}, is_lasting=is_lasting) if recode or is_lasting else f
-            for f in fields
-        ]
-        return [f for f in fields if not f.link.is_fallback] or fields
+    def for_role(self, role: str, fields: Iterable[Field]) -> list[Field]:
+        """With ``--recode`` given under the role's name, and without fallbacks if others will do."""
+        recode = self.options.recode_of(role)
+        own = [replace(one, recode={**recode, **one.recode}, role=role) for one in fields]
+        return [one for one in own if not one.is_fallback] or own
 
-    def renamed(self, role: str, labels: Factor) -> Factor:
-        """``--recode`` for a role that has no column."""
-        recode = {label_key(old): cleaned(new) for old, new in self._recode_of(role).items()}
-        return relabelled(labels, lambda level: recode.get(label_key(level), level)) if recode else labels
+    def take(self, role: str, fields: list[Field], read: Callable[[Field], C]) -> C:
+        """One column from several tables' versions of it. Where it can change, a session's value wins."""
+        for one in fields:
+            self.roles[one.key] = role
+            self.ledger.account(one.table.label, one.name, role)
+            if one.recode and one.text.levels == one.raw.present and len(one.raw.present) > 1:
+                self.ledger.note(f"--recode changed nothing in column {one.name!r}.")
 
-    def _recode_of(self, role: str) -> dict[str, str]:
-        return next(
-            (levels for name, levels in self.options.recode.items() if key_of(name) == key_of(role)), {}
-        )
+        def rank(one: Field) -> tuple[bool, bool]:
+            is_chosen = bool(self.options.participants) and one.table.kind != "measures"
+            return one.link.by_session and role not in ("group", "sex", "family"), is_chosen
 
-    def take(
-        self,
-        role: str,
-        fields: Sequence[Field],
-        read: Callable[[Field], C],
-        tolerance: float = 0,
-        by_session: bool = False,
-    ) -> C:
-        """One column from several tables' versions of it. With ``by_session``, a session's value wins."""
-        self.roles |= {one.key: role for one in fields}
-        self.account(fields, role)
-        self.notes += [
-            f"--recode changed nothing in column {one.name!r}."
-            for one in fields
-            if one.recode and one.text.levels == one.raw.present and len(one.raw.present) > 1
-        ]
-        chosen = self.options.participants
-        ordered = sorted(
-            fields,
-            key=lambda f: (
-                not (by_session and f.link.by_session),
-                not (chosen and f.link.kind != "measures"),
-            ),
-        )
-        first, column = ordered[0], read(ordered[0])
-        for other in ordered[1:]:
-            new = read(other)
-            usable = ~is_missing(new)
-            if by_session and first.link.by_session and not other.link.by_session:
+        first, *others = sorted(fields, key=rank, reverse=True)
+        column, person = read(first), self.scans.person.codes
+        for other in others:
+            new, is_known = read(other), ~is_missing(column)
+            if rank(first)[0] and not rank(other)[0]:
                 # A baseline age says nothing about the one session whose own age is missing.
-                person = self.scans.person.codes
-                usable &= ~np.isin(person, person[~is_missing(column)]) | (role != "age")
-                usable &= is_missing(column)
-            differs = usable & ~is_missing(column) & _differs(column, new, tolerance)
-            if differs.any():
-                self._settle(role, first, other, differs, column, new)
-            column = _filled(column, new, usable & is_missing(column))
+                is_known = np.isin(person, person[is_known]) if role == AGE else is_known
+            elif (differs := is_known & ~is_missing(new) & _differs(column, new, role)).any():
+                if not (rank(first)[1] and other.table.kind == "measures"):
+                    raise self._conflict(role, {first: column, other: new}, differs)
+                self.ledger.note(f"For {count(differs.sum(), 'scan')}, --participants overrules the {role}.")
+            if isinstance(column, Factor):
+                column = stacked([column, new])[np.arange(len(new)) + len(new) * ~is_known]
+            else:
+                column = np.where(is_known, column, new)
         return column
 
-    def _settle(self, role: str, first: Field, other: Field, differs: BoolArray, old: C, new: C) -> None:
-        if self.options.participants and other.link.kind == "measures" != first.link.kind:
-            self.notes.append(
-                f"For {count(differs.sum(), 'scan')}, --participants overrules the measures' {role}."
-            )
-            return
-        scan = int(np.argmax(differs))
-        one, two = (x.labels[scan] if isinstance(x, Factor) else f"{x[scan]:g}" for x in (old, new))
+    def _conflict(self, role: str, both: dict[Field, Any], differs: BoolArray) -> DataError:
+        first, other = both
+        files = (x.table.label for x in both if x.table.kind in ("participants", "people", "more"))
+        choices = either("--participants", *filter(os.path.isfile, files if first.link != other.link else ()))
         if first.key != other.key and role in PERSON_ROLES:
-            choices = [pasteable(f"--{role}-column", f.name) for f in (first, other)]
-        else:
-            files = [
-                f.link.table.label
-                for f in (first, other)
-                if f.link.kind in ("participants", "people", "more")
-            ]
-            choices = [
-                pasteable("--participants", file)
-                for file in files
-                if first.link is not other.link and Path(file).is_file()
-            ]
-        remedy = f"Correct one, or give {' or '.join(choices)}" if choices else "Correct or remove one"
-        raise DataError(
-            f"{self.scans.name(scan)} has two values of {role}: {one} in column {first.name!r} of "
-            f"{first.place(scan)}, and {two} in column {other.name!r} of {other.place(scan)}. {remedy}."
-        )
+            choices = either(f"--{role}-column", first.name, other.name)
+        values = ", and ".join(f"{np.asarray(both[x])[differs][0]} in {x.place(differs)}" for x in both)
+        who, remedy = self.scans.name(int(differs.argmax())), f", or give {choices}" if choices else ""
+        return DataError(f"{who} has two values of {role}: {values}. Correct or remove one{remedy}.")
 
-    def readings(self) -> Roles:
+    def readings(self) -> dict[str, dict[str, Any]]:
         """The options by which each column that took a role could be read again from another table."""
         options, readings = self.options, dict[str, dict[str, Any]]()
-        for kind, name in (("id", options.id_column), ("session", options.session_column)):
-            if name not in (None, NO_COLUMN):
-                readings[str(name)] = {f"{kind}_column": name}
+        for kind in (kind for kind in ("id", "session") if options.column_for(kind) not in (None, NO_COLUMN)):
+            readings[str(options.column_for(kind))] = {f"{kind}_column": options.column_for(kind)}
         for one in self.fields:
-            role, own = self.roles.get(one.key), dict[str, Any]()
+            role = self.roles.get(one.key, "")
+            own = {option: getattr(options, option) for option in _REMEMBERED.get(role, ())}
             if role in PERSON_ROLES:
                 own[f"{role}_column"] = one.name
-            elif options.site_column == NO_COLUMN and (
-                one.key in SITE_KEYS or hints_at(one.name, "site", "sample")
-            ):
-                own["site_column"] = NO_COLUMN
-            if role and role != "family" and (recode := self.recoded(role, [one])[0].recode):
-                own["recode"] = dict(recode)
-            for option in {"age": ("age_unit", "age_unit_at", "age_at"), "group": ("control_label",)}.get(
-                role or "", ()
-            ):
-                own[option] = getattr(options, option)
+            elif role_of(one.key) == "site" or hints_at(one.name, "site", "sample"):
+                own |= {"site_column": NO_COLUMN} if options.site_column == NO_COLUMN else {}
+            if role not in ("", "family") and (recode := {**options.recode_of(role), **one.recode}):
+                own["recode"] = recode
             if own:
                 readings.setdefault(one.name, {}).update(own)
         return readings
 
     def exclude(self, cells: BoolArray, column: str, reason: str) -> None:
         if cells.any():
-            self.exclusions += self.scans.exclusions(np.flatnonzero(cells), reason, column)
-            self.notes.append(f"In {count(cells.sum(), 'scan')}, {column} counts as missing: {reason}.")
+            self.ledger.losses.append((np.flatnonzero(cells), reason, column))
+            self.ledger.note(f"In {count(cells.sum(), 'scan')}, {column} counts as missing: {reason}.")
 
     def lacks(self, role: str, alike: Iterable[Field]) -> None:
         """No column has a usual name for this covariate, though those ``alike`` may hold it."""
-        names = list(dict.fromkeys(one.name for one in alike if one.link.kind != "phenotype"))
+        names = list(dict.fromkeys(one.name for one in alike if one.table.kind != "phenotype"))
         if self.is_covariate(role):
-            self.notes.append(
-                Caution(f"There is no {role} column, so nothing adjusts these scans for {role}.")
-            )
-        if names and self.options.covariates is None and not getattr(self.options, f"{role}_column"):
-            choices = " or ".join(pasteable(f"--{role}-column", name) for name in (*names[:5], NO_COLUMN))
-            self.questions.append(
-                Question(role, f"The {role} at the scan may be in {listing(names)}. Give {choices}.")
-            )
+            self.ledger.note(Caution(f"There is no {role} column, so nothing is adjusted for {role}."))
+        if names and self.options.covariates is None and not self.options.column_for(role):
+            choices = either(f"--{role}-column", *names[:5], NO_COLUMN)
+            self.ledger.ask(role, f"The {role} at the scan may be in {listing(names)}. Give {choices}.")
 
-    def is_covariate(self, role: str, fields: Iterable[Field] = ()) -> bool:
+    def is_covariate(self, role: str, *fields: Field) -> bool:
         asked = self.options.covariates
-        return asked is None or not {key_of(role), *(f.key for f in fields)}.isdisjoint(map(key_of, asked))
+        return asked is None or not {role, *(one.key for one in fields)}.isdisjoint(map(key_of, asked))
 
 
-def _differs(old: C, new: C, tolerance: float) -> BoolArray:
+def _check_named_columns(tables: list, ledger: Ledger) -> None:
+    options, files = ledger.options, listing(dict.fromkeys(table.label for table in tables), 3)
+    named = [(f"--{role}-column", options.column_for(role) or NO_COLUMN) for role in ROLES]
+    named += [("--recode", name) for name in options.recode if key_of(name) not in ABOUT_PEOPLE]
+    for option, name in (pair for pair in named if pair[1] != NO_COLUMN):
+        is_met = any(table.named(name) is not None for table in tables)
+        hint = "" if is_met else suggestion(name, {x for table in tables for x in table.names if x})
+        ledger.require(f"{option} {name}", is_met, f"no column {name!r} in {files}. {hint}")
+    if options.column_names:
+        is_met = any(entry.role == "renamed" for entry in ledger.accounts.values())
+        ledger.require("--column-names", is_met, f"{options.column_names} lists none of the headings.")
+
+
+def _differs(old: C, new: C, role: str) -> BoolArray:
     if isinstance(old, Factor):
         return np.asarray(relabelled(old, label_key).labels != relabelled(new, label_key).labels)
-    return ~np.isclose(old, new, rtol=1e-4, atol=tolerance)
-
-
-def _filled(old: C, new: C, where: BoolArray) -> C:
-    if isinstance(old, Factor):
-        return stacked([old, new])[np.arange(len(old)) + len(old) * where]
-    return np.where(where, new, old)
+    # Whole years in one file may be a year short of exact ages in another.
+    return ~np.isclose(old, new, rtol=1e-4, atol=role == AGE)

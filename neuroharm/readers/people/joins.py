@@ -1,107 +1,65 @@
 """Matches the rows of the tables of people to the scans."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 
-from neuroharm.errors import DataError, count, listing, pasteable
-from neuroharm.readers import headers
+from neuroharm.errors import DataError, count, listing
+from neuroharm.readers import ids
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import relabelled
-from neuroharm.readers.ids import (
-    Identities,
-    counts_rows,
-    id_column_of,
-    identify,
-    person_key,
-    session_key,
-    spelt_like,
-)
-from neuroharm.readers.layouts.people_files import PeopleTable
-from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.headers import HEADINGS, has_other_meaning, roles_among
+from neuroharm.readers.ids import Ids, counts_rows, identify, person_key, session_key
+from neuroharm.readers.ledger import Ledger, either
 from neuroharm.readers.people.fields import Link
-from neuroharm.readers.people.scans import ScanIds
-from neuroharm.study import Account, Exclusion, Factor, History
+from neuroharm.study import Exclusion, Factor
 
-_ID_LIKE = re.compile(r".*(id|subj|subject|participant|code|name|number)\d?")
 _BY_CHANCE = 0.1
 """A column that matches under this share of what another does is no rival to it."""
-
-
-class _Ids(NamedTuple):
-    column: int
-    who: Identities
-    keys: Factor
-    """Each row's person, where they have a scan."""
 
 
 class _NoMatchError(DataError):
     """A table that describes none of the scans."""
 
 
-@dataclass
-class People:
-    links: list[Link] = field(default_factory=list)
-    history: History = field(default_factory=History)
-
-
 def link_people(
-    tables: Iterable[PeopleTable],
-    measures: Sequence[Link],
-    scans: ScanIds,
-    options: ReadOptions,
-    must_match: bool,
-) -> People:
+    tables: Iterable[RawTable], measures: list[Link], scans: Ids, ledger: Ledger, must_match: bool
+) -> list[Link]:
     """With ``must_match``, a table that alone has the groups, sites, ages or sexes has to be joined."""
-    people, unjoined = People(), []
+    options, links, unjoined = ledger.options, list(measures), {}
     headings = {link.table.keys[link.id_column] for link in measures if link.id_column is not None}
-    for table, kind in tables:
+    for table in tables:
         try:
-            _link(PeopleTable(table, kind), _ids(table, headings, scans, options), scans, options, people)
+            links.append(_link(table, _id_column(table, headings, scans, ledger), scans, ledger))
         except DataError as problem:
             is_absent = isinstance(problem, _NoMatchError)
-            is_needed = kind == "participants" or (
-                not is_absent and kind != "spare" and table.is_about_people
-            )
-            if is_needed and not (is_absent and options.participant_label):
+            is_vital = not is_absent and table.kind != "spare" and table.is_about_people
+            if is_vital or (table.kind == "participants" and not (is_absent and options.participant_label)):
                 raise
-            unjoined += [(table, problem)] * (kind in ("people", "more"))
-            reason = "none of its ids and sessions is a scan's" if is_absent else "its ids are in doubt"
-            people.history += History(
-                accounts=tuple(Account(table.label, x, "other", False, reason) for x in (None, *table.names))
-            )
-    known = headers.roles_among(key for link in (*measures, *people.links) for key in link.table.keys)
-    for table, why in unjoined if must_match and not options.participant_label else ():
-        if lacking := [
-            x
-            for x in headers.roles_among(table.keys)
-            if x not in known and not getattr(options, f"{x}_column")
-        ]:
-            raise DataError(
-                f"{why} To go on without it, give {' '.join(f'--{x}-column none' for x in lacking)}."
-            )
-    return people
+            if table.kind in ("people", "more") and must_match and not options.participant_label:
+                unjoined[table] = problem
+            why = "none of its ids and sessions is a scan's" if is_absent else "its ids are in doubt"
+            ledger.pass_over(table.label, table.names, why)
+    for table, cause in unjoined.items():
+        known = roles_among(key for link in links for key in link.table.keys)
+        lacking = (x for x in roles_among(table.keys) if x not in known and not options.column_for(x))
+        if answer := " ".join(f"--{role}-column none" for role in lacking):
+            raise DataError(f"{cause} To go on without it, give {answer}.")
+    return links
 
 
-def _link(listed: PeopleTable, ids: _Ids, scans: ScanIds, options: ReadOptions, people: People) -> None:
-    (table, kind), (column, who, keys) = listed, ids
-    by_dataset, rows_of = len(scans.dataset.present) > 1, defaultdict(list)
-    sessions = relabelled(spelt_like(who.session, scans.session), session_key).labels
-    for row, (key, session, dataset) in enumerate(
-        zip(keys.labels, sessions, who.dataset.labels, strict=True)
-    ):
-        rows_of[key].append(
-            (row, session, dataset if by_dataset and dataset in scans.dataset.levels else None)
-        )
-    pairs, unsure = [], np.zeros(len(scans), dtype=bool)
-    each = scans.person_keys.labels, relabelled(scans.session, session_key).labels, scans.dataset.labels
-    for scan, (key, session, dataset) in enumerate(zip(*each, strict=True)):
-        own = [(row, s) for row, s, d in rows_of.get(key, ()) if d in (None, dataset)]
-        if session is not None or scans.session.levels:
+def _link(table: RawTable, column: int, scans: Ids, ledger: Ledger) -> Link:
+    options, rows_of, (who, _) = ledger.options, defaultdict(list), identify(table, column, ledger.options)
+    person, sessions = _matching(who.person, scans), ids.spelt_like(who.session, scans.session)
+    datasets = scans.dataset.levels if len(scans.dataset.present) > 1 else ()
+    for row, (key, *rest) in enumerate(Ids(person, relabelled(sessions, session_key), who.dataset).labels()):
+        rows_of[key].append((row, *rest))
+    ours = Ids(relabelled(scans.person, person_key), relabelled(scans.session, session_key), scans.dataset)
+    pairs, unsure = [], np.zeros(len(scans.person), dtype=bool)
+    for scan, (key, session, dataset) in enumerate(ours.labels()):
+        own = [(row, s) for row, s, d in rows_of.get(key, ()) if d == dataset or d not in datasets]
+        if scans.session.levels:
             general = [x for x in own if session is None or x[1] in (None, session.split("_")[0])]
             own = [x for x in own if x[1] == session] or general
         unsure[scan] = session is None and len({s for _, s in own}) > 1
@@ -109,94 +67,54 @@ def _link(listed: PeopleTable, ids: _Ids, scans: ScanIds, options: ReadOptions, 
     if not pairs:
         raise _NoMatchError(
             f"{table.label} has the sessions {listing(who.session.present)}, but the measures have "
-            f"{listing(scans.session.present)}. Give the sessions the same names in both. If one column is "
-            "not the sessions, name another with --session-column, or give it as none."
+            f"{listing(scans.session.present)}. Use the same names in both, or see --session-column."
         )
-    notes = []
-    if unsure.any() and kind != "phenotype":
-        notes.append(
-            f"For {count(unsure.sum(), 'scan')} without a session, several are listed. Whatever differs "
-            "between those sessions counts as unknown."
-        )
-    if not set(keys.levels) <= set(map(person_key, who.person.present)):
-        notes.append("Some of the people's ids match the measures' only apart from leading zeros.")
-    is_roll = kind in ("participants", "people") and not (options.participant_label or options.session_label)
-    absent, dataset = (
-        who.person[keys.codes < 0].present * is_roll,
-        None if by_dataset else scans.dataset.present[0],
-    )
-    people.history = people.history.extended(
-        (Exclusion("listed, but has no measures", x, None, dataset) for x in absent), notes
-    )
+    if unsure.any() and table.kind != "phenotype":
+        some = count(unsure.sum(), "scan")
+        ledger.note(f"For {some} without a session, several are listed. Where they differ, it is unknown.")
+    if not set(person.levels) <= set(map(person_key, who.person.present)):
+        ledger.note("Some of the people's ids match the measures' only apart from leading zeros.")
+    if table.kind in ("participants", "people") and not (options.participant_label or options.session_label):
+        absent, name = who.person[person.codes < 0].present, None if datasets else scans.dataset.present[0]
+        ledger.exclusions += [Exclusion("listed, but has no measures", x, None, name) for x in absent]
     own_scans, rows = np.array(pairs).T
-    people.links.append(
-        Link(table, column, own_scans, rows, len(scans), bool(who.session.levels), kind, unsure)
-    )
+    return Link(table, column, own_scans, rows, len(unsure), bool(who.session.levels), unsure)
 
 
-def _ids(table: RawTable, headings: set[str], scans: ScanIds, options: ReadOptions) -> _Ids:
+def _id_column(table: RawTable, headings: set[str], scans: Ids, ledger: Ledger) -> int:
     """The column that is named, or headed as the measures' ids are, or else the only one that matches."""
-    usual, wanted = id_column_of(table, options), set(scans.person_keys.levels)
-    others = [
-        column
-        for column, key in enumerate(table.keys)
-        if key in (*headers.ID_KEYS, *headings - {""})
-        or (_ID_LIKE.fullmatch(key) and not headers.has_other_meaning(key))
-    ]
+    options, keys, wanted = ledger.options, table.keys, set(map(person_key, scans.person.present))
+    usual = ids.id_column_of(table, options)
+    plain = [column for column, key in enumerate(keys) if not has_other_meaning(key)]
+    others = [column for column, key in enumerate(keys) if key in (*HEADINGS.id, *headings - {""})]
+    others = sorted(others + [column for column in plain if HEADINGS.id_like.fullmatch(keys[column])])
     if usual is not None and counts_rows(table, usual):
         # Row numbers match numbered scans by chance, while the ids may be under any heading.
-        plain = (c for c, key in enumerate(table.keys) if not headers.has_other_meaning(key))
         others += [c for c in plain if len(wanted.intersection(table.text(c).levels)) > 0.9 * len(wanted) > 9]
-    is_named = options.id_column and table.named(options.id_column) is not None
-    tried = []
-    for column in (
-        column for column in dict.fromkeys([usual, *([] if is_named else others)]) if column is not None
-    ):
-        who = identify(table, column, options)
-        tried.append(_Ids(column, who, _matching(relabelled(who.person, person_key), wanted)))
-    most = max((len(ids.keys.levels) for ids in tried), default=0)
-    if not most:
-        theirs = (
-            f"Its ids are {listing(tried[0].who.person.present, 3) or 'absent'}"
-            if tried
-            else "It has no id column"
-        )
-        raise _NoMatchError(
-            f"{table.label} describes none of the scans. {theirs}; the measures have "
-            f"{listing(scans.person.present, 3)}. Name the right column with --id-column, or file with "
-            "--participants."
-        )
-    rivals = sorted(
-        (ids for ids in tried if len(ids.keys.levels) > _BY_CHANCE * most),
-        key=lambda ids: -len(ids.keys.levels),
-    )
+    tried = dict.fromkeys([usual, *(others if table.named(options.id_column) is None else ())])
+    matches = {c: _matching(identify(table, c, options)[0].person, scans) for c in tried if c is not None}
+    ranked = sorted(matches, key=lambda column: -len(matches[column].levels))
+    rivals = [c for c in ranked if len(matches[c].levels) > _BY_CHANCE * len(matches[ranked[0]].levels)]
+    if not rivals:
+        theirs, ours = listing(table.text(usual).levels, 3) or "absent", listing(scans.person.present, 3)
+        said = f"{table.label} describes none of the scans. Its ids are {theirs}; the measures have {ours}"
+        raise _NoMatchError(f"{said}. Name the right column with --id-column, or file with --participants.")
     # A bare "id" may be a row number in one file and the person in another.
-    sure = [ids for ids in rivals if table.keys[ids.column] in headings - {"id", ""}]
-    sure += [
-        x for x in rivals if table.keys[x.column] == "participantid" and not counts_rows(table, x.column)
-    ]
-    if sure:
-        return sure[0]
-    best = rivals[0]
-    for other in tried:
-        differs = (other.keys.codes >= 0) & (other.keys.labels != best.keys.labels)
-        is_rival = len(other.keys.levels) > _BY_CHANCE * most and differs.any()
-        if is_rival or (
-            other is not best and counts_rows(table, best.column) and table.keys[other.column] in headings
-        ):
-            one, two = (table.names[ids.column] for ids in (best, other))
-            raise DataError(
-                f"In {table.label}, either {one!r} or {two!r} could hold the measures' ids, and they "
-                f"disagree. Give {pasteable('--id-column', one)} or {pasteable('--id-column', two)}."
-            )
+    sure = [column for column in rivals if keys[column] in headings - {"id", ""}]
+    sure += [c for c in rivals if keys[c] == "participantid" and not counts_rows(table, c)]
+    best = (sure or rivals)[0]
+    for other, found in () if sure else matches.items():
+        differs = other in rivals and ((found.codes >= 0) & (found.labels != matches[best].labels)).any()
+        if differs or (other != best and counts_rows(table, best) and keys[other] in headings):
+            choices = either("--id-column", table.names[best], table.names[other])
+            raise DataError(f"Two columns of {table.label} could hold the ids, and disagree. Give {choices}.")
     return best
 
 
-def _matching(keys: Factor, wanted: set[str]) -> Factor:
-    """A spreadsheet turns 007 into 7. They are matched only if neither side has any other such number."""
-    theirs, ours = (
-        Counter(key.lstrip("0") for key in side if key.isdigit()) for side in (keys.levels, wanted)
-    )
+def _matching(people: Factor, scans: Ids) -> Factor:
+    """Each row's person, if they have a scan. 7 is a spreadsheet's 007, if that leaves no doubt."""
+    keys, wanted = relabelled(people, person_key), set(map(person_key, scans.person.present))
+    theirs, ours = (Counter(x.lstrip("0") for x in side if x.isdigit()) for side in (keys.levels, wanted))
     padded = {key.lstrip("0"): key for key in wanted if key.isdigit()}
 
     def restored(key: str) -> str | None:

@@ -1,230 +1,126 @@
 """The study's scans: the rows of every table of measures, matched by id."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from neuroharm.errors import DataError, NothingSelectedError, count, listing
-from neuroharm.readers import headers, limits
+from neuroharm.readers import limits
 from neuroharm.readers.files.table import RawTable
-from neuroharm.readers.files.text import factor_of, relabelled
-from neuroharm.readers.ids import (
-    Identities,
-    check_copies,
-    id_column_of,
-    identify,
-    parse_name,
-    person_key,
-    session_key,
-    spelt_like,
-)
-from neuroharm.readers.option_check import OptionCheck
+from neuroharm.readers.files.text import combinations, factor_of, relabelled, stacked
+from neuroharm.readers.headers import HEADINGS, LABELS, has_other_meaning, role_of
+from neuroharm.readers.ids import Ids, id_column_of, identify, parse_name, person_key, session_key, spelt_like
+from neuroharm.readers.layouts.inputs import Input
+from neuroharm.readers.ledger import Ledger
 from neuroharm.readers.options import ReadOptions
 from neuroharm.readers.people.fields import Link
-from neuroharm.regions.names import key_of
-from neuroharm.study import BoolArray, Exclusion, Factor, History, IntArray
-
-_SUMMARY_ROWS = (
-    "total", "totals", "sum", "mean", "average", "avg", "median", "sd", "std", "stdev", "standard deviation",
-    "min", "max", "minimum", "maximum", "count", "grand total",
-)  # fmt: skip
-_TEMPLATES = tuple(f"fsaverage{kind}" for kind in ("", "3", "4", "5", "6", "_sym"))
+from neuroharm.study import BoolArray, Exclusion, Factor
 
 
-@dataclass(frozen=True, eq=False)
-class ScanIds:
-    person: Factor
-    session: Factor
-    dataset: Factor
-
-    def __len__(self) -> int:
-        return len(self.person)
-
-    @cached_property
-    def person_keys(self) -> Factor:
-        return relabelled(self.person, person_key)
-
-    def take(self, rows: IntArray | BoolArray) -> "ScanIds":
-        return ScanIds(self.person[rows], self.session[rows], self.dataset[rows])
-
-    def name(self, scan: int) -> str:
-        return " ".join(filter(None, (f[scan : scan + 1].labels[0] for f in (self.person, self.session))))
-
-    def exclusions(self, scans: IntArray, reason: str, region: str | None = None) -> list[Exclusion]:
-        parts = (self.person, self.session, self.dataset)
-        who = ([part.levels[c] if c >= 0 else None for c in part.codes[scans].tolist()] for part in parts)
-        return [Exclusion(reason, person, ses, data, region) for person, ses, data in zip(*who, strict=True)]
-
-
-@dataclass(frozen=True, eq=False)
-class Matched:
-    scans: ScanIds
-    links: list[Link]
-    faults: dict[int, str]
-    """By scan."""
-    history: History
-
-
-def stacked(factors: Sequence[Factor]) -> Factor:
-    if len(factors) == 1:
-        return factors[0]
-    starts = np.cumsum([0, *(len(factor.levels) for factor in factors)])
-    codes = [np.where(f.codes < 0, -1, f.codes + start) for f, start in zip(factors, starts, strict=False)]
-    return factor_of(np.concatenate(codes), [level for factor in factors for level in factor.levels])
-
-
-def match_scans(
-    tables: Sequence[RawTable],
-    name: str,
-    options: ReadOptions,
-    check: OptionCheck,
-    is_frame: bool,
-    unread: Sequence[str],
-) -> Matched:
-    """``unread`` names scans that ``--participant-label`` may have kept out of the tables."""
-    id_columns = [id_column_of(table, options) for table in tables]
-    for table in (t for t, column in zip(tables, id_columns, strict=True) if column is None):
-        if options.participants or options.participant_label or len({t.label for t in tables}) > 1:
-            raise DataError(
-                f"{table.label} has no id column among {listing(table.names)}. Name it with --id-column."
-            )
-    identities = [
-        _identified(table, column, options) for table, column in zip(tables, id_columns, strict=True)
-    ]
-    _check_sessions(tables, identities)
-    identities[1:] = [
-        replace(x, session=spelt_like(x.session, identities[0].session)) for x in identities[1:]
-    ]
-    person, session, dataset = (
-        stacked([getattr(one, part) for one in identities]) for part in ("person", "session", "dataset")
-    )
-    dataset = factor_of(
-        np.where(dataset.codes < 0, len(dataset.levels), dataset.codes), [*dataset.levels, name]
-    )
-    person, session = _one_spelling(person, person_key), _one_spelling(session, session_key)
-    rows = ScanIds(person, session, dataset)
-    starts = np.cumsum([0, *map(len, tables)])
-
-    superseded = np.concatenate([one.superseded for one in identities]) & (not is_frame)
-    exclusions = [
-        Exclusion("no id", f"row {table.lines[row]}", None, name)
-        for table, one in zip(tables, identities, strict=True)
-        for row in np.flatnonzero(one.person.codes < 0)
-    ]
-    keep = (person.codes >= 0) & ~(superseded & (session.codes >= 0))
-    for reason, drop in () if is_frame else _not_scans(rows, starts[1:], superseded):
-        exclusions += rows.exclusions(np.flatnonzero(drop), reason)
-        keep &= ~drop
-    if options.participant_label:
-        everyone = {*rows.person_keys[keep].present, *(person_key(parse_name(x).person) for x in unread)}
-        check.n_unselected += len(everyone - set(map(person_key, options.participant_label)))
-        exclusions = []
-        keep &= _chosen("--participant-label", options.participant_label, rows.person, person_key, check)
-    if options.session_label:
-        visit = relabelled(session, lambda label: label.split("_run-")[0])
-        drop = keep & ~_chosen("--session-label", options.session_label, visit, session_key, check)
-        exclusions += rows.exclusions(np.flatnonzero(drop), "not chosen by --session-label")
-        keep &= ~drop
-
-    key = (dataset.codes * len(person.levels) + person.codes) * (len(session.levels) + 1) + session.codes + 1
-    scan_of_row = np.full(len(person), -1)
-    scan_of_row[keep] = pd.factorize(key[keep])[0]
-    scans = rows.take(np.flatnonzero(keep)[np.unique(scan_of_row[keep], return_index=True)[1]])
-    limits.check_shape(tables[0].label, len(scans), 1)
-
-    links = []
-    faults: dict[int, str] = {}
-    for table, column, start in zip(tables, id_columns, starts, strict=False):
-        own = scan_of_row[start : start + len(table)]
-        faults |= {int(own[row]): fault for row, fault in table.faults.items() if own[row] >= 0}
-        sound = np.setdiff1d(np.flatnonzero(own >= 0), list(table.faults), assume_unique=True)
-        links.append(Link(table, column, own[sound], sound, len(scans), bool(session.levels)))
-    notes = []
+def match_scans(opened: Input, tables: list[RawTable], name: str) -> tuple[Ids, list[Link]]:
+    ledger, options, is_frame = opened.ledger, opened.options, opened.path is None
+    id_columns = {table: id_column_of(table, options) for table in tables}
+    for table in (table for table in tables if id_columns[table] is None):
+        if options.participants or options.participant_label or len({x.label for x in tables}) > 1:
+            raise DataError(f"{table.label} has no id column among {listing(table.names)}. Give --id-column.")
+        if not is_frame:
+            ledger.note("There is no id column, so each row counts as a person of its own. See --id-column.")
+    identities, replaced = zip(*(_identified(x, id_columns[x], options) for x in tables), strict=True)
+    rows, superseded = _together(tables, identities, name), np.concatenate(replaced) & (not is_frame)
     if superseded.any():
-        notes.append(
-            "Each time point counts once, from its longitudinal run if it has one. That leaves out "
-            f"{count(superseded.sum(), 'other run')}."
-        )
-    if None in id_columns and not is_frame:
-        notes.append("There is no id column, so each row counts as a person of its own. See --id-column.")
-    return Matched(scans, links, faults, History((), tuple(dict.fromkeys(exclusions)), tuple(notes)))
+        others = count(superseded.sum(), "other run")
+        ledger.note(f"Each time point counts once, from any longitudinal run. That leaves out {others}.")
+
+    starts, is_summary = np.cumsum([0, *map(len, tables)]), np.zeros(len(superseded), dtype=bool)
+    for row in (row for end in starts[1:] for row in range(max(0, end - 8), end)):
+        is_summary[row] = rows.name(row).casefold().rstrip(":") in LABELS.summary_rows
+    keep = (rows.person.codes >= 0) & ~(superseded & (rows.session.codes >= 0))
+    lines = np.concatenate([table.lines for table in tables]).astype(int)
+    exclusions = [Exclusion("no id", f"row {line}", None, name) for line in lines[rows.person.codes < 0]]
+
+    def leave_out(drop: BoolArray, reason: str) -> None:
+        exclusions.extend(Exclusion(reason, *who) for who in rows.take(drop).labels())
+        keep[drop] = False
+
+    if not is_frame:
+        leave_out(is_summary, "a summary row")
+        leave_out(rows.person.is_in(*LABELS.templates), "FreeSurfer's template, not a person")
+        leave_out(superseded & (rows.session.codes < 0), "a longitudinal template, not a scan")
+    if labels := options.participant_label:
+        # The files of the others may not have been read.
+        unread = [x.name for own in opened.subjects.values() for x in own] or opened.person_tables.values()
+        everyone = {*rows.person[keep].present, *(parse_name(scan)[0] for scan in unread)}
+        ledger.n_unselected = len(set(map(person_key, everyone)) - set(map(person_key, labels)))
+        exclusions.clear()
+        keep &= _chosen("--participant-label", labels, rows.person, person_key, ledger)
+    if options.session_label:
+        visit = relabelled(rows.session, lambda label: label.split("_run-")[0])
+        is_chosen = _chosen("--session-label", options.session_label, visit, session_key, ledger)
+        leave_out(keep & ~is_chosen, "not chosen by --session-label")
+    ledger.exclusions += dict.fromkeys(exclusions)
+
+    scan_of_row = np.full(len(keep), -1)
+    scan_of_row[keep] = combinations(*rows.take(keep))
+    first, links = np.flatnonzero(keep)[np.unique(scan_of_row[keep], return_index=True)[1]], []
+    limits.check_shape(tables[0].label, len(first))
+    for table, own in zip(tables, np.split(scan_of_row, starts[1:-1]), strict=True):
+        ledger.faults |= {int(own[row]): fault for row, fault in table.faults.items() if own[row] >= 0}
+        sound = np.setdiff1d(np.flatnonzero(own >= 0), list(table.faults), assume_unique=True)
+        links.append(Link(table, id_columns[table], own[sound], sound, len(first), bool(rows.session.levels)))
+    if not is_frame:
+        repeated = np.any([np.bincount(link.scans, minlength=len(first)) > 1 for link in links], axis=0)
+        ledger.losses.append((np.flatnonzero(repeated), "a repeated row: the scan counts once", None))
+    return rows.take(first), links
 
 
-def _identified(table: RawTable, column: int | None, options: ReadOptions) -> Identities:
+def _identified(table: RawTable, column: int | None, options: ReadOptions) -> tuple[Ids, BoolArray]:
     """Who each row is. Where an id recurs with nothing to tell its rows apart, the other columns may."""
-    who = identify(table, column, options)
-    if column is not None:
-        check_copies(table, column, options, by_value=True)
+    who, superseded = identify(table, column, options)
+    if who.person.counts.max(initial=0) < 2:
+        return who, superseded
 
     def distinct(*columns: int | None) -> int:
-        codes = (table.text(c).codes for c in columns if c is not None)
-        return len(set(zip(who.person.codes, who.dataset.codes, *codes, strict=True)))
+        return combinations(who.person, who.dataset, *map(table.text, columns)).max()
 
-    if who.person.counts.max(initial=0) < 2:
-        return who
     # Ids that change sex from one study to the next start again in each.
-    study, sex = table.find(["study"]), table.find(headers.SEX_KEYS)
-    if (
-        study is not None
-        and not who.dataset.levels
-        and distinct(sex) - distinct() > distinct(study, sex) - distinct(study) + 1
-    ):
-        return replace(who, dataset=table.text(study))
+    study, sex = table.find(["study"]), table.find(HEADINGS.sex)
+    restarts = distinct(sex) - distinct() > distinct(study, sex) - distinct(study) + 1
+    if study is not None and restarts and not who.dataset.levels:
+        return who._replace(dataset=table.text(study)), superseded
     # An id at another age, with other values but the same sex, site and group, is a repeat scan.
-    ages = [c for c, key in enumerate(table.keys) if headers.is_age(key)]
-    if not ages or who.session.levels or options.session_column or options.repeats == "no":
-        return who
-    named = set(map(key_of, filter(None, (options.site_column, options.group_column, options.sex_column))))
-    lasting = [
-        c
-        for c, key in enumerate(table.keys)
-        if c not in ages and (key in named or headers.roles_among([key]))
-    ]
-    values = [c for c, key in enumerate(table.keys) if not headers.has_other_meaning(key)]
-    if distinct() == distinct(*lasting) < distinct(ages[0]) <= distinct(*values[:: 1 + len(values) // 20]):
-        return identify(table, column, replace(options, session_column=table.names[ages[0]]))
-    return who
+    ages = [c for c, key in enumerate(table.keys) if role_of(key) == "age"]
+    if ages and not (who.session.levels or options.session_column or options.repeats == "no"):
+        lasting = [c for c, key in enumerate(table.keys) if role_of(key) in ("site", "group", "sex")]
+        named = map(table.named, (options.site_column, options.group_column, options.sex_column))
+        values = [c for c, key in enumerate(table.keys) if not has_other_meaning(key)]
+        n_kinds = distinct(*values[:: 1 + len(values) // 20])
+        if distinct() == distinct(*lasting, *named) < distinct(ages[0]) <= n_kinds:
+            return identify(table, column, replace(options, session_column=table.names[ages[0]]))
+    return who, superseded
 
 
-def _check_sessions(tables: Sequence[RawTable], identities: list[Identities]) -> None:
-    by_session = [bool(one.session.levels) for one in identities]
-    if any(by_session) and not all(by_session):
-        has, lacks = by_session.index(True), by_session.index(False)
-        with_them, without = (set(map(person_key, identities[x].person.levels)) for x in (has, lacks))
-        if with_them & without:
-            raise DataError(
-                f"{tables[has].label} has sessions and {tables[lacks].label} has none, so their rows cannot "
-                "be matched. Add the sessions, or if each person has one scan, give --session-column none."
-            )
+def _together(tables: Sequence[RawTable], identities: Sequence[Ids], name: str) -> Ids:
+    """The rows of all tables in turn, with one spelling of each id and session."""
+    kinds = {bool(who.session.levels): (table, who) for table, who in zip(tables, identities, strict=True)}
+    if len(kinds) > 1 and set.intersection(*({*map(person_key, x.person.levels)} for _, x in kinds.values())):
+        raise DataError(
+            f"{kinds[True][0].label} has sessions and {kinds[False][0].label} has none, so their rows cannot "
+            "be matched. Add the sessions, or if each person has one scan, give --session-column none."
+        )
+    people, sessions, datasets = zip(*identities, strict=True)
+    session, dataset = stacked([spelt_like(x, sessions[0]) for x in sessions]), stacked(datasets)
+    dataset = factor_of(dataset.codes % (len(dataset.levels) + 1), [*dataset.levels, name])
+    return Ids(_one_spelling(stacked(people), person_key), _one_spelling(session, session_key), dataset)
 
 
 def _one_spelling(factor: Factor, key: Callable[[str], str]) -> Factor:
-    keys = list(map(key, factor.levels))
-    if len(set(keys)) == len(keys):
-        return factor
-    spelling = dict(zip(keys, factor.levels, strict=True))
-    return factor_of(factor.codes, [spelling[one] for one in keys])
+    spelling = {key(level): level for level in factor.levels}
+    return factor if len(spelling) == len(factor.levels) else relabelled(factor, lambda x: spelling[key(x)])
 
 
-def _not_scans(rows: ScanIds, ends: IntArray, superseded: BoolArray) -> Iterator[tuple[str, BoolArray]]:
-    is_summary = np.zeros(len(rows), dtype=bool)
-    for row in (row for end in ends for row in range(max(0, end - 8), end)):
-        is_summary[row] = rows.name(row).casefold().rstrip(":") in _SUMMARY_ROWS
-    yield "a summary row", is_summary
-    yield "FreeSurfer's template, not a person", rows.person.is_in(*_TEMPLATES)
-    yield "a longitudinal template, not a scan", superseded & (rows.session.codes < 0)
-
-
-def _chosen(
-    option: str, wanted: list[str], labels: Factor, key: Callable[[str], str], check: OptionCheck
-) -> BoolArray:
-    keys = relabelled(labels, key)
+def _chosen(option: str, wanted: list[str], labels: Factor, key: Callable, ledger: Ledger) -> BoolArray:
+    keys, problem = relabelled(labels, key), f"no scan has that. They have {listing(labels.levels, 4)}."
     for label in wanted:
-        error = NothingSelectedError(
-            f"{option} {label}: no scan has that. They have {listing(labels.levels, 4)}."
-        )
-        check.record(option, label, key(label) in keys.levels, error)
+        ledger.require(f"{option} {label}", key(label) in keys.levels, problem, NothingSelectedError)
     return keys.is_in(*map(key, wanted))
