@@ -1,7 +1,6 @@
 """BIDS entities in file names, by pybids. It is slow to import, so a plain table never comes here."""
 
 from functools import cache
-from typing import Any
 
 
 def entity_in(name: str, entity: str) -> str | None:
@@ -14,7 +13,7 @@ def entity_in(name: str, entity: str) -> str | None:
 
 
 @cache
-def _bids_entities() -> Any:
+def _bids_entities() -> dict:
     from bids.layout import Config
 
     return Config.load("bids").entities

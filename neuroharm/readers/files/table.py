@@ -93,7 +93,7 @@ class RawTable:
         return replace(self, names=names, columns=cells, lines=range(first + 1, len(self.names) + 1))
 
     def place(self, row: int | np.intp) -> str:
-        return f"{self.label}, row {self.lines[row]}"
+        return f"{self.label}, row {self.lines[int(row)]}"
 
     def cells(self, column: int) -> np.ndarray:
         """Text from a file; from a DataFrame, whatever it held."""

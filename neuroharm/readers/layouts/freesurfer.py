@@ -127,7 +127,7 @@ def _count(subjects: list[Subject], files: list[str]) -> int:
 
 def _atlas(subjects: list[Subject], label: str, ledger: Ledger) -> str:
     options = ledger.options
-    counts = {x: n for x in (*FILES.surfaces, "aseg", "wmparc") if (n := _count(subjects, _files(x)))}
+    counts: dict = {x: n for x in (*FILES.surfaces, "aseg", "wmparc") if (n := _count(subjects, _files(x)))}
     if options.atlas or not counts:
         atlas = atlas_named(options.atlas) or options.atlas or "desikan"
         if not (_count(subjects, _files(atlas)) or (atlas == "subfields" and _subfields(subjects))):
