@@ -48,7 +48,10 @@ def narrowed(chosen: Selection) -> Study:
 
 def comparable_z(study: Study, model: NormativeModel, options: Options) -> Scored:
     """z on which shuffling the labels is an exact test."""
-    z, method = _blind_z(study, model)
+    z, method, has_trends = _blind_z(study, model)
+    if has_trends:
+        z, method = detrended(z), f"{method}, and what remained of site and the covariates was regressed out"
+    method += "."
     if z.values.size <= options.most_cells:
         method += " Each region was then standardized on the controls."
         return Scored(z, method, is_corrected=True, restandardize=True)
@@ -59,13 +62,14 @@ def comparable_z(study: Study, model: NormativeModel, options: Options) -> Score
         f" Each region was then standardized on {is_norm.sum():,} of the controls, and patients were "
         "compared with the others."
     )
-    compared = z.take(~is_norm)
-    compared = compared.with_values(standardized(compared.values, z.values[is_norm]))
+    compared, norm = z.take(~is_norm), z.values[is_norm]
+    del z
+    compared = compared.with_values(standardized(compared.values, norm))
     return Scored(compared, method, is_corrected=True)
 
 
-def _blind_z(study: Study, model: NormativeModel) -> tuple[Study, str]:
-    """z from a model that is told nobody's group, so that it treats patients and controls alike."""
+def _blind_z(study: Study, model: NormativeModel) -> tuple[Study, str, bool]:
+    """z from a model that is told nobody's group, how they were made, and whether it left anyone out."""
     source, learners = "fitted elsewhere", 0
     if not hasattr(model, "sites_"):
         model, learners = _fitted(_as_controls(study), model)
@@ -80,9 +84,7 @@ def _blind_z(study: Study, model: NormativeModel) -> tuple[Study, str]:
     if not (is_scored := np.isfinite(z.values).sum(axis=0) > 0).all():
         z = z.keep_regions(is_scored)
     method = f"The z-scores came from a model {source}, without regard to diagnosis"
-    if learners == len(study):
-        return z, f"{method}."
-    return detrended(z), f"{method}, and what remained of site and the covariates was regressed out."
+    return z, method, learners != len(study)
 
 
 def _as_controls(study: Study) -> Study:

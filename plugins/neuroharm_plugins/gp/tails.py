@@ -54,7 +54,10 @@ class Tails:
         """
         cells = [(to_numpy(residuals[block]), to_numpy(counts[block])) for block in blocks]
         if math.prod(residuals.shape) > _MOST_UNTALLIED and 2 * residuals.shape[1] > len(_GRID):
-            cells = [(_GRID[None], _tally(*part)) for part in cells]
+            tallies = np.empty((len(residuals), len(_GRID)), dtype=np.float32)
+            for block, part in zip(blocks, cells, strict=True):
+                tallies[block] = _tally(*part)
+            cells = [(_GRID[None], tallies[block]) for block in blocks]
         straight = np.array([_STRAIGHT])
         pooled = straight
         for _ in range(2):
