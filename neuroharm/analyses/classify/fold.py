@@ -68,8 +68,9 @@ class Fold:
         largest = tied[np.count_nonzero(weights[tied], axis=1).argmax()]
         return scores[np.ix_(tied, self.held)].mean(axis=0), FoldFit(settings[largest], weights[largest])
 
-    @cached_property
+    @property
     def _stack(self) -> Stack:
+        # It refers back to this fold. Cached, it would keep the features alive until the collector came by.
         labels = self.design.labels[self.training]
         n_labelled = np.count_nonzero(labels >= 0)
         rows, is_learnt = np.empty(0, dtype=np.intp), np.empty((0, 0), dtype=bool)
