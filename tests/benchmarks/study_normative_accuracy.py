@@ -47,6 +47,9 @@ def compare(label, table):
     # Both densities are φ(z) dz/dy, with dz/dy by finite differences.
     z, step = model.z(test), 1e-4 * train.values.std(axis=0)
     scores = (z, (model.z(test.with_values(test.values + step)) - z) / step), warped_blr(table, score=True)
+    # gp gives no z far beyond the training ages, so neither is judged there.
+    scored = ~np.isnan(z).all(axis=1)
+    scores, test = [(z[scored], slope[scored]) for z, slope in scores], test.take(scored)
     baseline = stats.norm.logpdf(test.values, train.values.mean(axis=0), train.values.std(axis=0))
     msll = [np.mean(baseline - stats.norm.logpdf(z) - np.log(slope), axis=0) for z, slope in scores]
     shapes = [
