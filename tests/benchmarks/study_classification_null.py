@@ -1,6 +1,6 @@
 """How often a classification finds a difference that is not there, in studies built from real rows.
 
-Usage: study_classification_null.py [--studies N] [--resamples B] [NAME ...]. The whole takes 25 minutes.
+Usage: study_classification_null.py [--studies N] [--resamples B] [NAME ...]. The whole takes an hour.
 With no resamples it gives only the mean AUC and the regional discoveries, twenty times as fast.
 """
 
@@ -51,7 +51,7 @@ NULLS = {
     "older-svm": (ABIDE, designs.older_and_noisier, 100, {"classifier": "svm"}),
     "older-gp": (ABIDE, designs.older_and_noisier, 100, {"harmonizer": "gp"}),
     "older-joint": (ABIDE, designs.older_and_noisier, 100, {"harmonizer": "joint"}),
-    "same-disease-joint": (ABIDE, designs.same_disease, 100, {"harmonizer": "joint"}),
+    "same-disease-joint": (ABIDE, designs.same_disease, 400, {"harmonizer": "joint"}),
     "older-two-diseases-combat": (ABIDE, designs.older_and_noisier_diseases, 100, {"harmonizer": "combat"}),
     "older-by-site": (ABIDE, designs.older_at_four_sites, 100, BY_SITE),
     "older-two-diseases-by-site": (
