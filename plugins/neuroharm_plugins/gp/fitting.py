@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neuroharm.plugin import Block, FloatArray, IntArray
 from neuroharm.plugin.stats import region_blocks, robust_sd
@@ -129,12 +130,16 @@ class _Fit:
 
     def _start(self, block: slice, values: FloatArray, guess_skew: bool) -> None:
         """From medians, so that neither a gross error nor a far-off site sets the first weights."""
-        present, first, array = ~np.isnan(values), self.scans.first, self.mean.array
+
+        def firsts(cells: NDArray[Any]) -> NDArray[Any]:
+            return cells if self.scans.first.all() else cells.compress(self.scans.first, axis=1)
+
+        present, array = ~np.isnan(values), self.mean.array
         self.people[block] = self.scans.people(present)
-        ordered, count = np.sort(values[:, first], axis=1), present[:, first].sum(axis=1, keepdims=True)
+        ordered, count = np.sort(firsts(values), axis=1), firsts(present).sum(axis=1, keepdims=True)
         self.centre[block], self.middle[block] = _middles(ordered, count)
         values -= self.centre[block, None]
-        scale = np.nan_to_num(robust_sd(values[:, first], axis=1))
+        scale = np.nan_to_num(robust_sd(firsts(values), axis=1))
         # Where most values are equal, as at the edge of a map, the others are not errors.
         tied = scale == 0
         scale[tied] = np.sqrt(np.nanmean(values[tied] ** 2, axis=1))
@@ -144,7 +149,7 @@ class _Fit:
         u = (values / self.scale[block, None]).clip(-_FARTHEST_SDS, _FARTHEST_SDS)
         offsets = self.scans.site_medians(u)
         offsets[self.people[block] < _FEWEST_FOR_A_MEDIAN] = 0.0
-        within = robust_sd((u - offsets[:, self.scans.sites])[:, first], axis=1)
+        within = robust_sd(firsts(u - columns_of(offsets, self.scans.sites)), axis=1)
         within[~(within > 0)] = 1.0
         self.cells[block] = array(np.where(present, u, 0.0))
         self.counts[block] = array((present * self.scans.shares).astype(np.float32))
