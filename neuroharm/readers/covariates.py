@@ -8,6 +8,7 @@ from neuroharm.errors import Caution, UsageError, pasteable, suggestion
 from neuroharm.readers.headers import ABOUT_PEOPLE, HEADINGS
 from neuroharm.readers.ledger import Ledger
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
+from neuroharm.readers.people.age import ask_about_months
 from neuroharm.regions.names import key_of
 from neuroharm.study import AGE, HEAD_SIZE, SEX, Study
 from neuroharm.study.columns import IDENTITY, is_missing
@@ -20,6 +21,8 @@ def with_covariates(study: Study, asked: list[str] | None) -> Study:
     has_sizes = study.grid is None and any(region.scales_with_head for region in study.regions)
     ledger, names = Ledger(ReadOptions()), [_resolved(study, x) for x in asked or () if x != NO_COLUMN]
     names = _defaults(study, has_sizes, ledger) if asked is None else list(dict.fromkeys(names))
+    if AGE in names:
+        ask_about_months(study, ledger)
     size, history = HEAD_SIZE if HEAD_SIZE in names and has_sizes else None, ledger.history((), [])
     return replace(study, covariates=tuple(names), size_covariate=size, history=study.history + history)
 

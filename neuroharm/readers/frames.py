@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
@@ -16,9 +15,8 @@ from neuroharm.readers.headers import role_of
 from neuroharm.readers.layouts.inputs import FRAME_NAME, open_input
 from neuroharm.readers.ledger import Ledger
 from neuroharm.readers.measures.choice import choose_regions
-from neuroharm.readers.measures.wanted import for_regions
-from neuroharm.readers.options import ReadOptions
-from neuroharm.regions.names import describe
+from neuroharm.readers.options import ReadOptions, for_regions
+from neuroharm.regions.names import describe, key_of
 from neuroharm.study import Study
 from neuroharm.study.roles import Roles
 
@@ -31,14 +29,14 @@ def read_by_roles(
 ) -> Study:
     """``frame`` as a study, with a model's ``regions`` if ``measured``. ``roles`` are read as before."""
     options = for_regions(ReadOptions(covariates=list(covariates)), regions)
-    opened = open_input(frame, Ledger(ReadOptions()))
+    # New scans need not have every group that the training scans had, so no option's demand is enforced.
+    opened = open_input(frame, Ledger(ReadOptions(), demands={}))
     for column, reading in roles.items():
         if opened.tables[0].named(column) is not None:
-            own: dict[str, Any] = {name: value for name, value in reading.items() if value}
+            own = {name: value for name, value in reading.items() if value}
             own["recode"] = options.recode | ({column: own["recode"]} if "recode" in own else {})
             options = replace(options, **own)
-    # New scans need not have every group that the training scans had, so no option's demand is enforced.
-    study = assemble(replace(opened, ledger=Ledger(options, demands={})), FRAME_NAME, measured)
+    study = assemble(replace(opened, ledger=replace(opened.ledger, options=options)), FRAME_NAME, measured)
     assert study is not None
     return study
 
@@ -47,8 +45,7 @@ def feature_columns(frame: pd.DataFrame) -> list[str]:
     """The columns that are regions or, if no name says so, all numbers that do not describe the scans."""
     table = RawTable.of_frame(frame, "X")
     numeric = {str(name).strip() for name in frame.infer_objects().select_dtypes("number")}
-    named = zip(table.names, table.keys, strict=True)
-    chosen = numbers = [name for name, key in named if name in numeric and not role_of(key)]
+    chosen = numbers = [name for name in table.names if name in numeric and not role_of(key_of(name))]
     if marked := set(frame.attrs.get(REGIONS, "").split("\t")).intersection(table.names) - {""}:
         chosen = [name for name in table.names if name in marked]
     elif recognised(table, headings_of(table), guess=False):
@@ -56,11 +53,9 @@ def feature_columns(frame: pd.DataFrame) -> list[str]:
     elif columns := recognised(table, headings_of(table), guess=True):
         chosen = [table.names[column] for column in columns]
     if others := sorted(set(numbers) - set(chosen)):
-        message = (
-            f"These columns are not among the regions, so they are not features: {listing(others)}. To use "
-            "them, give an array, or a Study from neuroharm.load(X, regions=[...])."
-        )
-        warnings.warn(message, NeuroharmWarning, stacklevel=3)
+        said = f"These columns are not among the regions, so they are not features: {listing(others)}."
+        remedy = "To use them, give an array, or a Study from neuroharm.load(X, regions=[...])."
+        warnings.warn(f"{said} {remedy}", NeuroharmWarning, stacklevel=3)
     return chosen
 
 

@@ -1,7 +1,6 @@
 """Who each row is: a person and a session, from columns or from a name such as ``sub-01_ses-2``."""
 
 import re
-from collections.abc import Callable
 from string import digits
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from neuroharm.errors import DataError, pasteable
 from neuroharm.readers.files.entities import entity_in
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import factor_of, label_key, relabelled
-from neuroharm.readers.headers import HEADINGS, has_corner, has_other_meaning, role_of, words_of
+from neuroharm.readers.headers import HEADINGS, LABELS, has_corner, has_other_meaning, role_of, words_of
 from neuroharm.readers.options import NO_COLUMN, ReadOptions
 from neuroharm.regions.names import describe
 from neuroharm.study import BoolArray, Factor, IntArray
@@ -22,7 +21,6 @@ _ENTITIES = r"(?:_[a-z]+-[a-z0-9+]+)*"
 _BIDS_NAME = re.compile(rf"(?i)(sub-[a-z0-9+]+)({_ENTITIES})(_(T[12]w|FLAIR)\w*)?(\.nii(\.gz)?|\.mg[zh])?")
 _WITH_SESSION = re.compile(rf"(?i)(.+?)[_/](ses-[a-z0-9+]+{_ENTITIES})")
 _MAY_BE_COMPOUND = re.compile(r"(?i)[./\\]|sub-[^_\n]*_|_ses-")
-_VISIT_WORD = re.compile(r"^(?:v|visit|tp?|time(?:point)?|wave|session)?[-_ ]?0*(?=\d+$)")
 
 
 class Ids(NamedTuple):
@@ -80,7 +78,7 @@ def session_key(session: str) -> str:
 def spelt_like(sessions: Factor, model: Factor) -> Factor:
     """``V1`` and ``V2`` as the model's ``1`` and ``2``, if the two share no name and start at one number."""
     own, other = ({x: session_key(x) for x in factor.present} for factor in (sessions, model))
-    ours, theirs = ({_VISIT_WORD.sub("", key): x for x, key in side.items()} for side in (own, other))
+    ours, theirs = ({LABELS.visit_word.sub("", key): x for x, key in side.items()} for side in (own, other))
     is_numbered = all(map(str.isdecimal, ours | theirs)) and len(ours) + len(theirs) == len(own) + len(other)
     if not (ours and theirs and is_numbered and set(own.values()).isdisjoint(other.values())):
         return sessions
@@ -157,16 +155,15 @@ def identify(table: RawTable, id_column: int | None, options: ReadOptions) -> tu
         superseded = person.is_in(*_superseded(names))
         person, rest = (factor_of(person.codes, part) for part in zip(*names.values(), strict=True))
         # A column of sessions wins over the ids' own, but not over their runs.
-        session = _joined(session, rest, lambda x: x if visit is None else re.sub("(?i)^ses-[^_]*_?", "", x))
+        others = relabelled(rest, lambda entities: re.sub("(?i)^ses-[^_]*_?", "", entities) or None)
+        session = rest if visit is None else _joined(session, others) if others.levels else session
     if run not in (None, visit):
-        session = _joined(session, table.text(run), lambda x: f"run-{x.removeprefix('run-')}")
+        session = _joined(session, relabelled(table.text(run), lambda x: f"run-{x.removeprefix('run-')}"))
     return Ids(person, session, table.text(dataset)), superseded
 
 
-def _joined(first: Factor, second: Factor, spelling: Callable[[str], str]) -> Factor:
-    if not second.levels:
-        return first
-    pairs = zip(first, relabelled(second, spelling), strict=True)
+def _joined(first: Factor, second: Factor) -> Factor:
+    pairs = zip(first, second, strict=True)
     return Factor.of("_".join(dict.fromkeys(filter(None, pair))) or None for pair in pairs)
 
 

@@ -45,12 +45,11 @@ class Ledger:
         elif not is_met:
             raise error(f"{option}: {problem}")
 
-    def history(
-        self, sources: tuple[str, ...], ids: list[tuple[str | None, str | None, str | None]]
-    ) -> History:
+    def history(self, sources: tuple[str, ...], ids: list[tuple]) -> History:
         """``ids`` holds each scan's person, session and data set."""
         lost = [Exclusion(fault, *ids[scan]) for scan, fault in sorted(self.faults.items())] + self.exclusions
-        lost += [Exclusion(why, *ids[int(x)], name) for rows, why, name in self.losses for x in rows.tolist()]
+        for rows, why, name in self.losses:
+            lost += [Exclusion(why, *ids[scan], name) for scan in rows.tolist()]  # type: ignore[call-arg]
         if faults := listing(dict.fromkeys(self.faults.values()), 3):
             self.notes.insert(0, f"{count(len(self.faults), 'scan')} could not be read: {faults}.")
         accounts, questions = tuple(self.accounts.values()), tuple(self.questions)

@@ -39,7 +39,7 @@ def read_study(inputs: Inputs, other_formats: OtherFormats | None = None) -> Stu
         unset = getattr(ReadOptions(), option)
         given = [value for _, options in inputs if (value := getattr(options, option)) != unset]
         if any(value != given[0] for value in given):
-            raise UsageError(f"The inputs differ in {option}, which is the whole study's. Give it once.")
+            raise UsageError(f"The inputs differ in {option}. Give it once, for the whole study.")
         return given[0] if given else None
 
     study = combine(studies)

@@ -7,7 +7,7 @@
 # ruff: noqa: RUF009
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -55,9 +55,7 @@ class ReadOptions:
     group_from_id: str | None = _one("REGEX", "finds the group within each id, such as '[A-Z]+' in CTL01")
     age_unit: TimeUnit | None = _one("UNIT", "years, months, weeks or days, where the files do not say")
     age_unit_at: list[str] = _many("SITE=UNIT", "the unit of age at sites that differ from the rest", list)
-    age_at: Literal["scan", "baseline"] | None = _one(
-        "WHEN", "scan, or baseline to add the time since then to an age that never changes"
-    )
+    age_at: Literal["scan", "baseline"] | None = _one("WHEN", "scan, or baseline to add the time since then")
     decimal: Literal["point", "comma"] | None = _one("MARK", "point or comma, where a table leaves doubt")
     name: str | None = _one("NAME", "INPUT's name, and its site's if it has no site column")
     control_label: list[str] = _many("LABEL", "the reference group(s); usual words need no option", list)
@@ -79,9 +77,7 @@ class ReadOptions:
     region_groups: Path | None = _one("FILE", "regions to select together, in place of left/right pairs")
     participant_label: list[str] = _many("LABEL", "only these people, with or without sub-", list)
     session_label: list[str] = _many("LABEL", "only these sessions, with or without ses-", list)
-    exclude: list[str] = _many(
-        "RULE", "leave out the scans that match, such as 'age>40', qc=fail or flagged", list
-    )
+    exclude: list[str] = _many("RULE", "leave out scans that match, as 'age>40', qc=fail or flagged", list)
     mask: Path | None = _one("FILE", "read one NIfTI map per scan, within this mask")
     image_pattern: str | None = _one("GLOB", "which maps to read, such as '*label-GM_probseg.nii.gz'")
 
@@ -111,11 +107,18 @@ class ReadOptions:
         return cls(**checked_options(cls, tidy, owner))
 
 
-_LISTS = [option.name for option in fields(ReadOptions) if option.metadata.get("action") == "extend"]
+@dataclass(frozen=True)
+class _ForModel(ReadOptions):
+    wanted: tuple[Region, ...] = ()  # type: ignore[misc]
+
+
+def for_regions(options: ReadOptions, regions: Iterable[Region]) -> ReadOptions:
+    """Options that read whichever of a model's ``regions`` an input has, and ask about no other column."""
+    return _ForModel(**{**vars(options), "wanted": tuple(regions)})
 
 
 def _as_due(name: str, value: Any) -> Any:
-    if name in _LISTS:
+    if any(x.name == name and x.metadata.get("action") == "extend" for x in fields(ReadOptions)):
         return list(map(str, value if hasattr(value, "__len__") and not isinstance(value, str) else [value]))
     if name == "recode" and isinstance(value, Mapping):
         return {str(old): _as_due(name, new) for old, new in value.items()}

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from neuroharm import load
 from neuroharm.errors import DataError, UsageError
 from neuroharm.readers.loading import read_study
-from neuroharm.readers.measures.wanted import for_regions
-from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.options import ReadOptions, for_regions
 from neuroharm.regions import vocabulary
 from neuroharm.regions.geometry.placement import place
 from neuroharm.regions.names import describe

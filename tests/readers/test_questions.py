@@ -292,7 +292,10 @@ def test_groups_in_the_tables_paths(truth, write, tmp_path, files):
     answered(tmp_path, "--group-column none")
 
 
-@pytest.mark.parametrize("name", ["location", "SITENUM", "scannertype", "field_strength", "study", "cohort"])
+@pytest.mark.parametrize(
+    "name",
+    ["location", "SITENUM", "scannertype", "field_strength", "study", "cohort", "redcap_data_access_group"],
+)
 def test_sites_under_other_headings(truth, write, name):
     (study,) = answered(write("t.csv", truth.rename(columns={"site": name})), f"--site-column {name}")
     assert study.site.present == ("St Mary", "a")
@@ -304,7 +307,9 @@ def test_sites_in_merged_cells(truth, write):
         analysed(path)
 
 
-@pytest.mark.parametrize(("role", "name"), [("age", "PTAGE"), ("age", "Alter"), ("sex", "M/F")])
+@pytest.mark.parametrize(
+    ("role", "name"), [("age", "PTAGE"), ("age", "NACCAGE"), ("age", "Alter"), ("sex", "M/F")]
+)
 def test_age_and_sex_in_other_words(truth, write, role, name):
     (study,) = answered(write("t.csv", truth.rename(columns={role: name})), f"--{role}-column {name}")
     assert role in study.covariates
@@ -342,7 +347,7 @@ def test_further_words_for_a_visit(truth, ending):
     assert load(pd.concat([first, later])).is_first_scan.sum() == N
 
 
-@pytest.mark.parametrize("name", ["total_icv", "ICV_FS", "eTIV_lh"])
+@pytest.mark.parametrize("name", ["total_icv", "ICV_FS", "eTIV_lh", "TIV_cat12", "Intracranial volume (mm3)"])
 def test_head_size_with_a_word_added(truth, name):
     study = load(truth.rename(columns={"eTIV": name}).assign(**{"Left-Putamen %": 0.3}))
     np.testing.assert_array_equal(study.numbers("eTIV"), truth["eTIV"])
@@ -436,3 +441,49 @@ def test_head_size_under_that_heading(truth, write, name):
     np.testing.assert_array_equal(study.numbers("eTIV"), truth["eTIV"])
     girths = write("t.csv", truth.drop(columns="eTIV").assign(**{name: np.linspace(50, 60, N)}))
     assert analysed(girths, f"--covariates {name}").covariates == (name,)
+
+
+def test_a_site_of_young_children_in_months(truth, write):
+    years = truth["age"] / 2
+    table = truth.assign(age=years * np.where(truth["site"] == "a", 1, 12))
+    months, kept = answered(
+        write("t.csv", table), "--age-unit-at 'St Mary=months'", "--age-unit-at 'St Mary=years'"
+    )
+    np.testing.assert_allclose(months.numbers("age"), years)
+    np.testing.assert_array_equal(kept.numbers("age"), table["age"])
+    apart = [rows.drop(columns="site") for _, rows in table.groupby("site")]
+    with pytest.raises(DataError, match="--age-unit-at study-1=months"):
+        usable(load(apart[0], add_input=apart[1]))
+    lifespan = table.assign(site=np.repeat(["a", "b", "c"], 16), age=table["age"] + 20 * is_ill(truth))
+    assert len(usable(load(lifespan))) == N
+
+
+@pytest.mark.parametrize(
+    ("name", "levels", "offer"),
+    [
+        ("HAND", (0, 1), "--group-column HAND --control-label 0"),
+        ("hand_dx", ("no", "yes"), "--group-column hand_dx --control-label no"),
+        ("subtype", ("inattentive", "combined"), "--group-column subtype"),
+        ("Subtype", (None, "combined"), "--group-column Subtype"),
+        ("outcome", ("stable", "MCI"), "--group-column outcome"),
+    ],
+)
+def test_a_diagnosis_under_an_unusual_heading(truth, write, name, levels, offer):
+    table = truth.drop(columns="group").assign(**{name: np.where(is_ill(truth), *levels[::-1])})
+    (study,) = answered(write("t.csv", table), offer)
+    assert not study.is_control[study.group.labels == study.group.labels[-1]].any()
+
+
+@pytest.mark.parametrize(("name", "levels"), [("HAND", ("L", "R")), ("Hand", (0, 1))])
+def test_handedness_is_no_diagnosis(truth, write, name, levels):
+    table = truth.drop(columns="group").assign(**{name: np.resize(levels, N)})
+    assert analysed(write("t.csv", table)).is_assumed_control.all()
+
+
+@pytest.mark.parametrize(
+    ("name", "born"), [("DOB", "2011-03-04"), ("date_of_birth", "4/3/11"), ("birth year", 2011)]
+)
+def test_dates_of_birth_in_place_of_ages(truth, write, name, born):
+    assert "age" in analysed(write("t.csv", truth.assign(**{name: born}))).covariates
+    (study,) = answered(write("t.csv", truth.drop(columns="age").assign(**{name: born})), "--age-column none")
+    assert study.covariates == ("sex", "eTIV")

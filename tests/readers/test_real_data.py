@@ -68,6 +68,8 @@ def test_openneuro(shared_data):
     with pytest.raises(DataError, match=r"(?s)ds000228.*Scanlog.*ds000245.*--group-from-id"):
         usable(together)
     answered = load(folders[0], add_input=folders[1:], site_column="none", group_column="none")
+    with pytest.raises(DataError, match=r"birthdate_shifted.*--age-column none"):
+        usable(load(shared_data / "studies/openneuro/ds003500"))
     assert any("every scan of ds003500" in note for note in audit(usable(answered)).notes)
 
 

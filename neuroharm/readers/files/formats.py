@@ -142,4 +142,5 @@ def _delimiter(head: list[str]) -> str:
 
 
 def _joined(rows: Iterable[Iterable[object]]) -> Iterable[tuple[int, str]]:
-    return enumerate((SEPARATOR.join(text_of(x).replace(SEPARATOR, " ") for x in row) for row in rows), 1)
+    lines = (SEPARATOR.join(text_of(cell).replace(SEPARATOR, " ") for cell in row) for row in rows)
+    return enumerate((line.replace("\0", " ") for line in lines), 1)

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from neuroharm.errors import DataError
-from neuroharm.study import BoolArray
+from neuroharm.study import IntArray
 
 Marks = Mapping[str, bool]
 """Whether ``.`` and ``,`` are decimal marks before exactly three digits. An absent one is in doubt."""
 POINT, COMMA, PLAIN = {".": True, ",": False}, {".": False, ",": True}, {".": True}
 
-_ENOUGH_VOTES, _CELLS_IN_CACHE = 400, 100_000
+_ENOUGH_VOTES, _LEADING, _CELLS_AT_ONCE = 400, 8, 1_100_000
 _GROUPING = re.compile(r"(?<=\d)[ '’\u202f\u2009](?=\d{3}(?!\d))")
 _POINTED = r"[-+]?(?:(?:\d+|[1-9]\d?\d?(?:[,]\d{3})+)(?:[.]\d*)?|[.]\d+)(?:[eE][-+]?\d+)?"
 _WITH_POINT, _WITH_COMMA = re.compile(_POINTED), re.compile(_POINTED.translate(str.maketrans(".,", ",.")))
@@ -26,23 +26,31 @@ class Cells:
     def __init__(self, rows: Sequence[str], width: int, mark: str, marks: Marks) -> None:
         import polars as pl
 
-        self._data, self._mark, step = bytearray(), ord(mark), 1 + _CELLS_IN_CACHE // width
-        self._starts, self.numbers = np.empty((len(rows), width), np.uint32), np.empty((width, len(rows)))
-        pointed = bytes.maketrans(b".,", b"\1.") if marks.get(",") else None
-        # Each cell is a line to the parser. The zeros keep it from dropping blank ones at either end.
-        parse = partial(pl.read_csv, has_header=False, separator="\0", quote_char=None, ignore_errors=True)
-        schema, line_end = {"cell": pl.Float64}, mark.encode().translate(pointed).decode()
-        for row in range(0, len(rows), step):
-            block = mark.join(["0", *rows[row : row + step], "0"]).encode()
-            before = np.flatnonzero(np.frombuffer(block, np.uint8) == self._mark)[:-1]
-            self._starts[row : row + step] = before.reshape(-1, width) + (len(self._data) + 1)
-            self._data += block
-            lines = parse(block.translate(pointed) if pointed else block, schema=schema, eol_char=line_end)
-            self.numbers[:, row : row + step] = lines["cell"].to_numpy()[1:-1].reshape(-1, width).T
+        self._rows, self._width, self._mark = rows, width, mark
+        self.numbers, step = np.empty((width, len(rows))), 1 + _CELLS_AT_ONCE // width
+        # polars is slow with more columns than rows, so then each cell is a line to it.
+        n, between, end = (width, mark, "\0") if min(len(rows), step) > width else (1, "\0", mark)
+        guard = mark.join("0" * n)  # Or else blank lines at either end would be dropped.
+        pointed = bytes.maketrans(b".,", b"x.") if marks.get(",") else None
+        between, eol = (x.encode().translate(pointed).decode() for x in (between, end))
+        how: dict = {"separator": between, "eol_char": eol, "schema": {str(c): pl.Float64 for c in range(n)}}
+        for start in range(0, len(rows), step):
+            data = end.join([guard, *rows[start : start + step], guard]).encode()
+            data = data.translate(pointed) if pointed else data
+            lines = pl.read_csv(data, has_header=False, quote_char=None, ignore_errors=True, **how)
+            self.numbers[:, start : start + step] = lines.to_numpy()[1:-1].reshape(-1, width).T
 
-    def texts(self, column: int, rows: BoolArray | slice = slice(None)) -> list[str]:
-        starts = self._starts[rows, column].tolist()
-        return [self._data[start : self._data.index(self._mark, start)].decode() for start in starts]
+    @cached_property
+    def _index(self) -> tuple[bytes, IntArray]:
+        """All cells in a line, and where the mark before each one is."""
+        data = self._mark.join(["", *self._rows, ""]).encode()
+        return data, np.flatnonzero(np.frombuffer(data, np.uint8) == ord(self._mark))
+
+    def texts(self, column: int, rows: IntArray) -> list[str]:
+        if column < _LEADING or not len(rows):  # Ids and labels mostly come first, and need no index.
+            return [self._rows[row].split(self._mark, column + 1)[column] for row in rows.tolist()]
+        (data, before), cells = self._index, rows * self._width + column
+        return [data[start + 1 : end].decode() for start, end in before[np.add.outer(cells, (0, 1))].tolist()]
 
 
 def marks_shown_by(texts: Iterable[str]) -> Marks | None:

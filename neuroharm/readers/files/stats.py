@@ -4,17 +4,17 @@ import os
 import re
 from typing import NamedTuple
 
+from neuroharm.readers.headers import FILES
 from neuroharm.readers.limits import MOST_SMALL_FILE_BYTES
 from neuroharm.regions.region import Measure
 
 _COLUMNS = {"volume": (b"Volume_mm3", b"GrayVol"), "thickness": (b"ThickAvg",), "area": (b"SurfArea",)}
+_USUAL_BYTES = 1 << 16
 # One line of version 6 lacks the comma after its short name, so the value is taken from the right.
 _TOTAL = re.compile(rb"# Measure ([^,\n]+), *([^,\s]+)[^\n]*, *([-+.\deE]+) *,")
 _VERSION = re.compile(rb"# cvs_version +(?:\$Id: \S+ \S+ (\d{4})/|\D*(\d+\.\d+(?:\.\d+)?))")
 _SUBFIELDS = re.compile(rb"#[^\n]*\n *1 +1 +0 ")
 _ROWS = re.compile(rb"# NRows +(\d{1,9})")
-# Before version 7 the header dates the program, not the release.
-_RELEASE_OF_YEAR = {"2010": "5.0", "2011": "5.1", "2012": "5.2", "2013": "5.3", "2016": "6.0"}
 
 
 class StatsError(ValueError):
@@ -27,29 +27,34 @@ class Stats(NamedTuple):
     values: list[float]
     """For each measure in turn, a value per structure."""
 
-    def totals(self) -> dict[bytes, float]:
+    def totals(self, *only: bytes) -> dict[bytes, float]:
         """The header's measures, under their short names; head size under ``eTIV`` in every version."""
-        found = _TOTAL.findall(self.header)
+        found = [measure for measure in _TOTAL.findall(self.header) if not only or measure[1] in only]
         names = (b"eTIV" if key == b"IntraCranialVol" else short for key, short, _ in found)
         return dict(zip(names, _numbers([value for *_, value in found]), strict=True))
 
     def version(self) -> str | None:
         found = _VERSION.search(self.header)
         year, release = (part.decode() for part in found.groups(b"")) if found else ("", "")
-        return _RELEASE_OF_YEAR.get(year, f"of {year}") if year else release or None
+        return FILES.release_of_year.get(year, f"of {year}") if year else release or None
 
 
 def _content(path: str) -> bytes:
     try:
-        if (size := os.stat(path).st_size) > MOST_SMALL_FILE_BYTES:  # noqa: PTH116 (a Path is too slow here)
-            raise StatsError(f"is over the limit of {MOST_SMALL_FILE_BYTES:,} bytes")
-        # A named pipe has no size, and opening it would hang the run.
-        with open(path if size else os.devnull, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.read(size)
+        # Without O_NONBLOCK a named pipe would hang the run.
+        file = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+        try:
+            content = os.read(file, _USUAL_BYTES)
+            content += os.read(file, MOST_SMALL_FILE_BYTES) if len(content) == _USUAL_BYTES else b""
+        finally:
+            os.close(file)
     except FileNotFoundError:
         raise StatsError("is a dangling link (in a DataLad clone, run `datalad get`)") from None
     except OSError as error:
         raise StatsError(f"cannot be read ({error.strerror})") from None
+    if len(content) > MOST_SMALL_FILE_BYTES:
+        raise StatsError(f"is over the limit of {MOST_SMALL_FILE_BYTES:,} bytes")
+    return content
 
 
 def read_stats(path: str, measures: tuple[Measure, ...]) -> Stats:

@@ -97,8 +97,9 @@ class RawTable:
 
     def cells(self, column: int) -> np.ndarray:
         """Text from a file; from a DataFrame, whatever it held."""
-        own = self.columns
-        return np.array(own.texts(column), dtype=object) if isinstance(own, Cells) else own[column]
+        if isinstance(self.columns, Cells):
+            return np.array(self.columns.texts(column, np.arange(len(self))), dtype=object)
+        return self.columns[column]
 
     def text(self, column: int | None, rows: IntArray | None = None) -> Factor:
         """A column that is absent is blank, and so is row -1."""
@@ -116,11 +117,10 @@ class RawTable:
     def numbers(self, column: int) -> tuple[FloatArray, BoolArray]:
         """The column with NaN for what is not a number, and the rows where that is not merely blank."""
         own = self.columns
-        if not isinstance(own, Cells):
-            if own[column].dtype.kind in "fiu":
-                return own[column].astype(np.float64, copy=False), np.zeros(len(self), dtype=bool)
-        elif not any(map(cleaned, set(own.texts(column, np.isnan(own.numbers[column]))))):
-            return own.numbers[column], np.zeros(len(self), dtype=bool)
+        numbers = own.numbers[column] if isinstance(own, Cells) else own[column]
+        others = set(own.texts(column, np.flatnonzero(np.isnan(numbers)))) if isinstance(own, Cells) else ()
+        if numbers.dtype.kind in "fiu" and not any(map(cleaned, others)):
+            return numbers.astype(np.float64, copy=False), np.zeros(len(self), dtype=bool)
         return self.parsed(self.text(column), self.names[column])
 
     def parsed(self, text: Factor, name: str) -> tuple[FloatArray, BoolArray]:

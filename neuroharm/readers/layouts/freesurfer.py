@@ -21,8 +21,6 @@ from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.region import Measure
 from neuroharm.study.columns import VERSION
 
-_OF_A_SIDE = (b"MeanThickness", b"WhiteSurfArea")
-
 
 class Subject(NamedTuple):
     name: str
@@ -84,7 +82,7 @@ def read_subjects(subjects: list[Subject], label: str, ledger: Ledger) -> RawTab
                 totals[""].add(row, stats.totals())
                 versions[row] = "FastSurfer" if subject.first_of(FILES.fastsurfer) else stats.version()
             if part.side and (options.totals or options.regions or options.wanted):
-                totals[part.side].add(row, {k: x for k, x in stats.totals().items() if k in _OF_A_SIDE})
+                totals[part.side].add(row, stats.totals(b"MeanThickness", b"WhiteSurfArea"))
         except StatsError as problem:
             faults.setdefault(row, f"{file or part.files[0]} {problem}")
     for part in parts:

@@ -16,8 +16,6 @@ from neuroharm.readers.ids import name_from_path
 from neuroharm.readers.layouts.freesurfer import Subject
 from neuroharm.readers.ledger import Ledger
 
-_DESCRIPTION = "dataset_description.json"
-
 
 @dataclass
 class Found:
@@ -41,7 +39,7 @@ class Found:
                 entries = {entry.name: entry for entry in os.scandir(folder)}
             except OSError as error:
                 return self.ledger.account(folder, None, "folder", f"it cannot be read: {error.strerror}")
-            if parts and (".neuroharm" in entries or (_DESCRIPTION in entries and _is_ours(folder))):
+            if parts and _is_ours(entries):
                 return self.ledger.account(folder, None, "folder", "neuroharm's own output")
             if parts and (parts[-1].startswith("sub-") or "mri" in entries or list(entries) == ["stats"]):
                 unfinished.append(parts)
@@ -112,7 +110,8 @@ def _stats_files(folder: str) -> frozenset[str]:
     return frozenset()
 
 
-def _is_ours(folder: str) -> bool:
+def _is_ours(entries: dict[str, os.DirEntry]) -> bool:
     with suppress(NeuroharmError, LookupError, TypeError):
-        return read_sidecar(Path(folder, _DESCRIPTION))["GeneratedBy"][0]["Name"] == "neuroharm"
-    return False
+        if read_sidecar(Path(entries["dataset_description.json"]))["GeneratedBy"][0]["Name"] == "neuroharm":
+            return True
+    return ".neuroharm" in entries

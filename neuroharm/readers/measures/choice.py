@@ -171,7 +171,7 @@ def _of_one_measure(offers: list[Offer], options: ReadOptions, named: dict[Offer
     # A total does not show that its measure is in use.
     for unused in set(asked) - _measures([offer for offer in chosen if not offer.region.is_total] or chosen):
         if unused in (has := _measures(offer for offer in offers if not offer.region.is_total)):
-            raise DataError(f"With that order, {unused} would go unused. For both, give --measure all")
+            raise DataError(f"Each region takes one measure, so {unused} would go unused. See --measure all")
         labels, choices = _labels(offer.table for offer in offers), listing(sorted(has)) or "volume"
         raise DataError(f"{labels} has no {unused}. Give --measure one of: {choices}.")
     return chosen

@@ -42,7 +42,7 @@ def _check_kind(values: FloatArray, regions: tuple[Region, ...], least: float, r
     if 2 * (cells > least).sum() > np.isfinite(cells).sum():
         measures = dict.fromkeys(["volume", *sorted({x.measure for x in regions if x.measure})])
         raise DataError(
-            f"Nothing says whether head size must adjust {listing(regions[i].name for i in unknown)}."
+            f"It is not known whether {listing(regions[i].name for i in unknown)} scale with head size."
             f"\nIf they are volumes, give --measure {' '.join(measures)}\nTo leave head size out, give "
             f"--covariates {' '.join(x for x in (AGE, SEX) if x in roles.values()) or 'none'}"
         )

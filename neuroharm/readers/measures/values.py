@@ -14,8 +14,7 @@ from neuroharm.study import BoolArray, FloatArray
 
 LARGEST_NUMBER = 1e30
 """Anything larger stands in for infinity."""
-_LARGE_CODES = (99, 999, 9999, 99999, 999999)
-_CODES = (-99, -88, -77, -9, -1, *_LARGE_CODES)
+_ODD = (0, *LABELS.missing_codes, *LABELS.small_codes, *LABELS.large_codes)
 _THICKEST, _FAR_SDS, _SIGNED_SHARE = 20, 5, 0.1
 
 
@@ -56,7 +55,7 @@ def _false_cells(values: FloatArray, offers: list[Offer], blanks: bool) -> Itera
     if max(-lowest, highest.max()) > LARGEST_NUMBER:
         yield "not a number", np.abs(values) > LARGEST_NUMBER
     is_odd, is_zero, is_thick = np.zeros((3, *values.shape), dtype=bool)
-    for code in (code for code in (0, *LABELS.missing_codes, *_CODES) if lowest <= code <= highest.max()):
+    for code in (code for code in _ODD if lowest <= code <= highest.max()):
         is_odd |= values == code
     # A scan with such a value in most regions was filled in by hand.
     filler, codes = (len(values) > 2) & (2 * is_odd.sum(axis=0) > len(values)), defaultdict(set)
@@ -88,7 +87,7 @@ def _column(offer: Offer, catalogue: Catalogue) -> FloatArray:
         raise DataError(f"{found}, where numbers are due. Correct it, or choose the regions with --regions.")
     numbers = np.where(is_text, np.inf, numbers) if n else numbers
     if offer.factor != 1:
-        is_code = (numbers < 0) | np.isin(numbers, _LARGE_CODES[1:])
+        is_code = (numbers < 0) | np.isin(numbers, LABELS.large_codes[1:])
         numbers = np.where(is_code, numbers, (numbers * offer.factor).round(6))
     link = next(link for link in catalogue.links if link.table is table)
     return numbers if link.is_in_order else np.append(numbers, np.nan)[link.rows_for(offer.column, numbers)]
@@ -123,7 +122,7 @@ def _is_far(column: FloatArray, doubtful: BoolArray) -> BoolArray:
     others = column[~np.isnan(column) & ~doubtful & ~np.isin(column, LABELS.missing_codes)]
     if len(others) < 10 or not doubtful.any():
         return np.zeros(len(column), dtype=bool)
-    centre, is_large = np.median(others), np.isin(column, _LARGE_CODES)
+    centre, is_large = np.median(others), np.isin(column, LABELS.large_codes)
     is_far = np.abs(column - centre) > _FAR_SDS * others.std()
     # A poor segmentation can shrink a region to 99 by chance, but hardly twice.
     return np.asarray(is_far & (~is_large | (column > centre) | ((is_large & is_far).sum() > 1)))
@@ -131,5 +130,5 @@ def _is_far(column: FloatArray, doubtful: BoolArray) -> BoolArray:
 
 def is_lone_code(column: FloatArray) -> BoolArray:
     """Codes such as 999 or -9 that stand far apart. In a covariate, -1 can be a level or an extreme."""
-    doubtful = np.isin(column, _CODES) & (column != -1)
+    doubtful = np.isin(column, LABELS.small_codes + LABELS.large_codes) & (column != -1)
     return doubtful & _is_far(column, doubtful)

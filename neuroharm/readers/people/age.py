@@ -18,9 +18,7 @@ from neuroharm.study.sessions import PER_YEAR, TIME_UNIT, years_since_baseline
 
 _WITH_UNIT = re.compile(rf"(?i)(?:>=?|≥)? *(\d+(?:[.,]\d+)?) *(\+?) *({TIME_UNIT})?")
 _RANGE = re.compile(r"(?i)[\[(]?(\d+(?:\.\d+)?) *(?:-|–|—|to|, ) *(\d+(?:\.\d+)?)[\])]? *(?:y\w*)?")
-_WAVE = re.compile(r"\D*0*(\d+)")
-_CODES = (*LABELS.missing_codes, -99, -9, -1, 777, 888, 999, 9999)
-_OLDEST, _CENTENARIAN = 120, 105
+_OLDEST, _CENTENARIAN, _ADULT = 120, 105, 21
 _CODES_IF_ALL_UNDER = {80: (99,), 30: (77, 88, 98, 99)}
 _LONG_ENOUGH_TO_AGE = 1.5
 
@@ -48,11 +46,17 @@ def read_age(catalogue: Catalogue, site: Factor) -> FloatArray | None:
         return take(catalogue, fields)
     # Columns such as AgeMRI_W1 and AgeMRI_W2 serve the sessions that end in those numbers.
     waves = {int(m[1]): one for one in catalogue.fields if (m := HEADINGS.age_by_wave.fullmatch(one.key))}
-    wave = relabelled(catalogue.scans.session, lambda x: m[1] if (m := _WAVE.fullmatch(x)) else None)
+    wave = relabelled(catalogue.scans.session, lambda x: m[1] if (m := LABELS.wave.fullmatch(x)) else None)
     if wave.levels and set(map(int, wave.levels)) <= waves.keys():
         catalogue.ledger.note("Each scan's age is from the column with its session's number.")
         ages = [take(replace(catalogue, roles={}), [waves[int(number)]]) for number in wave.levels]
         return np.select([wave.is_in(number) for number in wave.levels], ages, np.nan)
+    births = (one.name for one in catalogue.unexplained() if HEADINGS.birth.search(one.key))
+    # Beside other inputs, scans without an age are left out rather than left unadjusted.
+    is_open = options.covariates is None and not options.age_column and catalogue.ledger.demands is None
+    if is_open and (names := listing(births)):
+        said = f"There is no age column, though there are dates of birth ({names}). Add the ages at the scan"
+        catalogue.ledger.ask(AGE, f"{said}, or to go on without them, give --age-column none.")
     catalogue.lacks(AGE, [one for one in catalogue.unexplained(AGE) if np.isfinite(one.numbers()[0]).any()])
     return None
 
@@ -80,7 +84,8 @@ def _years(catalogue: Catalogue, site: Factor, by_site: FloatArray, field: Field
         answer = pasteable("--recode", AGE, *list(unknown.values())[:30])
         said = f"{field.place(field.text.is_in(*unknown))} has {listing(unknown)} where ages are due"
         raise DataError(f"{said}. To take ranges at their midpoints, and text as unknown, give {answer}")
-    is_code = (np.isin(numbers, _CODES) & ((numbers < 0) | (per_year == 1))) | np.isinf(numbers)
+    is_listed = np.isin(numbers, LABELS.missing_codes + LABELS.age_codes)
+    is_code = (is_listed & ((numbers < 0) | (per_year == 1))) | np.isinf(numbers)
     is_impossible, is_aged = ~is_code & ((years < 0) | (years > _OLDEST)), ~is_code & (years > _CENTENARIAN)
     n_known = site[np.isfinite(years)].counts
     odd = np.array(site.levels)[site[is_aged].counts > np.maximum(2, 0.1 * n_known)]
@@ -110,6 +115,19 @@ def _unit(field: Field, ledger: Ledger) -> str:
     if found[1][0] != "y":
         ledger.note(f"Ages were converted to years from {found[1]}.")
     return found[1][0]
+
+
+def ask_about_months(study: Study, ledger: Ledger) -> None:
+    """Beside sites of children, one that is about twelve times as old may have its ages in months."""
+    ages = pd.Series(study.numbers(AGE), study.site.labels).dropna()
+    typical = ages.groupby(level=0).median()
+    old = typical[typical > 5 * typical.min()]
+    young = ages.drop(old.index)
+    fits = len(old) and young.max() < _ADULT and (old / 12).between(young.min(), young.max()).all()
+    if fits and not any(own.get("age_unit") or own.get("age_unit_at") for own in study.roles.values()):
+        months, years = (pasteable("--age-unit-at", *(old.index + unit)) for unit in ("=months", "=years"))
+        said = f"The ages at {listing(old.index)} are about twelve times those at the other sites"
+        ledger.ask(AGE, f"{said}. If they are months, give {months}; if not, {years}.")
 
 
 def with_age_at_scan(study: Study, ledger: Ledger) -> Study:

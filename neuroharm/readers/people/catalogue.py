@@ -8,9 +8,9 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from neuroharm.errors import Caution, DataError, count, listing, suggestion
+from neuroharm.errors import Caution, DataError, count, listing, pasteable, suggestion
 from neuroharm.readers.dialects.headings import headings_of
-from neuroharm.readers.files.text import label_key, relabelled, stacked
+from neuroharm.readers.files.text import label_key, relabelled
 from neuroharm.readers.headers import ABOUT_PEOPLE, hints_at, role_of
 from neuroharm.readers.ids import Ids, naming_columns
 from neuroharm.readers.ledger import Ledger, either
@@ -68,17 +68,13 @@ class Catalogue:
                 if one.key not in claimed and (not roles or hints_at(one.name, *roles)) and one.text.levels:
                     yield one
 
-    def named(self, role: str) -> list[Field]:
-        """From each table, the column that the role's option names."""
-        name = self.options.column_for(role) or NO_COLUMN
-        alike = (one for one in self.fields if name != NO_COLUMN and one.key == key_of(name))
-        return self.for_role(role, (x for x in alike if x.name == name or x.column == x.table.named(name)))
-
     def find(self, role: str, usual: list[str]) -> list[Field]:
-        """From each table, the named column, or else the first of the usual ones."""
-        name = self.options.column_for(role)
-        if name and ((named := self.named(role)) or name == NO_COLUMN):
-            return named
+        """From each table, the column that the role's option names, or else the first of the usual ones."""
+        if (name := self.options.column_for(role)) == NO_COLUMN:
+            return []
+        alike = [one for one in self.fields if one.key == key_of(name)] if name else []
+        if named := [one for one in alike if one.name == name or one.column == one.table.named(name)]:
+            return self.for_role(role, named)
         claimed = self.roles.keys() | {key_of(self.options.column_for(x) or "") for x in PERSON_ROLES}
         ranked = [one for key in usual if key not in claimed for one in self.fields if one.key == key]
         best = {one.link: one.key for one in reversed(ranked)}
@@ -112,11 +108,9 @@ class Catalogue:
             elif (differs := is_known & ~is_missing(new) & _differs(column, new, role)).any():
                 if not (rank(first)[1] and other.table.kind == "measures"):
                     raise self._conflict(role, {first: column, other: new}, differs)
-                self.ledger.note(f"For {count(differs.sum(), 'scan')}, --participants overrules the {role}.")
-            if isinstance(column, Factor):
-                column = stacked([column, new])[np.arange(len(new)) + len(new) * ~is_known]
-            else:
-                column = np.where(is_known, column, new)
+                self.ledger.note(f"For {count(differs.sum(), 'scan')}, the {role} in --participants wins.")
+            filled: Any = np.where(is_known, column, new)
+            column = Factor.of(filled) if isinstance(column, Factor) else filled
         return column
 
     def _conflict(self, role: str, both: dict[Field, Any], differs: BoolArray) -> DataError:
@@ -173,7 +167,7 @@ def _check_named_columns(tables: list, ledger: Ledger) -> None:
     for option, name in (pair for pair in named if pair[1] != NO_COLUMN):
         is_met = any(table.named(name) is not None for table in tables)
         hint = "" if is_met else suggestion(name, {x for table in tables for x in table.names if x})
-        ledger.require(f"{option} {name}", is_met, f"no column {name!r} in {files}. {hint}")
+        ledger.require(pasteable(option, name), is_met, f"no column {name!r} in {files}. {hint}")
     if options.column_names:
         is_met = any(entry.role == "renamed" for entry in ledger.accounts.values())
         ledger.require("--column-names", is_met, f"{options.column_names} lists none of the headings.")

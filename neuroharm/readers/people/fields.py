@@ -17,8 +17,6 @@ from neuroharm.regions.names import key_of
 from neuroharm.study import BoolArray, Factor, FloatArray, IntArray
 from neuroharm.study.visits import DATE_KEYS
 
-_MISSING = frozenset(map(str, LABELS.missing_codes))
-
 
 @dataclass(frozen=True, eq=False)
 class Link:
@@ -139,10 +137,11 @@ class Field:
 
 def recoded(labels: Factor, recode: dict[str, str], meaning: Callable[[str], str] = str) -> Factor:
     """After ``--recode``, which may name a level by its code or by its meaning, and without missing codes."""
+    missing = set(map(str, LABELS.missing_codes))
     new = {label_key(old): cleaned(new) for old, new in recode.items()}
 
     def renamed(level: str) -> str | None:
         key = label_key(level)
-        return new.get(key, new.get(label_key(meaning(level)), None if key in _MISSING else level))
+        return new.get(key, new.get(label_key(meaning(level)), None if key in missing else level))
 
     return relabelled(labels, renamed)

@@ -71,7 +71,7 @@ def _is_diagnosis(field: Field) -> bool:
 
 
 def _fields(catalogue: Catalogue) -> list[Field]:
-    if (named := catalogue.named("group")) or catalogue.options.group_column == NO_COLUMN:
+    if (named := catalogue.find("group", [])) or catalogue.options.group_column == NO_COLUMN:
         return named
     every = [one for key in HEADINGS.group + HEADINGS.vague_group for one in catalogue.find("group", [key])]
     best = _likeliest([one for one in every if not one.is_fallback], catalogue)
@@ -146,10 +146,12 @@ def _as_diagnosis(field: Field) -> list[str] | None:
     keys = {label_key(level): level for level in labels.levels}
     if len(keys) > 1 and any(map(is_sure, labels.levels)):
         return []
-    is_other = "age" in words_of(field.name) or HEADINGS.no_diagnosis.search(field.key)
-    if is_other or field.table.kind == "phenotype":
+    is_headed = HEADINGS.diagnosis.search(field.name) and keys.keys().isdisjoint(LABELS.hands)
+    is_ill = not keys.keys().isdisjoint(LABELS.disorders)
+    is_other = HEADINGS.no_diagnosis.search(field.key) and not (is_ill or is_headed)
+    if is_other or field.table.kind == "phenotype" or "age" in words_of(field.name):
         return None
-    is_named = hints_at(field.name, "group") or role_of(field.key) == "vague_group"
+    is_named = hints_at(field.name, "group") or role_of(field.key) == "vague_group" or is_headed
     # A third value may be a code for unknown, or a second kind of patient.
     is_few = is_named or (len(keys) <= 3 and "." not in "".join(keys))
     if len(keys) > 1 and is_few and (no := next((keys[key] for key in LABELS.no if key in keys), None)):
@@ -158,4 +160,4 @@ def _as_diagnosis(field: Field) -> list[str] | None:
     is_told = _names_patients(field) or any(x != "normal" for x in usual_controls(keys))
     is_ticked = list(keys) in (["1"], ["yes"], ["x"]) and (labels.codes < 0).any()
     is_split = len(keys) > 1 and (is_named or is_told or sorted(keys) in (["1", "2"], ["f", "t"]))
-    return [] if is_split or is_ticked or re.search(r"diagnos|^dx", field.key) else None
+    return [] if is_split or is_ticked or is_ill or is_headed else None

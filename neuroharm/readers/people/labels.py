@@ -55,7 +55,8 @@ def read_site(catalogue: Catalogue) -> Factor:
         # Dates, notes and measurements have a value for nearly every scan.
         if divides(labels, site.codes) and len(labels.levels) <= len(site) / 3 and not is_group:
             choices = either("--site-column", other.name, fields[0].name if fields else NO_COLUMN)
-            said = f"Column {other.name!r} ({listing(labels.levels)}) divides a site. Choose with {choices}."
+            said = f"Column {other.name!r} ({listing(labels.levels)}) divides scans that count as one site."
+            said += f" Say which column tells scanners apart, with {choices}."
             if fields:
                 raise DataError(said)
             catalogue.ledger.ask("site", said)

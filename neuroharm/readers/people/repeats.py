@@ -11,11 +11,11 @@ from neuroharm.readers.files.text import combinations, relabelled
 from neuroharm.readers.headers import HEADINGS, LABELS
 from neuroharm.readers.ids import Ids
 from neuroharm.readers.people.catalogue import Catalogue
-from neuroharm.study import AGE, SEX, Column, Factor
+from neuroharm.study import AGE, SEX, Column, Factor, IntArray
 from neuroharm.study.sessions import DATE, years_of
 
 _ENDING = r"(?m)[-_.](?<=\d.)(?i:{})$"
-_NUMBERED = re.compile(r"(?i)(?<=\d)[-_.]t?\d+$|(?<=.)[-_.](?:t\d+|\d)$")
+_NUMBERED = re.compile(r"[-_.](?:(?<=\d.)[tT]?\d+|(?<=..)(?:[tT]\d+|\d))$")
 _MOST_VISITS, _NEAR_YEARS = 8, 2
 _BY_NUMBERS, _BY_DATES = "the numbers that end their ids", "the dates in their ids"
 
@@ -27,10 +27,10 @@ def with_repeat_scans(catalogue: Catalogue, columns: dict[str, Column]) -> Ids:
         return scans
     for person, evidence in _candidates(catalogue, columns):
         old, new = combinations(scans.dataset, scans.person), combinations(scans.dataset, person)
-        if new.max() >= old.max() or combinations(*scans[::2], person).max() > old.max():
+        if new.max() >= old.max() or combinations(scans.dataset, scans.person, person).max() > old.max():
             continue  # It joins no ids, or splits some.
         said = f"By {evidence}, the {len(new)} scans are of {count(new.max() + 1, 'person', 'people')}"
-        if not options.repeats and (doubt := _doubt(_frame(scans.person, columns).groupby(new), evidence)):
+        if not options.repeats and (doubt := _doubt(_frame(scans.person, columns), new, evidence)):
             raise DataError(f"{said}, but {doubt}. If they are, give --repeats yes; if not, --repeats no.")
         catalogue.ledger.note(f"{said}. If they are not, give --repeats no.")
         if combinations(scans.dataset, person, scans.session).max() + 1 == len(new):
@@ -43,7 +43,7 @@ def with_repeat_scans(catalogue: Catalogue, columns: dict[str, Column]) -> Ids:
 
 def _frame(ids: Factor, columns: dict[str, Column]) -> pd.DataFrame:
     known = {name: np.asarray(columns.get(name, np.nan)) for name in (AGE, SEX, "site", "group")}
-    return pd.DataFrame({"id": ids.labels, **known}).assign(born=lambda x: x[AGE] - years_of(ids))
+    return pd.DataFrame({"id": ids.labels, **known})
 
 
 def _candidates(catalogue: Catalogue, columns: dict[str, Column]) -> Iterator[tuple[Factor, str]]:
@@ -79,14 +79,15 @@ def _are_like_visits(scans: pd.DataFrame, stems: Factor) -> bool:
     return bool(((each[SEX].nunique() < 2) & (is_near | is_rising)).mean() >= 0.8)
 
 
-def _doubt(people: "pd.api.typing.DataFrameGroupBy", evidence: str) -> str | None:
+def _doubt(scans: pd.DataFrame, person: IntArray, evidence: str) -> str | None:
     """What speaks against it. A few people do move or fall ill, but namesakes do so at every scan."""
-    is_joined = people["id"].nunique() > 1
+    is_joined = scans["id"].groupby(person).nunique() > 1
     for name, most in ((SEX, 0.0), ("site", 0.5), ("group", 0.5)):
-        if (changes := people[name].nunique()[is_joined] > 1).mean() > most:
+        if (changes := scans[name].groupby(person).nunique()[is_joined] > 1).mean() > most:
             return f"{changes.sum()} of them would change {name}"
     if evidence == _BY_DATES:
         # What precedes a date may be a scanner, so one date of birth must fit all of a person's ages.
-        spans = people[[AGE, "born"]].agg(np.ptp)[is_joined]
-        return None if ((spans[AGE] == 0) | (spans["born"] <= 1)).all() else "their ages do not confirm it"
+        born = scans[AGE] - years_of(Factor.of(scans["id"]))
+        ages, births = (x.groupby(person).agg(np.ptp)[is_joined] for x in (scans[AGE], born))
+        return None if ((ages == 0) | (births <= 1)).all() else "their ages do not confirm it"
     return "nothing else confirms it" if evidence == _BY_NUMBERS else None
