@@ -11,8 +11,7 @@ from neuroharm.loading import load_inputs
 from neuroharm.pipeline.config import Config, Source
 from neuroharm.plugin.normative import NormativeModel
 from neuroharm.readers.audit.quality import flagged_scans
-from neuroharm.readers.measures.wanted import for_regions
-from neuroharm.readers.options import ReadOptions
+from neuroharm.readers.options import ReadOptions, for_regions
 from neuroharm.study import BoolArray, Study
 
 # Beyond this, reading everyone for each job of a cluster would take longer than the jobs.

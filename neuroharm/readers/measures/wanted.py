@@ -1,1 +1,0 @@
-from neuroharm.readers.options import for_regions  # noqa: F401
