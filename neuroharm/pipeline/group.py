@@ -97,8 +97,8 @@ def _with_saving_note(result: Result, options: RunOptions) -> Result:
     try:
         packed(result.model)
         if isinstance(result.model, StudyModel) and not options.save_training_data:
-            why = result.model.shareable().why_unseen(result.model.sites_)
-            result = replace(result, notes=(*result.notes, why)) if why else result
+            notes = result.model.shareable().saving_notes(result.model.sites_)
+            result = replace(result, notes=(*result.notes, *notes))
     except (PluginError, DesignError) as error:
         # The results stand without it.
         note = f"The model was not saved. {str(error).rstrip('.')}."

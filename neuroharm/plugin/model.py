@@ -40,6 +40,7 @@ from neuroharm.plugin.reference import ReferenceSample
 from neuroharm.plugin.registry import name_of
 from neuroharm.plugin.saved_codes import saved_codes, unconfirmed_columns
 from neuroharm.plugin.schema import Schema
+from neuroharm.plugin.site_privacy import rare_levels
 from neuroharm.readers.frames import read_by_roles
 from neuroharm.readers.loading import read_study
 from neuroharm.readers.options import ReadOptions
@@ -92,6 +93,8 @@ class StudyModel(Summarised, Plugin, ABC):
     """The sites that gave it fewer than five controls."""
     forgotten_sites_: tuple[str, ...] = ()
     """The small sites that its file left out."""
+    rare_levels_: tuple[str, ...] = ()
+    """The levels of covariates that two to four of its training people have, such as ``sex O``."""
     is_tiny_: bool = False
     """Whether it was fitted to fewer than five people in all."""
 
@@ -144,15 +147,29 @@ class StudyModel(Summarised, Plugin, ABC):
         model.forgotten_sites_ += tuple(site for site in self.sites_ if site not in model.sites_)
         return model
 
+    def saving_notes(self, known: Iterable[str]) -> list[str]:
+        """For a :meth:`shareable` model: which of the ``known`` sites it lacks, and what it cannot hide."""
+        notes = [why] if (why := self.why_unseen(known)) else []
+        if self.rare_levels_ and not self.holds_participant_data:
+            notes.append(
+                f"Under {FEWEST_PEOPLE} controls have {listing(self.rare_levels_)}, and the model's file "
+                "holds roughly their mean. Before you share the file, merge such a level with another, or "
+                "leave its scans out, and fit again."
+            )
+        return notes
+
     def why_unseen(self, sites: Iterable[str]) -> str | None:
         """With the remedy, if any of these sites is one that the model's file left out."""
         if not (forgotten := [site for site in sites if site in self.forgotten_sites_]):
             return None
+        can_adapt = type(self).learn_sites is not StudyModel.learn_sites
+        remedy = (
+            "To learn it again, adapt the loaded model on those controls, or" if can_adapt else "To keep it,"
+        )
         return (
             f"The model's file leaves out site {listing(forgotten)}, since what was learnt from under "
-            f"{FEWEST_PEOPLE} controls would give their values away. To learn it again, adapt the loaded "
-            "model on those controls, or run the group level with --save-training-data (in Python, "
-            "save_model(model, path, keep_small_sites=True))."
+            f"{FEWEST_PEOPLE} controls would give their values away. {remedy} run the group level with "
+            "--save-training-data (in Python, save_model(model, path, keep_small_sites=True))."
         )
 
     @property
@@ -170,6 +187,7 @@ class StudyModel(Summarised, Plugin, ABC):
         self.sites_, self.reference_sample_ = training.site.present, ReferenceSample.of(training)
         self.site_records_ = site_records(training)
         self.small_sites_, self.forgotten_sites_ = _small_sites(training), ()
+        self.rare_levels_ = rare_levels(training)
         self.is_tiny_ = bool(training.is_first_scan.sum() < FEWEST_PEOPLE)
         self._unconfirmed_sites, self._unconfirmed_sex, self._unconfirmed_columns = (), False, frozenset()
         with blamed_on(self):
@@ -199,7 +217,7 @@ class StudyModel(Summarised, Plugin, ABC):
         with blamed_on(self):
             adapted.learn_sites(controls)
         adapted.sites_ = (*self.sites_, *controls.site.present)
-        adapted.reference_sample_ = self.reference_sample_.joined(ReferenceSample.of(controls))
+        adapted.reference_sample_ = self.reference_sample_.joined(controls)
         adapted.site_records_ = self.site_records_ | site_records(controls)
         learnt = controls.site.present
         adapted.small_sites_ = (*(s for s in self.small_sites_ if s not in learnt), *_small_sites(controls))

@@ -47,8 +47,8 @@ def save_model(model: Plugin, path: str | os.PathLike[str], *, keep_small_sites:
                 f"The model was not saved. {error} For a file that you will not share, give "
                 "keep_small_sites=True."
             ) from None
-        if why := model.why_unseen(known):
-            warnings.warn(why, NeuroharmWarning, stacklevel=2)
+        for note in model.saving_notes(known):
+            warnings.warn(note, NeuroharmWarning, stacklevel=2)
     arrays = packed(model)
     target = Path(path)
     partial = target.with_name(f".{target.name}.{uuid4().hex}")

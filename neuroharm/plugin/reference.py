@@ -47,11 +47,14 @@ class ReferenceSample(NamedTuple):
             None if version is None else as_factor(version).present or None,
         )
 
-    def joined(self, new: "ReferenceSample") -> "ReferenceSample":
-        """This sample with that of new sites. The versions are those that are known."""
+    def joined(self, controls: Study) -> "ReferenceSample":
+        """This sample with the controls of adapted sites. The versions are those that are known."""
+        new = ReferenceSample.of(controls)
+        # A small site that a file left out is still counted, so its controls must not count again.
+        added = int(controls.first_scans(~controls.site.is_in(*self.sites)).sum())
         versions = {*(self.freesurfer_versions or ()), *(new.freesurfer_versions or ())}
         return self._replace(
-            people=self.people and new.people and self.people + new.people,
+            people=self.people and self.people + added,
             sites=tuple(dict.fromkeys(self.sites + new.sites)),
             ages=self.ages and new.ages and (min(self.ages + new.ages), max(self.ages + new.ages)),
             freesurfer_versions=self.freesurfer_versions and tuple(sorted(versions)),

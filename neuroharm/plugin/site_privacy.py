@@ -1,5 +1,7 @@
 """Keeps the values of one person, and of a site of under five, out of a model and its file."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,8 @@ from neuroharm.stats.arrays import ratio
 from neuroharm.stats.design import Design
 from neuroharm.stats.linear import LinearModel
 from neuroharm.stats.splines import SplineCoder
-from neuroharm.study import AGE, BoolArray, FloatArray, IntArray, Study
+from neuroharm.study import AGE, BoolArray, Factor, FloatArray, IntArray, Study
+from neuroharm.study.selection import levels_of
 
 if TYPE_CHECKING:
     from neuroharm.plugin.model import StudyModel
@@ -32,6 +35,24 @@ def is_exposed(people: FloatArray | IntArray) -> BoolArray:
 def at_exposed_site(study: Study, counted: BoolArray) -> BoolArray:
     """:func:`is_exposed` for each scan, by the people who have one of the ``counted`` scans."""
     return is_exposed(study.site[study.first_scans(counted, per_site=True)].counts)[study.site.codes]
+
+
+def people_by_level(study: Study, name: str, levels: Sequence[str]) -> IntArray:
+    """How many people have each of a covariate's ``levels``, in any of their scans."""
+    has_level = np.zeros((len(study), len(levels) + 1), dtype=bool)
+    has_level[study.person, study.factor(name).codes_in(levels)] = True
+    return has_level[:, :-1].sum(axis=0)
+
+
+def rare_levels(study: Study) -> tuple[str, ...]:
+    """Such as ``sex O``: the covariates' levels whose effect is the mean of two to four people."""
+    return tuple(
+        f"{name} {level}"
+        for name, levels in levels_of(study).items()
+        if levels and len(levels) > 1
+        for level, people in zip(levels, people_by_level(study, name, levels), strict=True)
+        if 1 < people < FEWEST_PEOPLE
+    )
 
 
 def keep_site_rows(model: "StudyModel", keep: BoolArray, *arrays: str) -> None:
@@ -60,6 +81,21 @@ def shared_centre(fit: LinearModel, *, with_small_sites: bool = False) -> FloatA
     return np.where(np.isnan(centre), fit.centre, centre)
 
 
+def with_lone_levels_merged(study: Study) -> Study:
+    """``study`` with the commonest level of a covariate in place of each level that one person has.
+
+    Choose a model's terms from it, so that none is that person's own.
+    """
+    merged = {}
+    for name in study.covariates:
+        if isinstance(factor := study.columns[name], Factor):
+            people = people_by_level(study, name, factor.levels)
+            if (people == 1).any():
+                is_lone = np.append(people == 1, False)[factor.codes]
+                merged[name] = Factor(np.where(is_lone, people.argmax(), factor.codes), factor.levels)
+    return replace(study, columns={**study.columns, **merged}) if merged else study
+
+
 def without_lone_levels(
     design: Design, study: Study, centre: FloatArray, slopes: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
@@ -71,7 +107,7 @@ def without_lone_levels(
     for name, levels in coder.levels.items():
         if levels is None:
             continue
-        people = np.bincount(study.factor(name).codes_in(levels)[study.is_first_scan], minlength=len(levels))
+        people = people_by_level(study, name, levels)
         if len(levels) > 1 and (people == 1).any():
             terms = np.flatnonzero([owner == name for owner in coder.owners])
             was = np.vstack([np.zeros(len(centre)), slopes[terms] / coder.scale[terms, None]])

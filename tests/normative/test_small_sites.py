@@ -112,3 +112,12 @@ def test_a_run_says_what_its_file_leaves_out_and_keeps_it_on_request(study, tmp_
     results = neuroharm.run(study, tmp_path, **options)
     assert any("leaves out site pair" in note for note in results.analyses["normative"].notes) != keeps
     assert ("pair" in neuroharm.load_model(tmp_path / "group" / "normative_model.npz").sites_) == keeps
+
+
+def test_controls_who_are_learnt_again_are_counted_once(study, reloaded):
+    again = reloaded(neuroharm.create("sequential").fit(study)).adapt(study)
+    assert again.reference_sample_.people == len(study)
+
+
+def test_a_model_that_cannot_adapt_does_not_advise_it(study, reloaded):
+    assert "adapt" not in reloaded(neuroharm.create("joint").fit(study)).why_unseen(["pair"])

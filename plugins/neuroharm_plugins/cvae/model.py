@@ -14,7 +14,7 @@ from neuroharm.plugin import BoolArray, DesignError, Factor, FloatArray, IntArra
 from neuroharm.plugin.device import torch_device
 from neuroharm.plugin.linear import CovariateCoder
 from neuroharm.plugin.normative import NormativeModel
-from neuroharm.plugin.site_privacy import at_exposed_site
+from neuroharm.plugin.site_privacy import at_exposed_site, with_lone_levels_merged
 from neuroharm.plugin.stats import people_at_site, shuffled_ranks
 from neuroharm_plugins.cvae.baseline import Baseline
 from neuroharm_plugins.cvae.deviance import Deviations, deviations, noise_variance
@@ -82,7 +82,7 @@ class ConditionalVae(NormativeModel):
             np.arange(len(study.regions)) if study.grid else np.argsort(study.region_names)
         )
         self.latent_ = self.latent or (_IMAGE_LATENT if study.grid else _table_latent(*fitted.values.shape))
-        self.coder_ = CovariateCoder.of(fitted)
+        self.coder_ = CovariateCoder.of(with_lone_levels_merged(fitted))
         self.baseline_ = Baseline.fit(*self._linked(fitted), [study.region_names[i] for i in self.order_])
         self.learn_sites(study.take(~back))
         likelihood = LIKELIHOODS[self.likelihood_]

@@ -10,6 +10,7 @@ from scipy.linalg import helmert
 from neuroharm.plugin import AGE, SEX, FloatArray, IntArray, Study
 from neuroharm.plugin.linear import indicators
 from neuroharm.plugin.normative import person_weights
+from neuroharm.plugin.site_privacy import with_lone_levels_merged
 
 _KNOTS = 10
 _AGE_RANK, _OTHER_RANK = 7, 4
@@ -89,14 +90,15 @@ class Basis:
 
     @classmethod
     def of(cls, study: Study, names: Sequence[str], ranges: Mapping[str, tuple[float, float]]) -> Self:
-        """Covariates that are constant in ``study`` are left out."""
-        curves, shares, weights = [], {}, person_weights(study)
+        """Covariates that are constant in ``study`` get no features, nor does a level that one person has."""
+        curves, shares, weights, study = [], {}, person_weights(study), with_lone_levels_merged(study)
         weights /= weights.sum()
         for name in sorted(names):
             if name in ranges:
                 if np.ptp(study.numbers(name)):
                     curves.append(Curve.of(name, study.numbers(name), weights, *ranges[name]))
-            elif len((factor := study.factor(name)).present) > 1:
+            else:
+                factor = study.factor(name)
                 totals = np.bincount(factor.codes_in(factor.present), weights)
                 shares[name] = dict(zip(factor.present, totals.tolist(), strict=True))
         return cls(tuple(curves), shares)
@@ -124,8 +126,13 @@ class Basis:
         return Features.of([*terms, *self._levels(study).values()])
 
     def excess(self, study: Study) -> FloatArray:
-        """Each scan's squared distance from the training ranges, in SDs of the covariates."""
+        """Each scan's squared distance from the training ranges, in SDs of the covariates.
+
+        A level that was not learnt counts as one SD.
+        """
         total = np.zeros(len(study))
+        for name, shares in self.shares.items():
+            total += ~study.factor(name).is_in(*shares)
         for curve in self.curves:
             numbers = study.numbers(curve.name)
             inside = numbers.clip(curve.low, curve.high)
@@ -135,11 +142,15 @@ class Basis:
         return total
 
     def _levels(self, study: Study) -> dict[str, FloatArray]:
-        """Orthonormal contrasts, so that the prior treats all levels alike whatever their names."""
+        """Orthonormal contrasts, so that the prior treats all levels alike whatever their names.
+
+        A level that was not learnt lies midway between the others.
+        """
         columns = {}
         for name, shares in self.shares.items():
-            centred = indicators(study.factor(name), list(shares)) - list(shares.values())
-            columns[name] = centred @ helmert(len(shares)).T
+            if len(shares) > 1:
+                centred = indicators(study.factor(name), list(shares)) - list(shares.values())
+                columns[name] = centred @ helmert(len(shares)).T
         return columns
 
     def to_state(self) -> dict[str, Any]:
