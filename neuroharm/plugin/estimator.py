@@ -14,6 +14,7 @@ from neuroharm.errors import UsageError
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
+    from sklearn.utils.metadata_routing import MetadataRequest
 
 
 class Estimator:
@@ -60,6 +61,34 @@ class ClassifierMixin(Estimator):
         from sklearn.metrics import accuracy_score
 
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+
+    def get_metadata_routing(self: Any) -> "MetadataRequest":
+        """What ``fit`` and ``score`` take beyond ``X`` and ``y``, for scikit-learn's metadata routing."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        if hasattr(self, "_metadata_request"):
+            return copy.deepcopy(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in ("fit", "score"):
+            for name in _defaults(getattr(type(self), method)).keys() - {"X", "y"}:
+                getattr(request, method).add_request(param=name, alias=None)
+        return request
+
+    def set_fit_request(self, **wanted: bool | str | None) -> Self:
+        """Ask scikit-learn to route metadata to ``fit``, as in ``set_fit_request(families="groups")``."""
+        return self._requesting("fit", wanted)
+
+    def set_score_request(self, **wanted: bool | str | None) -> Self:
+        """Ask scikit-learn to route ``sample_weight`` to :meth:`score`."""
+        return self._requesting("score", wanted)
+
+    def _requesting(self, method: str, wanted: dict[str, bool | str | None]) -> Self:
+        request = self.get_metadata_routing()
+        for name, alias in wanted.items():
+            getattr(request, method).add_request(param=name, alias=alias)
+        # sklearn.clone carries an attribute of this name over.
+        self._metadata_request = request
+        return self
 
     def __sklearn_tags__(self) -> "Tags":
         from sklearn.utils import ClassifierTags
@@ -128,6 +157,6 @@ def _is_estimator(option: object) -> bool:
 
 
 @cache
-def _defaults(constructor: Callable[..., None]) -> dict[str, Any]:
-    parameters = sorted([*inspect.signature(constructor).parameters.items()][1:])
+def _defaults(method: Callable[..., Any]) -> dict[str, Any]:
+    parameters = sorted([*inspect.signature(method).parameters.items()][1:])
     return {name: p.default for name, p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
