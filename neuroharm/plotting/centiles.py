@@ -11,7 +11,7 @@ from neuroharm.study import FloatArray
 
 MARKERS = "D^sv"
 _PER_ROW = 3
-_PANEL_HEIGHT, _ABOVE, _BELOW, _LEFT = 1.3, 0.26, 0.42, 0.56
+_PANEL_HEIGHT, _ABOVE, _BELOW, TICK_MARGIN = 1.3, 0.26, 0.42, 0.56
 _CONTROL: dict[str, Any] = {"colour": WHITE, "size": 3}
 _PATIENT: dict[str, Any] = {"size": 3.6, "edge": INK, "edge_width": 0.5}
 _CROWDED: dict[str, Any] = {"size": 1.7, "edge_width": 0.25, "alpha": 0.7}
@@ -41,7 +41,9 @@ def centile_sheet(titles: Sequence[str], axis: str, top: float = 0.0) -> Sheet:
     for number, title in enumerate(titles):
         row, column = divmod(number, _PER_ROW)
         above = top + row * step + _ABOVE
-        panel = sheet.panel((column * cell + _LEFT, above, cell - _LEFT - 0.08, _PANEL_HEIGHT), xlabel=axis)
+        panel = sheet.panel(
+            (column * cell + TICK_MARGIN, above, cell - TICK_MARGIN - 0.08, _PANEL_HEIGHT), xlabel=axis
+        )
         panel.y.margin = 0.08
         sheet.write(column * cell + 0.1, above - 0.14, shortened(title, 38), bold=True, size=7.5)
     return sheet
@@ -79,6 +81,7 @@ def draw_centiles(charts: Sequence[Chart], one_person: bool = False) -> Sheet:
             panel.line(curves.ages, curves.centiles[2], colour)
         for points, style in people * (not is_crowded):
             panel.dots(points[:, 0], points[:, 1], **style)
+        panel.make_room_for_ticks(TICK_MARGIN)
     return sheet
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neuroharm.plotting.axis import Axis
+from neuroharm.plotting.axis import Axis, round_ticks
 from neuroharm.plotting.colours import MUTED
 from neuroharm.plotting.labels import text_width, told_apart
 from neuroharm.plotting.marks import TICK_FONT_SIZE, TITLE_FONT_SIZE, Area, Dots, Line, Mark, Text
@@ -31,6 +31,7 @@ EDGES = (-np.inf, np.inf)
 """The two ends of an axis, wherever they come to lie."""
 
 _KEY_ROW, _KEY_SAMPLE, _KEY_SPARE = 0.17, 0.2, 0.55
+_TICK_ROOM = 0.17
 
 
 class Box(NamedTuple):
@@ -88,6 +89,11 @@ class Panel(Canvas):
     @property
     def limits(self) -> tuple[tuple[float, float], tuple[float, float]]:
         return self.x.limits_for(m.x for m in self.marks), self.y.limits_for(m.y for m in self.marks)
+
+    def make_room_for_ticks(self, room: float) -> None:
+        """Once drawn, move the left edge in if the y axis's numbers need over ``room`` inches."""
+        lacking = max(text_width(round_ticks(*self.limits[1]).values()) + _TICK_ROOM - room, 0.0)
+        self.box = self.box._replace(left=self.box.left + lacking, width=self.box.width - lacking)
 
     def name_rows(self, labels: Iterable[object], most: int = 34) -> None:
         """Label rows 0, 1, 2... from the top."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroharm.plotting.centiles import centile_sheet, draw_bands
+from neuroharm.plotting.centiles import TICK_MARGIN, centile_sheet, draw_bands
 from neuroharm.plotting.colours import BLUE, INK, VERMILION, WHITE
 from neuroharm.plotting.sheet import Sheet
 from neuroharm.study import FloatArray
@@ -33,4 +33,5 @@ def draw_trajectories(trajectories: Sequence[Trajectory], axis: str) -> Sheet:
         outside = (value < low) | (value > high)
         panel.dots(place[outside], value[outside], VERMILION, size=6.5, edge=WHITE, edge_width=1)
         panel.x.margin, panel.x.integer = 0.02, axis == "Visit" or bool(np.ptp(grid) > 2)
+        panel.make_room_for_ticks(TICK_MARGIN)
     return sheet

@@ -19,6 +19,7 @@ from PIL import Image
 from neuroharm.plotting import brain_image, view_brain
 from neuroharm.plotting.axis import round_ticks
 from neuroharm.plotting.brain import Brain
+from neuroharm.plotting.centiles import Chart, Curves, draw_centiles
 from neuroharm.plotting.montage import Scale, draw_rows
 from neuroharm.plotting.pictures import Stencil
 from neuroharm.plotting.sheet import EDGES, Sheet
@@ -125,3 +126,12 @@ def test_meshes_and_anatomy_are_what_nilearn_loads():
     inflated = datasets.load_fsaverage()["inflated"].parts["right"]
     np.testing.assert_array_equal(mesh("right").inflated, inflated.coordinates)
     np.testing.assert_array_equal(mesh("right").faces, inflated.faces)
+
+
+@pytest.mark.parametrize(("middle", "step"), [(4000, 300), (-4e7, 3e6), (1e6, 0.01)])
+def test_a_centile_chart_cuts_no_digit_off_its_ticks(middle, step):
+    centiles = middle + step * np.outer(np.arange(-2, 3), [1, 1])
+    curves = Curves("", np.array([20.0, 70.0]), centiles, np.empty((0, 2)))
+    figure = draw_centiles([Chart("a", [curves])]).figure()
+    figure.draw_without_rendering()
+    assert min(label.get_window_extent().x0 for label in figure.axes[0].get_yticklabels()) >= 0
