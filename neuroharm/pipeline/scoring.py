@@ -21,6 +21,7 @@ from neuroharm.study import AGE, BoolArray, FloatArray, Study
 Doubts = Mapping[str, BoolArray]
 
 _CHARTS, _CHART_AGES = 3, 25
+_AMPLE_CONTROLS = 100
 _WITHOUT_HEAD_SIZE = (
     "Volumes and areas do not allow for head size: eTIV is missing or implausible in this scan, or in many "
     "of the site's controls."
@@ -44,10 +45,11 @@ def scored(study: Study, model: NormativeModel, with_charts: bool, doubted: Doub
 def _reference(model: NormativeModel) -> str:
     sample = model.reference_sample_
     norms = f"the {sample.name} norms" if sample.name else f"a saved {name_of(model)} model"
-    norms += f", adapted to {listing(sample.sites)}" if sample.name and sample.sites else ""
+    norms += f", adapted to {listing(model.sites_)}" if sample.name and model.sites_ else ""
+    few = " With so few controls, a whole-brain p-value errs on the high side."
     return (
         f"The reference is {norms}: {sample.description}. If this person was among them, these scores are "
-        "too close to zero."
+        f"too close to zero.{few if 0 < (sample.people or 0) < _AMPLE_CONTROLS else ''}"
     )
 
 
@@ -112,9 +114,10 @@ def _scores(study: Study, model: NormativeModel, with_charts: bool, doubted: Dou
 
 
 def _charts(scan: Study, model: NormativeModel, regions: Sequence[int]) -> list[Chart]:
-    curves = model.centile_curves(
-        scan, ages=_ages_near(scan, model) if model.reference_sample_.name else None
-    )
+    near = _ages_near(scan, model) if model.reference_sample_.name else None
+    # Scoring this scan has given the warnings already.
+    with warnings.catch_warnings(action="ignore", category=NeuroharmWarning):
+        curves = model.centile_curves(scan, ages=near)
     ages = curves.index.unique(AGE).to_numpy()
     centiles = curves.to_numpy().reshape(-1, len(ages), len(scan.regions))
     age = scan.numbers(AGE)[0]

@@ -6,6 +6,7 @@ study_lifespan.py has their calibration at adapted sites.
 import harness  # isort: skip
 
 import warnings
+from itertools import product
 
 import numpy as np
 from scipy import stats
@@ -18,6 +19,7 @@ from neuroharm.plugin.abnormality import atrophy_signs
 from neuroharm.plugin.stats import deal_folds
 
 FOLDS, DEALS, NULL_STUDIES = 10, 3, 200
+FEW_CONTROLS, FEW_DRAWS = (12, 25, 60), 8
 # Sites whose ages vary widely.
 NULL_SITES = {"abide1": ("NYU", "USM", "PITT", "MAX_MUN"), "fcon1000": ("ICBM", "NewYork_a", "Leiden_2200")}
 
@@ -62,6 +64,23 @@ def calibration_and_power(name, controls):
         )
 
 
+def few_controls(name, controls):
+    """Norms from some of one site's controls score the rest of them, at each site of 80 or more."""
+    sites = [
+        controls.take(controls.site.is_in(site))
+        for site, people in zip(controls.site.levels, controls.site.counts, strict=True)
+        if people >= 80
+    ]
+    for people in FEW_CONTROLS:
+        p_values = []
+        for site, seed in product(sites, range(FEW_DRAWS)):
+            fitted = np.random.default_rng(seed).permutation(len(site)) < people
+            model = neuroharm.create("gp").fit(site.take(fitted))
+            p_values += model.abnormality(site.take(~fitted))["p_value"].dropna().tolist()
+        share = np.mean(np.less_equal(p_values, 0.05))
+        print(f"{name}: with {people} controls, p <= 0.05 in {share:.1%} (sites: {len(sites)})")
+
+
 def older_patients(name, controls):
     """The "patients" are healthy, and drawn with a chance that rises from 0 to 80% with age in a site."""
     rng, people = np.random.default_rng(1), controls.take(controls.site.is_in(*NULL_SITES[name]))
@@ -90,6 +109,6 @@ if __name__ == "__main__":
     studies = {
         name: neuroharm.load(harness.data_folder() / f"tidy/{name}.tsv").controls() for name in NULL_SITES
     }
-    for check in (calibration_and_power, older_patients):
+    for check in (calibration_and_power, few_controls, older_patients):
         for name, controls in studies.items():
             check(name, controls)

@@ -18,6 +18,7 @@ from neuroharm.execution import Context
 from neuroharm.outputs.participant import write_participants
 from neuroharm.outputs.participant.finding import finding
 from neuroharm.outputs.participant.naming import file_stems
+from neuroharm.outputs.participant.scans import Scores
 from neuroharm.outputs.tsv import read_tsv
 from neuroharm.pipeline.scoring import scored
 from neuroharm.plotting import UserAtlas
@@ -229,3 +230,29 @@ def test_an_atlas_that_is_edited_between_runs_is_read_again(own_atlas, tmp_path)
         (painting,) = shared_brain(regions, atlas, None, None).paintings(pd.Series({"Blob": 1.0}))
         image = painting.image()
         assert np.sign(nib.affines.apply_affine(image.affine, np.argwhere(image.dataobj))[0, 0]) == side
+
+
+def test_a_site_that_the_file_left_out_is_warned_of_once_and_not_called_adapted(tmp_path):
+    clinic = simulate_study([Cohort("clinic", 3)], regions=8)
+    with pytest.warns(NeuroharmWarning):
+        neuroharm.save_model(neuroharm.load_model("lifespan").adapt(clinic), tmp_path / "model.npz")
+    with pytest.warns(NeuroharmWarning) as raised:
+        result = scored(clinic, neuroharm.load_model(tmp_path / "model.npz"), with_charts=True)
+    assert sum("leaves out site" in str(warning.message) for warning in raised) == 1
+    assert "adapted to" not in result.reference and "five or more" in result.scores[0].cautions[0]
+
+
+def test_the_page_says_when_the_controls_are_too_few_for_an_exact_p_value():
+    for controls in (30, 100):
+        study = simulate_study([Cohort("north", controls)], regions=4)
+        result = scored(study.take(slice(1)), neuroharm.create("gp").fit(study), with_charts=False)
+        assert ("errs on the high side" in result.reference) == (controls == 30)
+
+
+@pytest.mark.parametrize(("z", "is_named"), [(-5.0, True), (-2.1, False)])
+def test_a_far_region_is_named_though_the_whole_brain_passes(z, is_named):
+    scores = Scores(np.ones(3), np.array([np.nan, 0.3, z]), [], [], brain={"p_value": 0.2})
+    detail = finding(
+        scores, {"a": "Left pallidum", "b": "Left putamen", "c": "Left hippocampus"}, "region"
+    ).detail
+    assert ("Left hippocampus, taken alone, lies far from the norm" in detail) == is_named

@@ -44,8 +44,8 @@ def table(groups: pd.DataFrame) -> ReportTable:
         "q": each(shown["q_value"], probability),
     }
     caption = (
-        "Each person has one p-value for the whole brain, which is 0.05 or less in 5% of healthy people. The "
-        "difference from the controls is in its normal score, with site and covariates in the model. "
-        "The file group/abnormality.tsv has every scan."
+        "Each person has one p-value for the whole brain, which is 0.05 or less in about 5% of healthy "
+        "people, or fewer where controls are few. The difference from the controls is in its normal score, "
+        "with site and covariates in the model. The file group/abnormality.tsv has every scan."
     )
     return ReportTable("Unusual brains, by group", columns, caption)

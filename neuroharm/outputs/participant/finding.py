@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from neuroharm.outputs.participant.scans import THRESHOLD, Scores
 from neuroharm.plugin.report.blocks import Finding
@@ -37,9 +38,9 @@ def finding(scores: Scores, labels: Mapping[str, str], unit: str) -> Finding:
 def _whole_brain(scores: Scores, labels: Mapping[str, str], counts: str, unit: str) -> Finding:
     if scores.is_unseen:
         detail = (
-            f"{counts} The norms have seen no controls from this scanner, which can move every {unit}, so "
-            "there is no telling how many of these a healthy person would have. Adapting the norms to its "
-            "controls would mend that."
+            f"{counts} The norms hold no controls from this scanner, which can move every {unit}, so "
+            "there is no telling how many of these a healthy person would have. Adapting the norms to five "
+            "or more of its controls would mend that."
         )
         return Finding("These scores include the scanner's effect.", detail, "caution")
     counts += f" Because {unit}s vary together, healthy people often have many such, or none."
@@ -51,10 +52,19 @@ def _whole_brain(scores: Scores, labels: Mapping[str, str], counts: str, unit: s
     if p_value > ALPHA:
         return Finding(
             f"No evidence that this brain as a whole is unusual: {how_often}.",
-            f"That does not rule out a change in a {unit} of interest. {counts}",
+            f"That does not rule out a change in a {unit} of interest.{_far_region(scores, labels)} {counts}",
         )
     detail = (
         f"Above all, {KINDS[brain['kind']].replace('region', unit)}. Given the others, the oddest {unit} is "
         f"{labels[brain['oddest_region']]} (conditional z = {number(brain['oddest_z'], 1)}). {counts}"
     )
     return Finding(f"As a whole, this brain is unusual: {how_often}.", detail, "found")
+
+
+def _far_region(scores: Scores, labels: Mapping[str, str]) -> str:
+    """The whole-brain test can miss a z that passes even Bonferroni's bar, above all with few controls."""
+    far = int(np.nanargmax(np.abs(scores.z)))
+    if 2 * ndtr(-abs(scores.z[far])) * np.sum(~np.isnan(scores.z)) > ALPHA:
+        return ""
+    label = list(labels.values())[far]
+    return f" {label}, taken alone, lies far from the norm (z = {number(scores.z[far], 1)})."

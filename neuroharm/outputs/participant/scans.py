@@ -13,8 +13,8 @@ from neuroharm.study import FloatArray, Study
 
 THRESHOLD = 1.96
 UNSEEN_SITE = (
-    "The model has seen no controls from this site, so these scores include the scanner's effect. Adapt the "
-    "model to the site's controls at group level to remove it."
+    "The model holds no controls from this site, so these scores include the scanner's effect. To remove it, "
+    "adapt the model to five or more of the site's controls at group level."
 )
 
 
