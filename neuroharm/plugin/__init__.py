@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     )
     from neuroharm.study.grid import VoxelGrid
     from neuroharm.study.history import Exclusion, History
+    from neuroharm.study.privacy import FEWEST_DESCRIBED
     from neuroharm.study.study import Block, Study
 
 __getattr__, _ = lazy_attributes(__name__)

@@ -27,7 +27,6 @@ from neuroharm.keywords import in_keywords
 from neuroharm.plugin.base import Plugin
 from neuroharm.plugin.blame import blamed_on, checked_cells
 from neuroharm.plugin.namesakes import (
-    FEWEST_PEOPLE,
     SiteRecord,
     are_same_scans,
     is_generic,
@@ -47,6 +46,7 @@ from neuroharm.readers.options import ReadOptions
 from neuroharm.regions.names import key_of
 from neuroharm.study import AGE, SEX, BoolArray, FloatArray, Study
 from neuroharm.study.history import Question
+from neuroharm.study.privacy import FEWEST_DESCRIBED
 from neuroharm.study.roles import merged_roles
 from neuroharm.study.sessions import PER_YEAR
 
@@ -137,7 +137,9 @@ class StudyModel(Summarised, Plugin, ABC):
         if self.holds_participant_data:
             return self
         if self.is_tiny_:
-            raise DesignError(f"It learnt from under {FEWEST_PEOPLE} people, whom its file would give away.")
+            raise DesignError(
+                f"It learnt from under {FEWEST_DESCRIBED} people, whom its file would give away."
+            )
         keep = np.array([site not in self.small_sites_ for site in self.sites_], dtype=bool)
         if keep.all():
             return self
@@ -152,7 +154,7 @@ class StudyModel(Summarised, Plugin, ABC):
         notes = [why] if (why := self.why_unseen(known)) else []
         if self.rare_levels_ and not self.holds_participant_data:
             notes.append(
-                f"Under {FEWEST_PEOPLE} controls have {listing(self.rare_levels_)}, and the model's file "
+                f"Under {FEWEST_DESCRIBED} controls have {listing(self.rare_levels_)}, and the model's file "
                 "holds roughly their mean. Before you share the file, merge such a level with another, or "
                 "leave its scans out, and fit again."
             )
@@ -168,7 +170,7 @@ class StudyModel(Summarised, Plugin, ABC):
         )
         return (
             f"The model's file leaves out site {listing(forgotten)}, since what was learnt from under "
-            f"{FEWEST_PEOPLE} controls would give their values away. {remedy} run the group level with "
+            f"{FEWEST_DESCRIBED} controls would give their values away. {remedy} run the group level with "
             "--save-training-data (in Python, save_model(model, path, keep_small_sites=True))."
         )
 
@@ -188,7 +190,7 @@ class StudyModel(Summarised, Plugin, ABC):
         self.site_records_ = site_records(training)
         self.small_sites_, self.forgotten_sites_ = _small_sites(training), ()
         self.rare_levels_ = rare_levels(training)
-        self.is_tiny_ = bool(training.is_first_scan.sum() < FEWEST_PEOPLE)
+        self.is_tiny_ = bool(training.is_first_scan.sum() < FEWEST_DESCRIBED)
         self._unconfirmed_sites, self._unconfirmed_sex, self._unconfirmed_columns = (), False, frozenset()
         with blamed_on(self):
             self.learn(training)
@@ -322,7 +324,7 @@ class StudyModel(Summarised, Plugin, ABC):
         stated = study.is_control & ~study.is_assumed_control & study.has_covariates
         controls = study.take(study.first_scans(stated & study.site.is_in(site)))
         record = self.site_records_.get(site)
-        if len(controls) < FEWEST_PEOPLE or not (found := self._misfit(controls, record)):
+        if len(controls) < FEWEST_DESCRIBED or not (found := self._misfit(controls, record)):
             return None
         return plain_offset(found[0], record.people if record else _PEOPLE_UNRECORDED, found[1])
 
@@ -400,7 +402,7 @@ class StudyModel(Summarised, Plugin, ABC):
 
 def _small_sites(study: Study) -> tuple[str, ...]:
     people = study.site[study.first_scans(study.is_control, per_site=True)].counts
-    return tuple(site for site, n in zip(study.site.levels, people, strict=True) if 0 < n < FEWEST_PEOPLE)
+    return tuple(site for site, n in zip(study.site.levels, people, strict=True) if 0 < n < FEWEST_DESCRIBED)
 
 
 def _complete(controls: Study) -> Study:

@@ -12,9 +12,7 @@ from neuroharm.errors import DataError, listing
 from neuroharm.stats.arrays import column_means, row_blocks, site_sums
 from neuroharm.stats.robust import median
 from neuroharm.study import FloatArray, Study
-
-FEWEST_PEOPLE = 5
-"""The fewest people of whom anything but a count is stored."""
+from neuroharm.study.privacy import FEWEST_DESCRIBED
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _ANYONES_WORDS = frozenset({
@@ -84,7 +82,7 @@ def site_records(study: Study) -> dict[str, SiteRecord]:
         signatures = sizes.sum(axis=1) / counts.sum(axis=1)
     return {
         study.site.levels[code]: SiteRecord(int(people[code]), float(signatures[code]), means[code], sd)
-        for code in np.flatnonzero(people >= FEWEST_PEOPLE)
+        for code in np.flatnonzero(people >= FEWEST_DESCRIBED)
     }
 
 
@@ -96,7 +94,7 @@ def are_same_scans(then: SiteRecord, now: SiteRecord) -> bool:
 def plain_offset(z: FloatArray, people_learnt: int, least: float) -> float | None:
     """The root mean square over regions of these people's median z, if it is ``least`` beyond chance."""
     z = z[np.isfinite(z).any(axis=1)][:_MOST_JUDGED]
-    z = z[:, np.isfinite(z).sum(axis=0) >= FEWEST_PEOPLE]
+    z = z[:, np.isfinite(z).sum(axis=0) >= FEWEST_DESCRIBED]
     if not z.size:
         return None
     mean_square = float(np.mean(median(z) ** 2))

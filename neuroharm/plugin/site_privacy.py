@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.reference import age_span
 from neuroharm.stats.arrays import ratio
 from neuroharm.stats.design import Design
 from neuroharm.stats.linear import LinearModel
 from neuroharm.stats.splines import SplineCoder
 from neuroharm.study import AGE, BoolArray, Factor, FloatArray, IntArray, Study
+from neuroharm.study.privacy import FEWEST_DESCRIBED
 from neuroharm.study.selection import levels_of
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ def is_exposed(people: FloatArray | IntArray) -> BoolArray:
 
     Offsets sum to zero about a common mean, so the other sites' would give theirs away.
     """
-    is_small = (people > 0) & (people < FEWEST_PEOPLE)
-    are_few = np.sum(people * is_small, axis=0) < FEWEST_PEOPLE
-    return is_small & are_few & np.any(people >= FEWEST_PEOPLE, axis=0)
+    is_small = (people > 0) & (people < FEWEST_DESCRIBED)
+    are_few = np.sum(people * is_small, axis=0) < FEWEST_DESCRIBED
+    return is_small & are_few & np.any(people >= FEWEST_DESCRIBED, axis=0)
 
 
 def at_exposed_site(study: Study, counted: BoolArray) -> BoolArray:
@@ -51,7 +51,7 @@ def rare_levels(study: Study) -> tuple[str, ...]:
         for name, levels in levels_of(study).items()
         if levels and len(levels) > 1
         for level, people in zip(levels, people_by_level(study, name, levels), strict=True)
-        if 1 < people < FEWEST_PEOPLE
+        if 1 < people < FEWEST_DESCRIBED
     )
 
 

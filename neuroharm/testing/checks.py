@@ -21,10 +21,10 @@ from neuroharm.pipeline.api import run
 from neuroharm.plugin import Analysis, Harmonizer, Methods, Metric, Plugin, Reader
 from neuroharm.plugin.model import StudyModel
 from neuroharm.plugin.model_file import load_model, save_model
-from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.registry import name_of
 from neuroharm.simulate import FollowUp
 from neuroharm.study import FloatArray, Study
+from neuroharm.study.privacy import FEWEST_DESCRIBED
 from neuroharm.testing import trial
 from neuroharm.testing.privacy import leak_of, with_small_site
 from neuroharm.testing.trial import (
@@ -140,7 +140,7 @@ def check_keeps_no_ones_values(plugin: Any) -> None:
     """
     if plugin.holds_participant_data:
         return
-    for people in (1, FEWEST_PEOPLE - 1):
+    for people in (1, FEWEST_DESCRIBED - 1):
         leak = _small_site_leak(plugin, people)
         assert not leak, (
             f"The saved model gives people away: {leak}. Implement drop_sites and keep small sites out of "

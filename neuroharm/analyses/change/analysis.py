@@ -9,7 +9,7 @@ from neuroharm.analyses.change import report
 from neuroharm.analyses.change.groups import compare_rates
 from neuroharm.analyses.change.scores import score_change
 from neuroharm.analyses.change.tables import NAMES, follow_up_table
-from neuroharm.plugin import Caution, DesignError, Result, Study
+from neuroharm.plugin import FEWEST_DESCRIBED, Caution, DesignError, Result, Study
 from neuroharm.plugin.analysis import Analysis, Inputs
 from neuroharm.plugin.repeats import (
     ALIASED,
@@ -20,7 +20,7 @@ from neuroharm.plugin.repeats import (
     repeated,
     unordered,
 )
-from neuroharm.plugin.report.wording import FEWEST_SHOWN, count
+from neuroharm.plugin.report.wording import count
 
 
 class ChangeOverTime(Analysis):
@@ -51,7 +51,7 @@ class ChangeOverTime(Analysis):
             raise DesignError(UNORDERED)
         refuse_new_versions(study, ~lost)
         controls = repeated(study, study.is_control & ~lost)
-        if count_people(study, controls) >= FEWEST_SHOWN and is_scanner_aliased(study, controls):
+        if count_people(study, controls) >= FEWEST_DESCRIBED and is_scanner_aliased(study, controls):
             raise DesignError(ALIASED)
 
         rates, untested = compare_rates(usable)

@@ -6,9 +6,9 @@ import pandas as pd
 from neuroharm.analyses.change.rates import Rates
 from neuroharm.analyses.change.tables import by_first_group, groups_of, rate_tables
 from neuroharm.analyses.change.timing import visits_followed, years_followed
-from neuroharm.plugin import BoolArray, Caution, DesignError, Methods, Result, Study
+from neuroharm.plugin import FEWEST_DESCRIBED, BoolArray, Caution, DesignError, Methods, Result, Study
 from neuroharm.plugin.repeats import count_people, repeated, unordered
-from neuroharm.plugin.report.wording import FEWEST_SHOWN, count
+from neuroharm.plugin.report.wording import count
 from neuroharm.plugin.stats import Selection
 
 _FEWEST_ALONE = 10
@@ -73,9 +73,9 @@ def compare_rates(study: Study) -> tuple[Result, dict[str, str]]:
 def _tested(rates: Rates, members: BoolArray) -> tuple[pd.DataFrame, bool]:
     study = rates.study
     for who, rows in (("its people", members), ("the controls", study.is_control)):
-        if (people := count_people(study, rates.rows & rows)) < FEWEST_SHOWN:
+        if (people := count_people(study, rates.rows & rows)) < FEWEST_DESCRIBED:
             have = f"{people or 'none'} of {who} {'has' if people < 2 else 'have'}"
-            raise DesignError(f"{have} repeat scans to use, and it takes {FEWEST_SHOWN}")
+            raise DesignError(f"{have} repeat scans to use, and it takes {FEWEST_DESCRIBED}")
     frame, is_adjusted = rates.against_controls(members)
     if frame["p_value"].isna().all():
         raise DesignError("too few people remain once site and the covariates are allowed for")

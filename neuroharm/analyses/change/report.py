@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from neuroharm.plugin import Results
+from neuroharm.plugin import FEWEST_DESCRIBED, Results
 from neuroharm.plugin.report.blocks import Finding, Paragraph, RegionMap, ReportBlock, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
 from neuroharm.plugin.report.numbers import each, interval, intervals, number, percent, probability, whole
-from neuroharm.plugin.report.wording import ALPHA, BLANK, FEWEST_SHOWN, count, joined, text
+from neuroharm.plugin.report.wording import ALPHA, BLANK, count, joined, text
 
 FIRST_SCANS_ONLY = "The other comparisons of groups use each person's first scan only, and leave out {}."
 _TOP_REGIONS, _MOST_GROUPS = 6, 3
@@ -32,7 +32,9 @@ def _shown(results: Results, name: str) -> pd.DataFrame:
     if name not in results.tables:
         return pd.DataFrame(columns=["group", "region", "q_value"])
     frame = results[name]
-    return frame[frame["ci_low"].notna() & (frame.filter(["n", "n_controls"]).min(axis=1) >= FEWEST_SHOWN)]
+    return frame[
+        frame["ci_low"].notna() & (frame.filter(["n", "n_controls"]).min(axis=1) >= FEWEST_DESCRIBED)
+    ]
 
 
 def section(results: Results, brains: Brains) -> Section:
@@ -89,7 +91,7 @@ def _people_finding(groups: pd.DataFrame) -> Finding:
     later = FIRST_SCANS_ONLY.format("their later scans")
     if not (scored := groups["n_scored"].sum()):
         return Finding("No one has change scores of their own.", later, "none")
-    shown = groups[(groups["n_followed"] >= FEWEST_SHOWN) & (groups["n_scored"] >= FEWEST_SHOWN)]
+    shown = groups[(groups["n_followed"] >= FEWEST_DESCRIBED) & (groups["n_scored"] >= FEWEST_DESCRIBED)]
     shares = joined(
         (
             f"{percent(row.n_unusual / row.n_scored)}{f' in {row.group}' if pd.notna(row.group) else ''}"
@@ -109,7 +111,7 @@ def _overall(results: Results) -> pd.Series | None:
     if "change_calibration" not in results.tables:
         return None
     overall = results["change_calibration"].iloc[0]
-    return overall if overall["n"] >= FEWEST_SHOWN else None
+    return overall if overall["n"] >= FEWEST_DESCRIBED else None
 
 
 def _doubts(results: Results) -> list[Finding]:
@@ -171,7 +173,7 @@ def _rates_table(rows: pd.DataFrame, brains: Brains, folded: bool) -> ReportTabl
 def _of_enough(
     values: Iterable[Any], people: Iterable[int], form: Callable[[Any], str] = number
 ) -> list[str]:
-    return [form(value) if n >= FEWEST_SHOWN else BLANK for value, n in zip(values, people, strict=True)]
+    return [form(value) if n >= FEWEST_DESCRIBED else BLANK for value, n in zip(values, people, strict=True)]
 
 
 def _groups_table(groups: pd.DataFrame) -> ReportTable:
@@ -184,7 +186,7 @@ def _groups_table(groups: pd.DataFrame) -> ReportTable:
         "Median interval (years)": _of_enough(groups["median_years"], followed),
         "Changed scanner": _of_enough(groups["n_changed_scanner"], followed, whole),
     }
-    caption = f"Rates are those of the people who came back. Fewer than {FEWEST_SHOWN} are only counted."
+    caption = f"Rates are those of the people who came back. Fewer than {FEWEST_DESCRIBED} are only counted."
     return ReportTable("Who was followed up", columns, caption, folded=True)
 
 

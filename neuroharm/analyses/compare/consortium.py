@@ -11,10 +11,10 @@ import pandas as pd
 from neuroharm.analyses.compare import tables
 from neuroharm.analyses.compare.methods import META_METHODS
 from neuroharm.analyses.compare.pooling import meta_columns
-from neuroharm.plugin import Caution, DataError, Region, Result, Table, listing
+from neuroharm.plugin import FEWEST_DESCRIBED, Caution, DataError, Region, Result, Table, listing
 from neuroharm.plugin.analysis import Pooled
 from neuroharm.plugin.linear import measure_families
-from neuroharm.plugin.report.wording import FEWEST_SHOWN, count, joined
+from neuroharm.plugin.report.wording import count, joined
 
 _SAME_AS_META = ("d", "se", "ci_low", "ci_high", "p_value", "q_value")
 # In standard errors, on average over the regions. Two different sites lie 1.1 or more apart.
@@ -59,7 +59,7 @@ def pooled(runs: Mapping[str, Table]) -> Pooled:
     people = joined(
         f"{row.n:,} {pairs[name][1]} against {row.n_controls:,} {pairs[name][0]}"
         for name, row in sizes.iterrows()
-        if row.min() >= FEWEST_SHOWN
+        if row.min() >= FEWEST_DESCRIBED
     )
     overview = (
         f"the site effects of {count(sites['site'].nunique(), 'site')} ({people or 'with few people'}) in "

@@ -10,11 +10,11 @@ from neuroharm.analyses.compare.associations import EVERYONE
 from neuroharm.analyses.compare.figures import Scatter, draw_scatters
 from neuroharm.analyses.compare.findings import difference_finding, found_in, relation_finding, share_found
 from neuroharm.plotting.forest import draw_forest
-from neuroharm.plugin import Results
+from neuroharm.plugin import FEWEST_DESCRIBED, Results
 from neuroharm.plugin.report.blocks import Finding, RegionMap, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
 from neuroharm.plugin.report.numbers import each, intervals, measured, number, p_is, probability, whole
-from neuroharm.plugin.report.wording import ALPHA, FEWEST_SHOWN, count, joined, text
+from neuroharm.plugin.report.wording import ALPHA, count, joined, text
 
 _TOP_REGIONS, _FOREST_REGIONS, _MOST_SITES, _MOST_SCATTERS, _MOST_PAIRS = 8, 3, 30, 6, 4
 _MOST_ROWS = 400
@@ -46,8 +46,8 @@ def _shown(results: Results, name: str) -> pd.DataFrame:
     )
     # A region may be measured in only a few of a large group.
     for column in frame.columns.intersection(["mean_controls", "percent_difference"]):
-        frame[column] = frame[column].where(sizes >= FEWEST_SHOWN)
-    return frame[sizes.groupby(frame["of"]).transform("max") >= FEWEST_SHOWN]
+        frame[column] = frame[column].where(sizes >= FEWEST_DESCRIBED)
+    return frame[sizes.groupby(frame["of"]).transform("max") >= FEWEST_DESCRIBED]
 
 
 def _ranked(results: Results, name: str, brains: Brains, about: Mapping[str, Any]) -> pd.DataFrame:
@@ -81,7 +81,7 @@ def section(results: Results, brains: Brains) -> Section:
         counts = joined(f"{rows['group'].iloc[0]} in {share_found(rows, unit)}" for rows in rest)
         findings.append(Finding("The other groups differ as follows:", f"{counts}."))
     if unseen := [name for name in about["Pairs"] if name not in set(differences["group"])]:
-        why = f"That needs {FEWEST_SHOWN} people on each side, at sites that can tell the two apart."
+        why = f"That needs {FEWEST_DESCRIBED} people on each side, at sites that can tell the two apart."
         findings.append(Finding(f"No result is shown for {joined(unseen, most=4)}.", why, "none"))
     if pairs:
         blocks += _difference_maps(brains)
@@ -165,7 +165,7 @@ def _forest(results: Results, rows: pd.DataFrame) -> list[ReportBlock]:
         return []
     sites = results["differences_sites"]
     sites = sites[(sites["group"] == rows["group"].iloc[0]) & sites["region"].isin(leading["region"])]
-    large = sites[sites[["n", "n_controls"]].min(axis=1) >= FEWEST_SHOWN]
+    large = sites[sites[["n", "n_controls"]].min(axis=1) >= FEWEST_DESCRIBED]
     shown = large[large["site"].isin(large.groupby("site")["se"].mean().nsmallest(_MOST_SITES).index)]
     ranges = joined(intervals(leading["leave_one_out_low"], leading["leave_one_out_high"]))
     caption = (

@@ -9,6 +9,7 @@ from neuroharm.analyses.harmonize.held_out import HeldOut, cross_validate
 from neuroharm.analyses.harmonize.offsets import offset_tables
 from neuroharm.analyses.harmonize.site_signal import site_variance_within_people, spread_excess
 from neuroharm.plugin import (
+    FEWEST_DESCRIBED,
     BoolArray,
     Context,
     DesignError,
@@ -21,7 +22,6 @@ from neuroharm.plugin import (
 )
 from neuroharm.plugin.harmonizer import Harmonizer
 from neuroharm.plugin.linear import Design, follow_up_years, has_travelled
-from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.stats import column_means, median, people_at_site, ratio
 
 _COLUMNS = {
@@ -156,7 +156,7 @@ def _add_travellers(evidence: Evidence, before: Study, after: Study, fold: IntAr
 
     travelled = has_travelled(before)
     people = int(np.sum(travelled & before.is_first_scan))
-    if people < FEWEST_PEOPLE:
+    if people < FEWEST_DESCRIBED:
         return
     evidence.metadata["Travellers"] = people
     about = "Coefficient of variation between sites of controls scanned at several: mean over people"

@@ -4,8 +4,7 @@ import pandas as pd
 
 from neuroharm.analyses.harmonize.figures import draw_harmonization
 from neuroharm.analyses.harmonize.verdict import finding
-from neuroharm.plugin import Results
-from neuroharm.plugin.namesakes import FEWEST_PEOPLE
+from neuroharm.plugin import FEWEST_DESCRIBED, Results
 from neuroharm.plugin.report.blocks import Paragraph, ReportBlock, ReportFigure, ReportTable, Section
 from neuroharm.plugin.report.brains import Brains
 from neuroharm.plugin.report.numbers import percent, whole
@@ -22,7 +21,7 @@ def section(results: Results, brains: Brains) -> Section:
     if sites is not None:
         blocks.append(_figure(results["harmonization_regions"], sites))
     judges = table.metadata.get("HeldOutControls", 0)
-    if judges < FEWEST_PEOPLE:
+    if judges < FEWEST_DESCRIBED:
         evidence = evidence[evidence.index == "impossible_values"]
     columns = {"Statistic": evidence["description"].tolist()}
     for name in ("before", "after", "ideal"):
@@ -41,9 +40,9 @@ def _figure(regions: pd.DataFrame, sites: pd.DataFrame) -> ReportBlock:
     covariate = next(
         (c.removesuffix("_effect_before") for c in regions if c.endswith("_effect_before")), None
     )
-    large = sites[sites["n_controls"] >= FEWEST_PEOPLE]
+    large = sites[sites["n_controls"] >= FEWEST_DESCRIBED]
     withheld = (
-        f"No offset is drawn for {count(len(sites) - len(large), 'site')} with fewer than {FEWEST_PEOPLE} "
+        f"No offset is drawn for {count(len(sites) - len(large), 'site')} with fewer than {FEWEST_DESCRIBED} "
         "controls."
     )
     if large.empty:

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from neuroharm.plugin import FloatArray, IntArray, Study
+from neuroharm.plugin import FEWEST_DESCRIBED, FloatArray, IntArray, Study
 from neuroharm.plugin.linear import Design, site_sums, within_people
-from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.stats import column_means, median, ratio
 
 _PRIOR_PEOPLE = 20
@@ -65,7 +64,7 @@ def spread_excess(controls: Study) -> float:
     fit = Design.curved(controls).fit(controls)
     sizes = np.abs(fit.residuals()) / fit.sd * np.sqrt(ratio(fit.counts, fit.counts - 1))[fit.site]
     sizes = column_means(sizes.T)
-    used = (sizes > 0) & (fit.sizes >= FEWEST_PEOPLE)[fit.site]
+    used = (sizes > 0) & (fit.sizes >= FEWEST_DESCRIBED)[fit.site]
     _, site, n = np.unique(fit.site[used], return_inverse=True, return_counts=True)
     if len(n) < 2:
         return np.nan

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from neuroharm.analyses.normative import whole_brain_report
 from neuroharm.analyses.normative.figures import draw_calibration
 from neuroharm.plotting.group_centiles import PEOPLE_IN_A_BAND, draw_group_centiles
-from neuroharm.plugin import Results
+from neuroharm.plugin import FEWEST_DESCRIBED, Results
 from neuroharm.plugin.report.blocks import (
     Finding,
     Paragraph,
@@ -23,7 +23,7 @@ from neuroharm.plugin.report.blocks import (
 )
 from neuroharm.plugin.report.brains import Brains
 from neuroharm.plugin.report.numbers import each, intervals, number, percent, probability, whole
-from neuroharm.plugin.report.wording import ALPHA, FEWEST_SHOWN, count, discoveries, joined, text
+from neuroharm.plugin.report.wording import ALPHA, count, discoveries, joined, text
 
 _MOST_CHARTS, _PER_ROW, _MOST_SITES, _TOP_REGIONS, _MOST_LARGE_MAPS = 6, 3, 30, 8, 2
 _CALIBRATED_SD = (0.8, 1.2)
@@ -97,14 +97,14 @@ def _with_one_open_figure(blocks: list[ReportBlock], brains: Brains) -> list[Rep
 def _shown_regions(results: Results) -> pd.DataFrame:
     """Without the groups that are too small for anything but a count."""
     groups, regions = results["deviation_groups"], results["deviation_regions"]
-    shown = regions["group"].isin(groups.loc[groups["n"] >= FEWEST_SHOWN, "group"])
-    few = regions["n"] < FEWEST_SHOWN
+    shown = regions["group"].isin(groups.loc[groups["n"] >= FEWEST_DESCRIBED, "group"])
+    few = regions["n"] < FEWEST_DESCRIBED
     numbers = regions.select_dtypes("float").columns
     return regions.assign(**{name: regions[name].mask(few) for name in numbers})[shown]
 
 
 def _large_levels(levels: pd.DataFrame) -> pd.DataFrame:
-    return levels[levels.get("people", levels["n"]) >= FEWEST_SHOWN]
+    return levels[levels.get("people", levels["n"]) >= FEWEST_DESCRIBED]
 
 
 def _overall(results: Results) -> pd.Series | None:
@@ -150,7 +150,7 @@ def _doubts(results: Results) -> list[Finding]:
 def _finding(results: Results, tested: pd.DataFrame, threshold: float, brains: Brains) -> Finding:
     groups, everyone, unit = results["deviation_groups"], results["audit_groups"], brains.unit
     patients = everyone[~everyone["is_control"]].dropna(subset="group")
-    if (groups := groups[groups["n"] >= FEWEST_SHOWN]).empty:
+    if (groups := groups[groups["n"] >= FEWEST_DESCRIBED]).empty:
         detail = "Every group has under five people, so the report shows only counts. See group/zscores.tsv."
         return Finding("People were scored.", detail)
     extremes = joined(
@@ -246,7 +246,7 @@ def _groups_table(groups: pd.DataFrame, threshold: float, unit: str) -> ReportTa
         "By chance": "n_expected",
     }
     columns = {"Group": each(groups["group"], text), "People": each(groups["n"], whole)}
-    shown = groups[list(means.values())].where(groups["n"] >= FEWEST_SHOWN, axis=0)
+    shown = groups[list(means.values())].where(groups["n"] >= FEWEST_DESCRIBED, axis=0)
     columns |= {heading: each(shown[name], lambda n: number(n, 1)) for heading, name in means.items()}
     return ReportTable(
         "Extreme deviations per person", columns, f"The mean number of {unit}s beyond the threshold."

@@ -2,14 +2,15 @@
 
 import pandas as pd
 
+from neuroharm.plugin import FEWEST_DESCRIBED
 from neuroharm.plugin.report.blocks import Finding, ReportTable
 from neuroharm.plugin.report.numbers import each, intervals, number, p_is, percent, probability, whole
-from neuroharm.plugin.report.wording import ALPHA, FEWEST_SHOWN, joined, text
+from neuroharm.plugin.report.wording import ALPHA, joined, text
 
 
 def finding(groups: pd.DataFrame) -> Finding | None:
     """``None`` if no group that is large enough to show was tested."""
-    shown = groups[groups["n"] >= FEWEST_SHOWN]
+    shown = groups[groups["n"] >= FEWEST_DESCRIBED]
     if (tested := shown.dropna(subset="q_value")).empty:
         return None
     shares = joined(
@@ -34,7 +35,7 @@ def finding(groups: pd.DataFrame) -> Finding | None:
 
 
 def table(groups: pd.DataFrame) -> ReportTable:
-    shown = groups.drop(columns=["group", "is_control", "n"]).where(groups["n"] >= FEWEST_SHOWN, axis=0)
+    shown = groups.drop(columns=["group", "is_control", "n"]).where(groups["n"] >= FEWEST_DESCRIBED, axis=0)
     columns = {
         "Group": each(groups["group"], text),
         "People": each(groups["n"], whole),

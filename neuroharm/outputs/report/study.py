@@ -8,9 +8,10 @@ import pandas as pd
 
 from neuroharm.plugin.report.blocks import Paragraph, ReportBlock, ReportTable, Section
 from neuroharm.plugin.report.numbers import each, intervals, measured, number, percent, probability, whole
-from neuroharm.plugin.report.wording import BLANK, FEWEST_SHOWN, count, joined, text
+from neuroharm.plugin.report.wording import BLANK, count, joined, text
 from neuroharm.regions.geometry.placement import ATLAS_TITLES
 from neuroharm.results import STUDY, Results
+from neuroharm.study.privacy import FEWEST_DESCRIBED
 
 _MEASURES = {"volume": "volumes", "thickness": "thicknesses", "area": "areas"}
 _SMALL_CELLS = "A row of under five people shows only its count."
@@ -87,7 +88,7 @@ def study_section(results: Results, anonymous: Callable[[str], str]) -> Section:
         blocks += [_confounding(shown)] if len(shown) and not small["is_control"].any() else []
     if (quality := tables.get("audit_quality")) is not None:
         people = results["participants_by_site"].groupby("site")["people"].sum()
-        blocks.append(_quality(quality, quality["site"].map(people) >= FEWEST_SHOWN))
+        blocks.append(_quality(quality, quality["site"].map(people) >= FEWEST_DESCRIBED))
     return Section(blocks)
 
 
@@ -99,13 +100,13 @@ def _group_names(groups: pd.DataFrame) -> list[str]:
 
 
 def _is_small(rows: pd.DataFrame) -> pd.Series:
-    return rows["people"] < FEWEST_SHOWN
+    return rows["people"] < FEWEST_DESCRIBED
 
 
 def _withheld(sites: pd.DataFrame) -> pd.DataFrame:
     """One group's small sites, and the next smallest if those hold under five people in all."""
     withheld = _is_small(sites)
-    if 0 < sites["people"][withheld].sum() < FEWEST_SHOWN and not withheld.all():
+    if 0 < sites["people"][withheld].sum() < FEWEST_DESCRIBED and not withheld.all():
         withheld[sites["people"][~withheld].idxmin()] = True
     return withheld.to_frame()
 

@@ -8,8 +8,6 @@ from neuroharm.errors import count
 
 ALPHA = 0.05
 BLANK = "–"
-FEWEST_SHOWN = 5
-"""Of fewer people than this, a group report gives only the count."""
 
 
 def text(value: object) -> str:

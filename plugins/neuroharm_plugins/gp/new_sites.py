@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroharm.plugin import FloatArray, Study
+from neuroharm.plugin import FEWEST_DESCRIBED, FloatArray, Study
 from neuroharm.plugin.stats import median
 from neuroharm_plugins.gp.norms import LOG_SD_RANGE, Norms
-from neuroharm_plugins.gp.posterior import FEWEST_FOR_FEATURES, Trend
+from neuroharm_plugins.gp.posterior import Trend
 from neuroharm_plugins.gp.scans import FEWEST_PEOPLE, SortedScans, measure_groups, trust
 from neuroharm_plugins.gp.two_levels import TwoLevels
 
@@ -83,7 +83,7 @@ def _directions(
     root, people = np.linalg.cholesky(prior), scans.visits.sum().round(6)
     information, axes = np.linalg.eigh(root.T @ (centred.T * scans.shares) @ centred @ root)
     most = min(int(people) // _PEOPLE_PER_DIRECTION, _MOST_DIRECTIONS, np.sum(information > 1e-6))
-    axes = axes[:, ::-1][:, : most if people >= FEWEST_FOR_FEATURES else 0]
+    axes = axes[:, ::-1][:, : most if people >= FEWEST_DESCRIBED else 0]
     directions, dual = root @ axes, np.linalg.solve(root.T, axes)
     common = np.diag(shared) + norms.priors.mean_share * error
     return directions, np.sum(dual * (common @ dual), axis=0), prior - directions @ directions.T

@@ -6,12 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from neuroharm.plugin import BoolArray, FloatArray
+from neuroharm.plugin import FEWEST_DESCRIBED, BoolArray, FloatArray
 from neuroharm_plugins.gp.mixed import SortedDesign
 from neuroharm_plugins.gp.scans import FEWEST_PEOPLE
-
-# The mean features of fewer people could give away their ages.
-FEWEST_FOR_FEATURES = 5
 
 
 class Trend(NamedTuple):
@@ -86,7 +83,8 @@ class Posterior:
     ) -> Self:
         """Add sites. ``means`` is sites x features, and the other arrays are regions x sites."""
         known, site_means = people >= FEWEST_PEOPLE, means.copy()
-        few = people.max(axis=0) < FEWEST_FOR_FEATURES
+        # The mean features of fewer people could give away their ages.
+        few = people.max(axis=0) < FEWEST_DESCRIBED
         site_means[few, 1:] = 0.0
 
         def added(old: FloatArray, new: FloatArray) -> FloatArray:

@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from neuroharm.plugin import BoolArray, DesignError, FloatArray, Harmonizer, Methods, Study
+from neuroharm.plugin import FEWEST_DESCRIBED, BoolArray, DesignError, FloatArray, Harmonizer, Methods, Study
 from neuroharm.plugin.linear import Design, follow_up_years, has_ages
-from neuroharm.plugin.namesakes import FEWEST_PEOPLE
 from neuroharm.plugin.site_checks import age_caveats, refuse_aliased_visits, site_caveats
 from neuroharm.plugin.site_privacy import is_exposed, keep_site_rows, with_round_knots, without_lone_levels
 from neuroharm.plugin.stats import ratio, row_blocks, scans_only
@@ -49,7 +48,7 @@ class PartialPooling(Harmonizer):
 
         # Slopes that rest on too few people would show their values. The last is the change per year.
         slopes = np.where(np.isnan(centre), 0.0, sites.slopes)
-        slopes[-1] *= study.first_scans(years > 0).sum() >= FEWEST_PEOPLE
+        slopes[-1] *= study.first_scans(years > 0).sum() >= FEWEST_DESCRIBED
         self.centre_, self.slopes_ = without_lone_levels(design, study, centre * self.sd_, slopes)
         self.counts_ = sites.counts
         self.location_, self.scale_, self.known_ = self._effects(sites, offsets, scale)
