@@ -14,7 +14,7 @@ Marks = Mapping[str, bool]
 """Whether ``.`` and ``,`` are decimal marks before exactly three digits. An absent one is in doubt."""
 POINT, COMMA, PLAIN = {".": True, ",": False}, {".": False, ",": True}, {".": True}
 
-_ENOUGH_VOTES, _LEADING, _CELLS_AT_ONCE = 400, 8, 1_100_000
+_ENOUGH_VOTES, _LEADING, _CELLS_AT_ONCE = 400, 8, 150_000
 _GROUPING = re.compile(r"(?<=\d)[ '’\u202f\u2009](?=\d{3}(?!\d))")
 _POINTED = r"[-+]?(?:(?:\d+|[1-9]\d?\d?(?:[,]\d{3})+)(?:[.]\d*)?|[.]\d+)(?:[eE][-+]?\d+)?"
 _WITH_POINT, _WITH_COMMA = re.compile(_POINTED), re.compile(_POINTED.translate(str.maketrans(".,", ",.")))
@@ -28,17 +28,15 @@ class Cells:
 
         self._rows, self._width, self._mark = rows, width, mark
         self.numbers, step = np.empty((width, len(rows))), 1 + _CELLS_AT_ONCE // width
-        # polars is slow with more columns than rows, so then each cell is a line to it.
-        n, between, end = (width, mark, "\0") if min(len(rows), step) > width else (1, "\0", mark)
-        guard = mark.join("0" * n)  # Or else blank lines at either end would be dropped.
         pointed = bytes.maketrans(b".,", b"x.") if marks.get(",") else None
-        between, eol = (x.encode().translate(pointed).decode() for x in (between, end))
-        how: dict = {"separator": between, "eol_char": eol, "schema": {str(c): pl.Float64 for c in range(n)}}
+        # Each cell is a line to the parser. The zeros keep it from dropping blank ones at either end.
+        end = mark.encode().translate(pointed).decode()
+        how: dict = {"separator": "\0", "eol_char": end, "quote_char": None, "schema": {"cell": pl.Float64}}
         for start in range(0, len(rows), step):
-            data = end.join([guard, *rows[start : start + step], guard]).encode()
+            data = mark.join(["0", *rows[start : start + step], "0"]).encode()
             data = data.translate(pointed) if pointed else data
-            lines = pl.read_csv(data, has_header=False, quote_char=None, ignore_errors=True, **how)
-            self.numbers[:, start : start + step] = lines.to_numpy()[1:-1].reshape(-1, width).T
+            cells = pl.read_csv(data, has_header=False, ignore_errors=True, **how).to_series().to_numpy()
+            self.numbers[:, start : start + step] = cells[1:-1].reshape(-1, width).T
 
     @cached_property
     def _index(self) -> tuple[bytes, IntArray]:
@@ -46,10 +44,10 @@ class Cells:
         data = self._mark.join(["", *self._rows, ""]).encode()
         return data, np.flatnonzero(np.frombuffer(data, np.uint8) == ord(self._mark))
 
-    def texts(self, column: int, rows: IntArray) -> list[str]:
-        if column < _LEADING or not len(rows):  # Ids and labels mostly come first, and need no index.
-            return [self._rows[row].split(self._mark, column + 1)[column] for row in rows.tolist()]
-        (data, before), cells = self._index, rows * self._width + column
+    def texts(self, column: int, rows: Sequence[int]) -> list[str]:
+        if column < _LEADING or not rows:  # Ids and labels mostly come first, and need no index.
+            return [self._rows[row].split(self._mark, column + 1)[column] for row in rows]
+        (data, before), cells = self._index, np.multiply(rows, self._width) + column
         return [data[start + 1 : end].decode() for start, end in before[np.add.outer(cells, (0, 1))].tolist()]
 
 

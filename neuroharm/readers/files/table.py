@@ -98,7 +98,7 @@ class RawTable:
     def cells(self, column: int) -> np.ndarray:
         """Text from a file; from a DataFrame, whatever it held."""
         if isinstance(self.columns, Cells):
-            return np.array(self.columns.texts(column, np.arange(len(self))), dtype=object)
+            return np.array(self.columns.texts(column, range(len(self))), dtype=object)
         return self.columns[column]
 
     def text(self, column: int | None, rows: IntArray | None = None) -> Factor:
@@ -118,8 +118,8 @@ class RawTable:
         """The column with NaN for what is not a number, and the rows where that is not merely blank."""
         own = self.columns
         numbers = own.numbers[column] if isinstance(own, Cells) else own[column]
-        others = set(own.texts(column, np.flatnonzero(np.isnan(numbers)))) if isinstance(own, Cells) else ()
-        if numbers.dtype.kind in "fiu" and not any(map(cleaned, others)):
+        others = own.texts(column, np.isnan(numbers).nonzero()[0].tolist()) if isinstance(own, Cells) else ()
+        if numbers.dtype.kind in "fiu" and not any(map(cleaned, set(others))):
             return numbers.astype(np.float64, copy=False), np.zeros(len(self), dtype=bool)
         return self.parsed(self.text(column), self.names[column])
 

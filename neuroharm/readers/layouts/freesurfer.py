@@ -29,7 +29,7 @@ class Subject(NamedTuple):
     """Those in its stats folder."""
 
     def first_of(self, files: list[str]) -> str | None:
-        return next((file for file in files if file in self.files), None)
+        return next(filter(self.files.__contains__, files), None)
 
 
 @dataclass

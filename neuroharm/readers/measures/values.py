@@ -30,10 +30,10 @@ def read_values(offers: list[Offer], catalogue: Catalogue, list_blanks: bool) ->
         for other in others:
             column[:] = _merged(column, first, other, catalogue)
     for reason, is_false in _false_cells(values, firsts, list_blanks) if offers else ():
-        values[is_false], is_false[:, list(ledger.faults)] = np.nan, False
-        for index in np.flatnonzero(is_false.any(axis=1)):
+        for index in (suspects := np.flatnonzero(is_false.any(axis=1))):
+            values[index, is_false[index]], is_false[index, list(ledger.faults)] = np.nan, False
             ledger.losses.append((np.flatnonzero(is_false[index]), reason, firsts[index].region.name))
-        if n_false := np.count_nonzero(is_false):
+        if n_false := np.count_nonzero(is_false[suspects]):
             ledger.note(f"{count(n_false, 'value')} counted as missing: {reason}.")
     if any(offer.factor != 1 for offer in offers):
         ledger.note("FreeSurfer's structures were converted to its units, mm³ and mm².")
@@ -43,7 +43,7 @@ def read_values(offers: list[Offer], catalogue: Catalogue, list_blanks: bool) ->
 def are_signed(values: FloatArray) -> bool:
     """Whether these are scores or residuals, which can be zero or negative."""
     sample = values[:, :: 1 + values.shape[1] // 1000]
-    return bool(((sample < 0) & (sample != np.rint(sample))).sum() > _SIGNED_SHARE * sample.size)
+    return bool(np.count_nonzero(np.modf(sample[sample < 0])[0]) > _SIGNED_SHARE * sample.size)
 
 
 def _false_cells(values: FloatArray, offers: list[Offer], blanks: bool) -> Iterator[tuple[str, BoolArray]]:

@@ -119,14 +119,16 @@ def _unit(field: Field, ledger: Ledger) -> str:
 
 def ask_about_months(study: Study, ledger: Ledger) -> None:
     """Beside sites of children, one that is about twelve times as old may have its ages in months."""
-    ages = pd.Series(study.numbers(AGE), study.site.labels).dropna()
-    typical = ages.groupby(level=0).median()
+    ages, site = study.numbers(AGE), study.site
+    if not (ages <= _OLDEST / 12).any():
+        return
+    typical = pd.Series(ages).groupby(site.codes).median().drop(-1, errors="ignore")
     old = typical[typical > 5 * typical.min()]
-    young = ages.drop(old.index)
+    young, names = pd.Series(ages[~np.isin(site.codes, old.index)]), pd.Index(site.levels)[old.index]
     fits = len(old) and young.max() < _ADULT and (old / 12).between(young.min(), young.max()).all()
     if fits and not any(own.get("age_unit") or own.get("age_unit_at") for own in study.roles.values()):
-        months, years = (pasteable("--age-unit-at", *(old.index + unit)) for unit in ("=months", "=years"))
-        said = f"The ages at {listing(old.index)} are about twelve times those at the other sites"
+        months, years = (pasteable("--age-unit-at", *(names + unit)) for unit in ("=months", "=years"))
+        said = f"The ages at {listing(names)} are about twelve times those at the other sites"
         ledger.ask(AGE, f"{said}. If they are months, give {months}; if not, {years}.")
 
 
