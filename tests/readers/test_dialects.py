@@ -379,6 +379,8 @@ def test_a_models_regions_are_read_without_questions(tmp_path):
     wanted = load(WITH_TOTALS, measure="all", totals=True).regions
     table = WITH_TOTALS.drop(columns=VOLUMES[:2]).assign(**{"Left-Putamen_norm": 0.5, "Brain-Stem": 2e4})
     assert read_study([(table, for_regions(ReadOptions(), wanted))]).regions == wanted[2:]
+    ungrouped = read_study([(table.drop(columns="group"), for_regions(ReadOptions(), wanted))])
+    assert not any("reference" in note for note in ungrouped.history.notes)
     dkt = like([*VOLUMES, *(f"lh_{name}_area" for name in vocabulary.DKT)])
     assert read_study([(dkt, for_regions(ReadOptions(), wanted))]).region_names == tuple(VOLUMES)
     folder = write_bids(TRUTH, tmp_path)

@@ -8,9 +8,8 @@ from neuroharm.errors import Caution, listing
 from neuroharm.results import Table
 from neuroharm.study import AGE, SEX, Column, Factor, Study
 from neuroharm.study.columns import EULER, VERSION, is_missing
+from neuroharm.study.privacy import FEWEST_DESCRIBED
 
-FEWEST_DESCRIBED = 5
-"""The report shows no statistic of a smaller group, which could describe one person."""
 _SMD, _CRAMER = "standardized difference", "Cramer's V"
 _NOTABLE = {_SMD: 0.5, _CRAMER: 0.2}
 _COLUMNS = {

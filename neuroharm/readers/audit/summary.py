@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from neuroharm.errors import Caution, listing
-from neuroharm.readers.audit.confounding import FEWEST_DESCRIBED, confounding
+from neuroharm.readers.audit.confounding import confounding
 from neuroharm.readers.audit.flow import exclusions_table, inputs_table, participant_flow
 from neuroharm.readers.audit.quality import quality
 from neuroharm.results import Result, Table
 from neuroharm.study import AGE, SEX, Study
 from neuroharm.study.columns import FAMILY
+from neuroharm.study.privacy import FEWEST_DESCRIBED
 
 _LEAST_OVERLAP, _FEW_CONTROLS = 0.9, 10
 _COUNT_COLUMNS = {

@@ -39,7 +39,9 @@ def read_groups(catalogue: Catalogue) -> tuple[Factor, list[str], bool]:
         is_met = label_key(label) == CONTROL or len(group) == 1
         ledger.require(f"--control-label {label}", is_met, "it needs groups. Name them with --group-column.")
     is_assumed = not (options.all_controls or options.group_column == NO_COLUMN or options.control_label)
-    ledger.note((Caution if is_assumed else str)("There is no group column, so everyone is the reference."))
+    note = "There is no group column, so everyone is the reference."
+    if not (is_assumed and options.wanted):  # A saved model learns nothing from assumed controls.
+        ledger.note(Caution(note) if is_assumed else note)
     if is_assumed and (suspects := _suspects(catalogue)):
         said = f"There is no group column, but {listing(suspects)} may say who is a patient. If so, give "
         answers = " or ".join(list(suspects.values())[:3])
