@@ -55,7 +55,7 @@ def assemble(opened: Input, name: str, measured: bool = True) -> Study | None:
 
         values, grid = read_images(images, options.mask, faults)
         study = replace(study, values=values, regions=grid.regions(), grid=grid)
-    ids = list(zip(*map(study.factor, IDENTITY[:3]), strict=True))
+    ids = [study.factor(name).labels for name in IDENTITY[:3]]
     # A DataFrame keeps its rows, repeats included, so that results line up with it.
     rows = np.delete(np.arange(n), list(faults)) if opened.path or len(tables) > 1 else measures[0].scans
     study = with_age_at_scan(study if len(rows) == n else study.take(rows).with_session_order(()), ledger)

@@ -1,6 +1,7 @@
 """The one record to which every stage adds what it assumes, leaves out or has to ask about an input."""
 
 from dataclasses import dataclass, field
+from itertools import repeat
 
 from neuroharm.errors import NeuroharmError, UsageError, count, listing, pasteable
 from neuroharm.readers.options import ReadOptions
@@ -45,11 +46,12 @@ class Ledger:
         elif not is_met:
             raise error(f"{option}: {problem}")
 
-    def history(self, sources: tuple[str, ...], ids: list[tuple]) -> History:
-        """``ids`` holds each scan's person, session and data set."""
-        lost = [Exclusion(fault, *ids[scan]) for scan, fault in sorted(self.faults.items())] + self.exclusions
+    def history(self, sources: tuple[str, ...], ids: list) -> History:
+        """``ids`` holds the scans' people, sessions and data sets."""
+        lost = [Exclusion(why, *(x[scan] for x in ids)) for scan, why in sorted(self.faults.items())]
+        lost += self.exclusions
         for rows, why, name in self.losses:
-            lost += [Exclusion(why, *ids[scan], name) for scan in rows.tolist()]  # type: ignore[call-arg]
+            lost += map(Exclusion, repeat(why), *(x[rows] for x in ids), repeat(name))
         if faults := listing(dict.fromkeys(self.faults.values()), 3):
             self.notes.insert(0, f"{count(len(self.faults), 'scan')} could not be read: {faults}.")
         accounts, questions = tuple(self.accounts.values()), tuple(self.questions)

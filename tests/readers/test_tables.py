@@ -128,6 +128,16 @@ def test_one_table_per_person(write, tmp_path, name, header, regions):
     assert load(tmp_path, participant_label="02").values.tolist() == [[4002, 902]]
 
 
+def test_volumes_whose_points_may_stand_between_thousands_ask_and_thicknesses_do_not(tmp_path):
+    table, rows = tmp_path / "table.tsv", "a\t4.123\t950\nb\t3.870\t1.020\n"
+    table.write_text(f"participant_id\tLeft-Hippocampus\tLeft-Amygdala\n{rows}")
+    with pytest.raises(DataError, match=r"Left-Hippocampus.*--decimal comma"):
+        load(table)
+    assert load(table, decimal="comma").values.tolist() == [[4123, 950], [3870, 1020]]
+    table.write_text(f"participant_id\tlh_insula_thickness\trh_insula_thickness\n{rows.replace('950', '3')}")
+    assert load(table).values.tolist() == [[4.123, 3], [3.87, 1.02]]
+
+
 def test_doubtful_numbers_ask_for_the_decimal_mark(write):
     table = write("t.tsv", "id\tLeft-Putamen\na\t5,123\nb\t4,987\n")
     with pytest.raises(DataError, match=r"4,987.*--decimal"):

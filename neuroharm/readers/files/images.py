@@ -72,8 +72,6 @@ def read_images(
     """
     from nilearn.masking import apply_mask
 
-    paths = list(paths)
-
     def attempt(read: Callable[[Path], T], scan: int) -> T | None:
         try:
             return None if faults and scan in faults else read(paths[scan])

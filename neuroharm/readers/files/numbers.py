@@ -13,6 +13,8 @@ from neuroharm.study import IntArray
 Marks = Mapping[str, bool]
 """Whether ``.`` and ``,`` are decimal marks before exactly three digits. An absent one is in doubt."""
 POINT, COMMA, PLAIN = {".": True, ",": False}, {".": False, ",": True}, {".": True}
+UNPROVEN = dict(PLAIN)
+"""For a text file in which every point might stand between thousands."""
 
 _ENOUGH_VOTES, _LEADING, _CELLS_AT_ONCE = 400, 8, 150_000
 _GROUPING = re.compile(r"(?<=\d)[ '’\u202f\u2009](?=\d{3}(?!\d))")

@@ -5,7 +5,7 @@ from pathlib import Path
 from neuroharm.errors import DataError, UsageError
 from neuroharm.readers import limits
 from neuroharm.readers.files.formats import HEAD_ROWS, Sheet, read_sheets, read_sidecar, sidecar_of, stem_of
-from neuroharm.readers.files.numbers import COMMA, PLAIN, POINT, Cells, marks_shown_by
+from neuroharm.readers.files.numbers import COMMA, PLAIN, POINT, UNPROVEN, Cells, marks_shown_by
 from neuroharm.readers.files.table import RawTable
 from neuroharm.readers.files.text import cleaned, is_code
 from neuroharm.readers.headers import HEADINGS, words_of
@@ -69,7 +69,7 @@ def _table(sheet: Sheet, path: Path, decimal: str | None, peek: bool) -> RawTabl
     names = tuple(cleaned(name) or "" for name in header)
     sample = mark.join(texts[: 1 + _EVIDENCE_CELLS // len(names)]).split(mark) if sheet.delimiter else []
     # Semicolons are how spreadsheets that use decimal commas save CSV.
-    usual = marks_shown_by(sample) or ({",": True} if sheet.delimiter == ";" else PLAIN)
+    usual = marks_shown_by(sample) or {";": {",": True}, "": PLAIN}.get(sheet.delimiter, UNPROVEN)
     marks = {"point": POINT, "comma": COMMA}.get(decimal or "", usual)
     sidecar = (sheet.sidecar or {}) | ({} if peek else read_sidecar(sidecar_of(path)))
     measure = (measure_named_in(names[0]) if "." in names[0] else None) or measure_named_in(title)

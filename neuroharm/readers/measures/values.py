@@ -7,6 +7,7 @@ import numpy as np
 
 from neuroharm.errors import DataError, count
 from neuroharm.readers import limits
+from neuroharm.readers.files.numbers import UNPROVEN
 from neuroharm.readers.headers import LABELS, REGIONS
 from neuroharm.readers.measures.choice import Offer
 from neuroharm.readers.people.catalogue import Catalogue
@@ -86,6 +87,8 @@ def _column(offer: Offer, catalogue: Catalogue) -> FloatArray:
         found = f"{offer} holds text, such as {table.cells(offer.column)[row]!r} in row {table.lines[row]}"
         raise DataError(f"{found}, where numbers are due. Correct it, or choose the regions with --regions.")
     numbers = np.where(is_text, np.inf, numbers) if n else numbers
+    if table.marks is UNPROVEN and offer.region.scales_with_head and (np.modf(numbers)[0] > 0).any():
+        raise DataError(f"{offer} may have thousands points. Give --decimal point or --decimal comma.")
     if offer.factor != 1:
         is_code = (numbers < 0) | np.isin(numbers, LABELS.large_codes[1:])
         numbers = np.where(is_code, numbers, (numbers * offer.factor).round(6))
