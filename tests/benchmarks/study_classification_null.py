@@ -1,4 +1,4 @@
-"""How often a classification finds a difference that is not there, in studies built from real rows.
+"""How often a classification finds a difference that is not there, in real rows and simulated people.
 
 Usage: study_classification_null.py [--studies N] [--resamples B] [NAME ...]. The whole takes an hour.
 With no resamples it gives only the mean AUC and the regional discoveries, twenty times as fast.
@@ -23,7 +23,7 @@ from neuroharm.execution import Context
 from neuroharm.plugin import DesignError
 from neuroharm.plugin.linear import measure_families
 from neuroharm.study.usability import usable
-from tests.classification import designs
+from tests.classification import ageing, designs
 
 ABIDE, FCON, QTIM, VOLUMES = (f"tidy/{name}.tsv" for name in ("abide1", "fcon1000", "qtim", "autism_adhd"))
 FCON_WITH_HOLES = "studies/fcon1000/fcon1000.csv"
@@ -62,6 +62,12 @@ NULLS = {
     ),
     "heads-two-diseases": (VOLUMES, designs.smaller_heads_and_noisier_diseases, 100, {}),
 }
+# Studies from one pool share its chance patterns. Simulated ones share nothing.
+NULLS |= {
+    f"{effect}-{n}": (None, partial(ageing.older_patients, n=n, effect=effect), studies, {})
+    for n, studies in ((600, 400), (4000, 200))
+    for effect in ageing.EFFECTS
+}
 
 
 @cache
@@ -89,7 +95,8 @@ def main():
         table, make, studies, settings = NULLS[name]
         rows, found = [], []
         for seed in range(asked.studies or studies):
-            study = make(pool_of(table), Context().rng(name, seed))
+            rng = Context().rng(name, seed)
+            study = make(pool_of(table), rng) if table else make(rng)
             # A study that is refused, as when nearly all its controls are of one sex, is not counted.
             with suppress(DesignError):
                 rows.append(designs.headline(study, seed, resamples=asked.resamples, **settings))

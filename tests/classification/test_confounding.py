@@ -12,7 +12,7 @@ import neuroharm
 from neuroharm.analyses.classify import Options, classify
 from neuroharm.analyses.classify.finding import finding
 from neuroharm.analyses.classify.methods import chosen_method
-from neuroharm.analyses.classify.null import NullModel
+from neuroharm.analyses.classify.null import NullModel, null_aucs
 from neuroharm.errors import DesignError
 from neuroharm.execution import Context
 from neuroharm.plugin import Factor, Harmonizer, Results, Study
@@ -20,6 +20,7 @@ from neuroharm.plugin.linear import Design
 from neuroharm.plugin.report.brains import Brains
 from neuroharm.simulate import Cohort, Disease, simulate_study
 from tests.classification import designs
+from tests.classification.ageing import older_patients
 
 SEQUENTIAL = neuroharm.create("sequential")
 
@@ -101,6 +102,28 @@ def test_a_trend_that_one_line_misses_is_no_disease(trend):
     studies = [study_of(seed) for seed in range(6)]
     assert mean_auc(studies) == pytest.approx(0.5, abs=0.06)
     assert mean_auc(studies[:2], role="paper") > 0.65
+
+
+def test_a_steep_curve_in_two_regions_is_taken_out_of_them():
+    study = older_patients(np.random.default_rng(0), 3000, "local-curve")
+    validation = designs.validation_of(study)
+    study, fold = validation.design.study, validation.preparations[0]
+    features, age = fold.features(SEQUENTIAL, study.values), study.numbers("age")
+    bands = np.array_split(np.argsort(age), 8)
+    assert np.abs([features[rows, :2].mean() for rows in bands]).max() < 0.1
+
+
+def test_the_reruns_are_as_far_from_chance_as_skew_puts_the_auc():
+    """One skewed pair of regions that spreads with age moves the AUC up or down, as its weights fall."""
+    errors, spreads = [], []
+    for seed in range(6):
+        validation = designs.validation_of(older_patients(np.random.default_rng(seed), 8000, "skew", 2), seed)
+        method = designs.method_of(validation, classifier="logistic")
+        errors.append(
+            validation.split.auc(validation.run(method, validation.design.study.values).scores[None])
+        )
+        spreads.append(null_aucs(validation, method, Context(seed, 5)))
+    assert np.abs(np.subtract(spreads, 0.5)).mean() > 0.6 * np.abs(np.subtract(errors, 0.5)).mean()
 
 
 def test_a_disease_is_still_found_in_older_patients(pool):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import neuroharm
+from neuroharm.analyses.classify import gaps
 from neuroharm.analyses.classify.null import NullModel, null_aucs
 from neuroharm.execution import Context
 from neuroharm.plugin import Classifier
@@ -52,6 +53,27 @@ def test_centred_resamples_in_single_precision_have_the_same_features(by_site):
     assert together.dtype == np.float32 and np.count_nonzero(together.any(axis=(0, 1))) == 10
     for table in range(3):
         np.testing.assert_allclose(together[:, table], fold.features(SEQUENTIAL, exact[:, table]), atol=1e-4)
+
+
+def test_blanks_give_the_same_features_cell_by_cell_as_row_by_row(monkeypatch):
+    def features(share):
+        monkeypatch.setattr(gaps, "_MOST_SCATTERED", share)
+        validation = validation_with_gaps((A, A, B, B))
+        return validation.preparations[0].features(SEQUENTIAL, validation.design.study.values)
+
+    by_row, by_cell = features(0), features(1)
+    np.testing.assert_allclose(by_cell, by_row, atol=1e-8)
+    assert not np.array_equal(by_cell, by_row)
+
+
+def test_no_unit_of_measurement_changes_the_null():
+    study = simulate_study([Cohort("x", 130), Cohort("x", 130, B)], regions=6)
+
+    def null(units):
+        validation = designs.validation_of(study.with_values(study.values * units))
+        return null_aucs(validation, designs.method_of(validation), Context(resamples=4))
+
+    np.testing.assert_allclose(null(np.logspace(-30, 30, 6)), null(1), atol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["logistic", "svm"])
@@ -129,7 +151,7 @@ def stack_of(shifts, n=600):
 
 
 def test_the_groups_of_the_quadratic_model_are_fitted_exactly_and_match_the_exact_search():
-    stack, gaps = stack_of([0.0, 0.3] * 5), []
+    stack, ratios = stack_of([0.0, 0.3] * 5), []
     fitted = neuroharm.create("group-sparse").fit_stack([{"k": 1}, {"k": 4}], stack)
     for x, point in zip(stack.features, fitted.points, strict=True):
         used = point[:-1] != 0
@@ -139,10 +161,10 @@ def test_the_groups_of_the_quadratic_model_are_fitted_exactly_and_match_the_exac
             point[np.append(used, True)], [*peer.coef_[0], *peer.intercept_], atol=1e-6
         )
         (weights,), (intercept,), _ = Problem(x, stack.labels, stack.groups).solve("swap", [4])
-        gaps.append(
+        ratios.append(
             objective(x, stack.labels, point[:-1], point[-1]) / objective(x, stack.labels, weights, intercept)
         )
-    assert max(gaps) < 1.002
+    assert max(ratios) < 1.002
 
 
 def test_a_strong_difference_or_a_small_study_gets_the_exact_search():

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array, hstack
 
 from neuroharm.analyses.classify.blocks import BlockMatrix
 from neuroharm.analyses.classify.design import StudyDesign
+from neuroharm.analyses.classify.gaps import GapMatrix
 from neuroharm.analyses.classify.trends import Covariates, TrendFit
 from neuroharm.plugin import BoolArray, FloatArray, IntArray
 from neuroharm.plugin.linear import LinearModel, NormalEquations, site_sums
@@ -60,8 +61,8 @@ class Part:
 class Adjustment:
     """One fold's regression, less the measures: what is the same in every resample is worked out once.
 
-    The design matrix has columns for the sites, the terms (the covariates' lines, then being in one of the
-    two groups), the two diseases and the trends.
+    The design matrix has columns for the sites, the terms (the covariates' lines, the age terms, then being
+    in one of the two groups), the two diseases and the trends.
     """
 
     rows: IntArray
@@ -71,8 +72,7 @@ class Adjustment:
     columns: tuple[slice, ...]
     """Of the sites, terms, diseases and trends."""
     gram: FloatArray | csr_array
-    gap_matrix: BlockMatrix
-    """The rows of the training people who lack a cell."""
+    gap_matrix: GapMatrix
     counts: FloatArray
     """Sites x 1 x regions: the known cells of the training people, or of everyone at a site without any."""
     new_site: IntArray
@@ -92,12 +92,16 @@ class Adjustment:
         training, held = np.split(rows, [is_training.sum()])
         learnt_sites, own_site = np.unique(site[training], return_inverse=True)
         # Two diseases may share an effect, which is not age's just because all patients are older.
-        terms = np.column_stack([covariates.lines, labels >= 0])
+        terms = np.column_stack([covariates.lines, covariates.age_terms, labels >= 0])
+        # One person's worth of ridge steadies the curve at ages that only held-out people have.
+        ridge = np.diag(
+            np.repeat([0.0, 1.0, 0.0], [covariates.lines.shape[1], covariates.age_terms.shape[1], 1])
+        )
         model = LinearModel(study.values[training], terms[training], own_site)
         inverses = np.zeros((len(study.regions), terms.shape[1], terms.shape[1]))
 
         def keep_inverse(equations: NormalEquations) -> FloatArray:
-            inverses[equations.regions] = model.inverse(equations.gram)
+            inverses[equations.regions] = model.inverse(equations.gram + ridge)
             return equations.moments
 
         model.solve(keep_inverse)
@@ -123,11 +127,11 @@ class Adjustment:
             Part.of(matrix[held], unknown[held]),
             tuple(map(slice, edges[:-1], edges[1:])),
             gram.toarray() if edges[-1] <= _MOST_DENSE_COLUMNS else csr_array(gram),
-            BlockMatrix.of(learnt[part.gap_rows]),
+            GapMatrix.of(learnt[part.gap_rows], part.unknown),
             np.maximum(counts, 1)[:, None],
             np.where(is_new, site, -1)[held],
             inverses,
-            TrendFit.of(model, covariates.trends[training], covariates.kinds),
+            TrendFit.of(model, ridge, covariates.trends[training], covariates.kinds),
             disease_shifts,
             _ROUNDING * np.fmax.reduce(np.abs(model.values), initial=0.0),
         )
@@ -164,17 +168,15 @@ class Adjustment:
         n, moments = len(training), self.training.matrix.moments(training)
         squares = np.einsum("itr,itr->tr", training, training).astype(np.float64)
         least = np.maximum(n * self.least_sd**2, 100 * np.finfo(training.dtype).eps * squares)
-        fit, gappy, unknown = np.zeros(moments.shape), self.training.gappy, self.training.unknown[:, None]
+        fit, gappy = np.zeros(moments.shape), self.training.gappy
+        in_gaps = self.gap_matrix.products(self.training.unknown, training.dtype)
 
         def left(columns: slice) -> FloatArray:
             """Some columns' products with the residuals of ``fit``, over the known cells."""
             fitted = self.gram[columns] @ fit.reshape(len(fit), -1)
             products = moments[columns] - fitted.reshape(-1, *fit.shape[1:])
             if len(gappy):
-                filled = np.zeros((len(unknown), len(squares), len(gappy)), training.dtype)
-                self.gap_matrix.subtract_from(filled, fit[..., gappy])
-                filled *= unknown
-                products[..., gappy] -= self.gap_matrix.moments(filled)[columns]
+                products[..., gappy] += in_gaps(fit[..., gappy])[columns]
             return products
 
         def spread() -> tuple[FloatArray, FloatArray]:

@@ -87,7 +87,7 @@ def protocol(
         sentences.append(
             f"In each fold, the effects of {joined(study.covariates)} were estimated within sites from all "
             "the training people, without a term for the difference between the two groups, and removed. "
-            "Curves and site-specific slopes were included as random effects."
+            "Curves and site-specific slopes were included."
         )
     sentences.append("Each site's level and each region's scale came from the training set.")
     if any(outcome.role == "unadjusted" for outcome in outcomes):

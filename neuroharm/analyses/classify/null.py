@@ -9,13 +9,17 @@ import numpy as np
 from scipy.special import stdtrit
 
 from neuroharm.analyses.classify.design import StudyDesign
+from neuroharm.analyses.classify.skew import skewed_part
 from neuroharm.analyses.classify.threads import one_thread
+from neuroharm.analyses.classify.trends import age_terms
 from neuroharm.analyses.classify.validation import Method, Validation
 from neuroharm.plugin import Context, FloatArray, IntArray
 from neuroharm.plugin.linear import Design, inflation, leverages, site_slopes, site_sums
 
 _CHUNKS = 32
 _MOST_STACKED, _USUAL_CELLS, _MOST_CELLS = 50, 8_000_000, 40_000_000
+_MOST_DIGITS = 12
+"""Numbers further from 1 than this have sums of squares that single precision may not hold."""
 _PLAINLY_LARGE_P = 0.1
 # These keep the relative error of a large p under a quarter, and that of the interval's width near a tenth.
 _FEWEST_EXCEEDING, _FEWEST_RERUNS = 20, 49
@@ -25,7 +29,7 @@ _FEWEST_EXCEEDING, _FEWEST_RERUNS = 20, 49
 class NullModel:
     """A wild bootstrap. It keeps each person's site, covariates, noise level and missing cells.
 
-    It also keeps the bend of the age curve and the sites' own age trends, as far as they exceed chance.
+    It also keeps the residuals' skew, the age terms, and other age trends as far as they exceed chance.
     """
 
     fitted: FloatArray
@@ -37,12 +41,10 @@ class NullModel:
         # As in the folds, every region takes every covariate.
         study, is_compared = replace(design.study, size_covariate=None), design.labels >= 0
         # Between two diseases, being a patient stays in the model. Each model adds one kind of age trend.
-        curved = Design.curved(study)
-        models = [
-            Design.of(study).fit(study, is_compared),
-            curved.fit(study, is_compared),
-            curved.fit(study, is_compared, site_slopes(study)),
-        ]
+        of_age = age_terms(study)
+        shapes = [Design.of(study)] if of_age.size else [Design.of(study), Design.curved(study)]
+        models = [shape.fit(study, is_compared, of_age) for shape in shapes]
+        models.append(shapes[-1].fit(study, is_compared, of_age, site_slopes(study)))
         residuals = [np.nan_to_num(model.residuals(), copy=False) for model in models]
         hats = [leverages(model) for model in models]
         fitted, noise = study.values - residuals[0], residuals[-1] * np.sqrt(inflation(hats[-1]))
@@ -57,16 +59,21 @@ class NullModel:
             # Each draw adds chance trends of its own, so only what exceeds chance is kept.
             if found > max(by_chance, 0):
                 fitted += np.sqrt(1 - by_chance / found) * trend
+        skew = skewed_part(design, noise)
+        fitted += skew
+        noise -= skew
         return cls(fitted, noise, np.unique(study.family, return_inverse=True)[1])
 
     def centred(self, site: IntArray) -> Self:
-        """Without the sites' levels. What is left fits single precision, which halves the work."""
+        """Without the sites' levels. What is left usually fits single precision, which halves the work."""
         ones, n_sites = np.ones(len(site)), site.max() + 1
         sums = site_sums(site, n_sites, ones, np.nan_to_num(self.fitted))
         levels = sums / np.maximum(site_sums(site, n_sites, ones, 1.0 - np.isnan(self.fitted)), 1)
         parts = {"fitted": self.fitted - levels[site], "residuals": self.residuals}
-        single: dict[str, Any] = {name: part.astype(np.float32, "C") for name, part in parts.items()}
-        return replace(self, **single)
+        sizes = np.fmax.reduce(np.abs(self.fitted), initial=0.0)
+        kind = np.float64 if np.any(np.abs(np.log10(sizes[sizes > 0])) > _MOST_DIGITS) else np.float32
+        cast: dict[str, Any] = {name: part.astype(kind, "C") for name, part in parts.items()}
+        return replace(self, **cast)
 
     def draw(self, streams: Sequence[np.random.Generator]) -> FloatArray:
         """Scans x streams x regions. Relatives share a sign, which keeps their likeness."""

@@ -1,4 +1,4 @@
-"""What a straight line in each covariate misses: the curve's bends, and each site's own slope."""
+"""What a straight line in each covariate misses: the curve's bends, and slopes that differ between people."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from neuroharm.plugin import BoolArray, FloatArray, Study
-from neuroharm.plugin.linear import CovariateCoder, LinearModel, SplineCoder
+from neuroharm.plugin import AGE, BoolArray, FloatArray, Study
+from neuroharm.plugin.linear import CovariateCoder, LinearModel, SplineCoder, has_ages
 
-_KNOTS = 4
+_KNOTS, _MOST_AGE_KNOTS = 4, 8
+_PEOPLE_PER_BEND = 100
 _FEWEST_FOR_A_SITE_SLOPE = 10
 _MOST_SITE_SLOPES = 100
 """The fit's cost grows as the cube of this. Among more sites, the smaller ones' slopes average out."""
@@ -17,11 +18,29 @@ _ROUNDING = 1e-9
 """A sum of squares that is this share of the number of people is only rounding."""
 
 
+def age_terms(study: Study) -> FloatArray:
+    """Scans x columns: the bends of the age curve, and age times each other covariate of one column.
+
+    A study that is large enough to have these fits them in full. Shrunk like a trend, part of a curve would
+    stay, most of all in the regions that have most of it, for a sparse classifier to pick.
+    """
+    n_knots = min(2 + len(study) // _PEOPLE_PER_BEND, _MOST_AGE_KNOTS)
+    if n_knots < _KNOTS or not has_ages(study):
+        return np.empty((len(study), 0))
+    coder = CovariateCoder.of(study)
+    lines, owners = coder.matrix(study), coder.owners
+    age = lines[:, owners.index(AGE)]
+    bends = np.linalg.qr(SplineCoder.of(age, n_knots).matrix(age))[0] * np.sqrt(len(study))
+    others = lines[:, [name != AGE and owners.count(name) == 1 for name in owners]]
+    return np.hstack([bends, age[:, None] * others])
+
+
 @dataclass(frozen=True, eq=False)
 class Covariates:
     """A study's covariates as columns. No diagnosis and no measure goes into them."""
 
     lines: FloatArray
+    age_terms: FloatArray
     trends: csr_array
     """Scans x columns."""
     kinds: BoolArray
@@ -34,21 +53,22 @@ class Covariates:
         largest = np.argsort(-study.site.counts, kind="stable")[:_MOST_SITE_SLOPES]
         sites = np.sort(largest[study.site.counts[largest] >= _FEWEST_FOR_A_SITE_SLOPE])
         at_site, nothing = csr_array(study.site.codes[:, None] == sites), csr_array((len(study), 0))
-        kinds = [nothing]
+        kinds, of_age = [nothing], age_terms(study)
         for name in study.covariates:
             own = lines[:, owners == name].T
-            kinds += [csr_array(SplineCoder.of(line, _KNOTS).matrix(line)) for line in own]
+            if name != AGE or not of_age.size:
+                kinds += [csr_array(SplineCoder.of(line, _KNOTS).matrix(line)) for line in own]
             kinds.append(hstack([nothing, *(at_site * line[:, None] for line in own)]))
         kind = np.repeat(np.arange(len(kinds)), [columns.shape[1] for columns in kinds])
-        return cls(lines, hstack(kinds, format="csr"), np.unique(kind)[:, None] == kind)
+        return cls(lines, of_age, hstack(kinds, format="csr"), np.unique(kind)[:, None] == kind)
 
 
 @dataclass(frozen=True, eq=False)
 class TrendFit:
     """Fits trends to the residuals of a linear model, as random effects whose variance all regions share.
 
-    A trend that the data do not show is shrunk away, and costs a small study nothing. What shrinkage leaves
-    of a trend in the training people is unrelated to what it leaves in others, so no classifier gains by it.
+    A trend that the data do not show is shrunk away, and costs a small study nothing. If the regions' trends
+    are of like size, what shrinkage leaves in the training people is unrelated to what it leaves in others.
     """
 
     kinds: BoolArray
@@ -62,8 +82,8 @@ class TrendFit:
     """Of the model's residuals."""
 
     @classmethod
-    def of(cls, model: LinearModel, trends: csr_array, kinds: BoolArray) -> Self:
-        n, inverse = len(model.site), model.inverse(model.gram)
+    def of(cls, model: LinearModel, ridge: FloatArray, trends: csr_array, kinds: BoolArray) -> Self:
+        n, inverse = len(model.site), model.inverse(model.gram + ridge)
         sums, products = (
             csr_array((np.ones(n), (model.site, np.arange(n)))) @ trends,
             model.centred.T @ trends,
