@@ -1,5 +1,6 @@
 """BIDS TSV and JSON files, in which users' text stays text."""
 
+import io
 import json
 import math
 import re
@@ -29,7 +30,8 @@ def write_tsv(frame: pd.DataFrame, path: Path) -> None:
     guarded = _substitute(frame, text_columns(frame), _UNGUARDED, "'")
     # Polars formats numbers ten times as fast as pandas. Its own errors would not say that a disk is full.
     table = pl.DataFrame([_for_polars(str(name), column) for name, column in guarded.items()])
-    path.write_bytes(table.write_csv(separator="\t", null_value=MISSING).encode())
+    table.write_csv(text := io.BytesIO(), separator="\t", null_value=MISSING)
+    path.write_bytes(text.getbuffer())
 
 
 def _for_polars(name: str, column: pd.Series) -> pl.Series:

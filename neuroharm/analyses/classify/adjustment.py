@@ -52,8 +52,10 @@ class Part:
             rows, regions = np.divmod(np.flatnonzero(self.unknown), len(self.gappy))
             tables[self.gap_rows[rows], :, self.gappy[regions]] = 0.0
 
-    def subtract_from(self, tables: FloatArray, coefficients: FloatArray) -> None:
-        self.matrix.subtract_from(tables, coefficients)
+    def subtract_from(
+        self, tables: FloatArray, coefficients: FloatArray, scale: FloatArray | None = None
+    ) -> None:
+        self.matrix.subtract_from(tables, coefficients, scale)
         self.blank(tables)
 
 
@@ -152,21 +154,20 @@ class Adjustment:
             self.training.subtract_from(training, levels)
             self.held.subtract_from(held, levels)
         coefficients, scale = self._fit(training)
-        self.training.subtract_from(training, coefficients)
-        self.held.subtract_from(held, coefficients)
+        for part, own in ((self.training, training), (self.held, held)):
+            part.subtract_from(own, coefficients, scale.astype(features.dtype))
         if (is_new := self.new_site >= 0).any():
             site, own = self.new_site[is_new], held[is_new]
             sums = site_sums(site, len(self.counts), np.ones(len(site)), own.reshape(len(site), -1))
             held[is_new] = own - (sums.reshape(-1, *own.shape[1:]) / self.counts)[site]
             self.held.blank(held)
-        features *= scale.astype(features.dtype)
         return features
 
     def _fit(self, training: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The coefficients, as columns x tables x regions, and one over the SD of what they leave."""
         sites, terms, diseases, trends = self.columns
-        n, moments = len(training), self.training.matrix.moments(training)
-        squares = np.einsum("itr,itr->tr", training, training).astype(np.float64)
+        n, squares = len(training), np.zeros(training.shape[1:])
+        moments = self.training.matrix.moments(training, squares)
         least = np.maximum(n * self.least_sd**2, 100 * np.finfo(training.dtype).eps * squares)
         fit, gappy = np.zeros(moments.shape), self.training.gappy
         in_gaps = self.gap_matrix.products(self.training.unknown, training.dtype)

@@ -35,16 +35,23 @@ class BlockMatrix:
             blocks.append((slice(start, stop), columns, block))
         return cls(matrix.shape, tuple(blocks))
 
-    def moments(self, values: FloatArray) -> FloatArray:
-        """The transposed matrix times ``values``."""
+    def moments(self, values: FloatArray, squares: FloatArray | None = None) -> FloatArray:
+        """The transposed matrix times ``values``. Their sums of squares are added to ``squares``."""
         flat = values.reshape(len(values), np.prod(values.shape[1:]))
         sums = np.zeros((self.shape[1], flat.shape[1]), values.dtype)
         for rows, columns, block in self.blocks:
             sums[columns] += block.T.astype(values.dtype) @ flat[rows]
+            if squares is not None:
+                squares += np.einsum("i...,i...->...", values[rows], values[rows])
         return sums.reshape(-1, *values.shape[1:]).astype(np.float64)
 
-    def subtract_from(self, values: FloatArray, coefficients: FloatArray) -> None:
-        """Take the matrix times ``coefficients`` off ``values``, in place."""
+    def subtract_from(
+        self, values: FloatArray, coefficients: FloatArray, scale: FloatArray | None = None
+    ) -> None:
+        """Take the matrix times ``coefficients`` off ``values`` in place, and scale them while cached."""
         flat = coefficients.reshape(len(coefficients), -1).astype(values.dtype)
         for rows, columns, block in self.blocks:
-            values[rows] -= (block.astype(values.dtype) @ flat[columns]).reshape(-1, *values.shape[1:])
+            own = values[rows]
+            own -= (block.astype(values.dtype) @ flat[columns]).reshape(own.shape)
+            if scale is not None:
+                own *= scale

@@ -17,7 +17,7 @@ from neuroharm.plugin import Context, FloatArray, IntArray
 from neuroharm.plugin.linear import Design, inflation, leverages, site_slopes, site_sums
 
 _CHUNKS = 32
-_MOST_STACKED, _USUAL_CELLS, _MOST_CELLS = 50, 8_000_000, 40_000_000
+_MOST_STACKED, _USUAL_CELLS, _MOST_CELLS = 50, 8_000_000, 80_000_000
 _MOST_DIGITS = 12
 """Numbers further from 1 than this have sums of squares that single precision may not hold."""
 _PLAINLY_LARGE_P = 0.1
@@ -121,7 +121,7 @@ def null_aucs(
 def _stack_size(validation: Validation, method: Method) -> int:
     """How many reruns are made together. If a plugin takes them one by one, few suit the workers better."""
     cells = validation.design.study.values.size
-    most = min(max(_USUAL_CELLS // cells, 4), _MOST_CELLS // cells, _MOST_STACKED)
+    most = min(max(_USUAL_CELLS // cells, 8), _MOST_CELLS // cells, _MOST_STACKED)
     return max(most if validation.can_stack(method) else most // 5, 1)
 
 

@@ -28,7 +28,7 @@ _FEWEST_FOR_A_MEDIAN = 5
 _FARTHEST_SDS = 1e6
 _MOST_LEVERAGE = 0.95
 # In a large study, a sample brings the fit near enough for the last sweeps to finish it.
-_SAMPLE_SCANS, _SAMPLE_PER_SITE, _FULL_SWEEPS = 8000, 20, 2
+_SAMPLE_SCANS, _SAMPLE_PER_SITE, _FULL_SWEEPS = 4000, 20, 2
 # Most sweeps go on settling the shared priors and the skew. Among voxels, a pilot fit finds the first and
 # quantiles give a start for the second, so a voxel rests once a sweep has moved it this little.
 _PILOT_REGIONS, _FEWEST_PILOTS, _SETTLED = 1000, 5, 0.15

@@ -46,7 +46,8 @@ def fit_stack(stack: Stack, ks: Sequence[int], ridge: float) -> StackFit:
     variances = shares * (1 - shares)
 
     contrasts = np.concatenate([sets / sizes[:, None], sets * (labels - shares[:, None])])
-    means, slope = np.split(contrasts.astype(features.dtype) @ features, 2, axis=1)
+    sums = np.tensordot(contrasts.astype(features.dtype), features.swapaxes(0, 1), 1)
+    means, slope = np.split(sums.swapaxes(0, 1), 2, axis=1)
     grams = _grams(stack, variances).reshape(-1, p, p)
     centres = (means * np.sqrt(sizes * variances).astype(means.dtype)[:, None]).reshape(-1, p)
     limits = np.minimum(ks, members.shape[1])
