@@ -316,6 +316,13 @@ def test_any_factor_serves_as_a_covariate_whatever_its_names(training):
     assert_allclose(z(["z", "x", "y"]), z(["x", "y", "z"]), atol=1e-8)
 
 
+def test_one_full_sweep_finishes_a_fit_that_an_ample_sample_began(monkeypatch, held_out):
+    training = draw(2500, 0, site_scale=0.25)
+    z = fit(training).z(held_out)
+    monkeypatch.setattr("neuroharm_plugins.gp.fitting._SAMPLE_SCANS", 10_000)
+    assert 0 < np.abs(z - fit(training).z(held_out)).mean() < 0.01
+
+
 def test_starting_a_large_study_on_a_sample_costs_little(monkeypatch, model, training, held_out):
     monkeypatch.setattr("neuroharm_plugins.gp.fitting._SAMPLE_SCANS", 200)
     z = fit(training).z(held_out)

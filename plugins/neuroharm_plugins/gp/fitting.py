@@ -28,7 +28,8 @@ _FEWEST_FOR_A_MEDIAN = 5
 _FARTHEST_SDS = 1e6
 _MOST_LEVERAGE = 0.95
 # In a large study, a sample brings the fit near enough for the last sweeps to finish it.
-_SAMPLE_SCANS, _SAMPLE_PER_SITE, _FULL_SWEEPS = 4000, 20, 2
+# From a sample this ample, one is enough.
+_SAMPLE_SCANS, _SAMPLE_PER_SITE, _AMPLE_SCANS = 4000, 20, 4000
 # Most sweeps go on settling the shared priors and the skew. Among voxels, a pilot fit finds the first and
 # quantiles give a start for the second, so a voxel rests once a sweep has moved it this little.
 _PILOT_REGIONS, _FEWEST_PILOTS, _SETTLED = 1000, 5, 0.15
@@ -103,8 +104,9 @@ class _Fit:
     def run(self, sweeps: int, *, warp: bool, tolerance: float | None = None) -> None:
         """A region that moves by less than ``tolerance`` waits for the last sweep."""
         sample, moved = self.sample(), np.full(len(self.cells), np.inf)
+        full_sweeps = 1 if sample.cells.shape[1] >= _AMPLE_SCANS else 2
         for remaining in reversed(range(sweeps)):
-            current = sample if remaining >= _FULL_SWEEPS else self
+            current = sample if remaining >= full_sweeps else self
             blocks: Sequence[Regions] = current.blocks
             if tolerance and remaining:
                 moving = np.flatnonzero(moved > tolerance)
