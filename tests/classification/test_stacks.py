@@ -206,3 +206,13 @@ def test_an_inner_fold_may_hold_nobody_but_controls():
     method = designs.method_of(validation, classifier="logistic")
     assert validation.can_stack(method)
     assert np.isfinite(validation.run(method, validation.design.study.values).scores).all()
+
+
+def test_sums_that_the_folds_share_give_the_null_that_each_folds_own_give(monkeypatch):
+    ill = Disease("ill", {"Putamen": 0.3})
+    study = simulate_study([Cohort(site, 120, who) for site in "abc" for who in (None, ill)], regions=30)
+    shared = neuroharm.analyse(study, "classify", resamples=19, nprocs=1)["classification"]
+    monkeypatch.setattr("neuroharm.analyses.classify.adjustment.Adjustment.is_complete", False)
+    own = neuroharm.analyse(study, "classify", resamples=19, nprocs=1)["classification"]
+    for column in ("null_mean_auc", "ci_low", "ci_high"):
+        np.testing.assert_allclose(shared[column], own[column], atol=1e-4)

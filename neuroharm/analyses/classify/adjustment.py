@@ -9,7 +9,7 @@ and corrected once.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,13 @@ from neuroharm.plugin.linear import LinearModel, NormalEquations, site_sums
 _ROUNDING = 1e-10
 """A spread that is this share of a region's largest value is only rounding."""
 _MOST_DENSE_COLUMNS = 400
+
+
+class Sums(NamedTuple):
+    """Of some people's tables: their products with the design matrix, and their squares."""
+
+    moments: FloatArray
+    squares: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +58,10 @@ class Part:
         if len(self.gappy):
             rows, regions = np.divmod(np.flatnonzero(self.unknown), len(self.gappy))
             tables[self.gap_rows[rows], :, self.gappy[regions]] = 0.0
+
+    def sums(self, tables: FloatArray) -> Sums:
+        squares = np.zeros(tables.shape[1:])
+        return Sums(self.matrix.moments(tables, squares), squares)
 
     def subtract_from(
         self, tables: FloatArray, coefficients: FloatArray, scale: FloatArray | None = None
@@ -138,11 +149,26 @@ class Adjustment:
             _ROUNDING * np.fmax.reduce(np.abs(model.values), initial=0.0),
         )
 
-    def __call__(self, tables: FloatArray, out: FloatArray | None, *, is_centred: bool = False) -> FloatArray:
+    @property
+    def is_complete(self) -> bool:
+        return not (len(self.training.gappy) or len(self.held.gappy))
+
+    def held_sums(self, tables: FloatArray) -> Sums:
+        return self.held.sums(tables.take(self.rows[self.training.matrix.shape[0] :], axis=0))
+
+    def __call__(
+        self,
+        tables: FloatArray,
+        out: FloatArray | None,
+        *,
+        is_centred: bool = False,
+        sums: Sums | None = None,
+    ) -> FloatArray:
         """``rows`` x tables x regions, in training SDs from what is expected of a control.
 
         ``tables`` is scans x tables x regions. A missing cell becomes 0. Unless the sites' levels are known
-        to be near zero, they are taken off first, since they would swamp the sums of squares.
+        to be near zero, they are taken off first, since they would swamp the sums of squares. ``sums``
+        are the training people's, if they are known.
         """
         features = tables.take(self.rows, axis=0, out=out, mode="clip")
         training, held = np.split(features, [self.training.matrix.shape[0]])
@@ -153,21 +179,22 @@ class Adjustment:
             levels[sites.stop :] = 0.0
             self.training.subtract_from(training, levels)
             self.held.subtract_from(held, levels)
-        coefficients, scale = self._fit(training)
+        coefficients, scale = self._fit(training, *(sums or self.training.sums(training)))
         for part, own in ((self.training, training), (self.held, held)):
             part.subtract_from(own, coefficients, scale.astype(features.dtype))
         if (is_new := self.new_site >= 0).any():
             site, own = self.new_site[is_new], held[is_new]
-            sums = site_sums(site, len(self.counts), np.ones(len(site)), own.reshape(len(site), -1))
-            held[is_new] = own - (sums.reshape(-1, *own.shape[1:]) / self.counts)[site]
+            totals = site_sums(site, len(self.counts), np.ones(len(site)), own.reshape(len(site), -1))
+            held[is_new] = own - (totals.reshape(-1, *own.shape[1:]) / self.counts)[site]
             self.held.blank(held)
         return features
 
-    def _fit(self, training: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def _fit(
+        self, training: FloatArray, moments: FloatArray, squares: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
         """The coefficients, as columns x tables x regions, and one over the SD of what they leave."""
         sites, terms, diseases, trends = self.columns
-        n, squares = len(training), np.zeros(training.shape[1:])
-        moments = self.training.matrix.moments(training, squares)
+        n = len(training)
         least = np.maximum(n * self.least_sd**2, 100 * np.finfo(training.dtype).eps * squares)
         fit, gappy = np.zeros(moments.shape), self.training.gappy
         in_gaps = self.gap_matrix.products(self.training.unknown, training.dtype)

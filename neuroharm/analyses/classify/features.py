@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from neuroharm.analyses.classify.adjustment import Adjustment
+from neuroharm.analyses.classify.adjustment import Adjustment, Sums
 from neuroharm.analyses.classify.design import StudyDesign
 from neuroharm.analyses.classify.trends import Covariates
 from neuroharm.plugin import BoolArray, FloatArray, Harmonizer, IntArray, Study
@@ -47,10 +47,11 @@ class Preparation:
         out: FloatArray | None = None,
         *,
         is_centred: bool = False,
+        sums: Sums | None = None,
     ) -> FloatArray:
         """The features of scans x tables x regions, in the order of the adjustment's rows."""
         if harmonizer.only_shifts_sites:
-            return self.adjustment(tables, out, is_centred=is_centred)
+            return self.adjustment(tables, out, is_centred=is_centred, sums=sums)
         each = (np.ascontiguousarray(values) for values in tables.swapaxes(0, 1))
         return self.adjustment(
             np.stack([self.harmonized(harmonizer, values) for values in each], axis=1), out

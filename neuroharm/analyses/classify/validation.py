@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from neuroharm.analyses.classify.adjustment import Sums
 from neuroharm.analyses.classify.design import StudyDesign, design_of
 from neuroharm.analyses.classify.features import Preparation
 from neuroharm.analyses.classify.fold import Fold, FoldFit
@@ -86,18 +87,34 @@ class Validation:
         with blamed_on(method.model):
             settings = method.model.settings()
         scores, fits, room = np.empty(tables.shape[1::-1]), [], np.empty(tables.shape, tables.dtype)
-        for preparation, inner in zip(self.preparations, self.split.inner, strict=True):
+        known = self._training_sums(tables) if is_centred else None
+        for index, (preparation, inner) in enumerate(zip(self.preparations, self.split.inner, strict=True)):
             if method.role == "paper":
                 features = preparation.published_features(method.harmonizer, tables[:, 0])
                 fold = Fold(self.design, preparation, features[preparation.adjustment.rows, None], None)
                 outcomes = [fold.by_accuracy(method.model, settings)]
             else:
-                features = preparation.stacked(method.harmonizer, tables, room, is_centred=is_centred)
+                sums = known[index] if known else None
+                features = preparation.stacked(
+                    method.harmonizer, tables, room, is_centred=is_centred, sums=sums
+                )
                 fold = Fold(self.design, preparation, features, inner if len(settings) > 1 else None)
                 outcomes = fold.tuned(method.model, settings)
             scores[:, fold.held] = [own for own, _ in outcomes]
             fits.append([fit for _, fit in outcomes])
         return [HeldOut(own, folds) for own, folds in zip(scores, zip(*fits, strict=True), strict=True)]
+
+    def _training_sums(self, tables: FloatArray) -> list[Sums] | None:
+        """A fold trains on those whom the others hold out, so one pass over everyone gives all their sums."""
+        adjustments = [preparation.adjustment for preparation in self.preparations]
+        times_held = np.sum([~preparation.is_training for preparation in self.preparations], axis=0)
+        if (times_held != 1).any() or not all(adjustment.is_complete for adjustment in adjustments):
+            return None
+        held = [adjustment.held_sums(tables) for adjustment in adjustments]
+        return [
+            Sums(*(np.sum(parts, axis=0) for parts in zip(*held[:index], *held[index + 1 :], strict=True)))
+            for index in range(len(held))
+        ]
 
     def can_stack(self, method: Method) -> bool:
         """Whether both the harmonizer and the model deal with many tables at once."""
