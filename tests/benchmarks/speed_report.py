@@ -8,7 +8,6 @@ import harness
 
 # isort: split
 import argparse
-import compileall
 import io
 import resource
 import tempfile
@@ -126,9 +125,6 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cpu", action="store_true", help="give CPU time, for a machine that is busy")
     options = parser.parse_args()
-    # pip compiled the release's source when it installed it.
-    for package in ("neuroharm", "plugins"):
-        compileall.compile_dir(harness.ROOT / package, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         for name in TABLES:
             against_the_release(options, Path(scratch), name)
