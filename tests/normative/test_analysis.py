@@ -198,3 +198,14 @@ def test_real_controls_are_calibrated(shared_data, source):
     overall = frame(run(usable(neuroharm.load(shared_data / source))), "normative_calibration").iloc[0]
     assert 0.04 < overall["share_beyond_1.96"] < 0.06
     assert overall["share_beyond_3.29"] < 0.004
+
+
+def test_a_region_in_which_most_controls_lie_on_a_floor_gets_no_z():
+    study = draw(Cohort("a", 100), Cohort("b", 100))
+    values = study.values.copy()
+    for region, share in enumerate((0.85, 0.5)):
+        values[:, region] = values[:, region].clip(min=np.quantile(values[:, region], share))
+    result = run(study.with_values(values))
+    assert np.isnan(z_of(result)[:, 0]).all()
+    assert 0.8 < np.nanstd(z_of(result)[:, 1]) < 1.3
+    assert any(entry.region == study.region_names[0] for entry in result.exclusions)
