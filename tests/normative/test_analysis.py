@@ -200,10 +200,10 @@ def test_real_controls_are_calibrated(shared_data, source):
     assert overall["share_beyond_3.29"] < 0.004
 
 
-def test_a_region_in_which_most_controls_lie_on_a_floor_gets_no_z():
+def test_a_region_in_which_half_of_the_controls_lie_on_a_floor_gets_no_z():
     study = draw(Cohort("a", 100), Cohort("b", 100))
     values = study.values.copy()
-    for region, share in enumerate((0.85, 0.5)):
+    for region, share in enumerate((0.5, 0.3)):
         values[:, region] = values[:, region].clip(min=np.quantile(values[:, region], share))
     result = run(study.with_values(values))
     assert np.isnan(z_of(result)[:, 0]).all()

@@ -27,8 +27,8 @@ Trainer = Callable[[Study], NormativeModel]
 
 _FEWEST_CONTROLS = 10
 _LOSSES_AT_ONCE = 5_000_000
-# Where nearly all controls lie on a floor, as outside a map's tissue, the few above it would get enormous z.
-_FEWEST_VALUES, _FEWEST_DIFFERENT, _LEAST_SHARE_DIFFERENT = 8, 4, 0.3
+# Where about half of the controls or more lie on a floor, as outside a map's tissue, the rest get enormous z.
+_FEWEST_VALUES, _FEWEST_DIFFERENT, _LEAST_SHARE_DIFFERENT = 8, 4, 0.6
 
 
 class Scores(NamedTuple):
@@ -77,7 +77,7 @@ def shortage_of_controls(study: Study) -> str | None:
 def own_norms(study: Study, model: NormativeModel, most_folds: int, context: Context) -> Norms:
     controls = study.is_control & study.is_first_scan
     learnable = by_region(_is_learnable, study.values, controls)[0] > 0
-    why = f"fewer than {_FEWEST_VALUES} controls have a value in it, or most have the same"
+    why = f"fewer than {_FEWEST_VALUES} controls have a value in it, or too many have the same"
     if not learnable.any():
         raise DesignError(f"No region can have norms: in each, {why.replace(' in it', '')}.")
     study = study if learnable.all() else study.keep_regions(learnable)
